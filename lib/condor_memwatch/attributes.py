@@ -1,0 +1,68 @@
+"""Every attribute that the plugin advertises. The tables in the docs are checked against these."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Attribute(NamedTuple):
+    name: str
+    unit: str
+    meaning: str
+    metric: str | None = None  # its Prometheus name, less the prefix
+    expires: bool = False  # turns undefined when the hook falls silent
+
+
+MACHINE = (
+    Attribute(
+        "DetectedFreeMemory", "MiB",
+        "RAM that a new job can get without swapping, cache and ZFS ARC included, "
+        "under any cgroup limit",
+        "available_bytes", expires=True,
+    ),
+    Attribute(
+        "CacheAdjustedFreeMemory", "MiB",
+        "free + buffers + cached + reclaimable slab - shmem, under the same limit",
+        "cache_adjusted_free_bytes", expires=True,
+    ),
+    Attribute("FreeSwapMemory", "MiB", "unused swap", "swap_free_bytes", expires=True),
+    Attribute(
+        "NonCondorMemory", "MiB", "RAM in use outside HTCondor's jobs",
+        "non_condor_bytes", expires=True,
+    ),
+    Attribute("MemoryHeadroom", "MiB", "what can still be promised to new jobs on this node"),
+    Attribute(
+        "MemoryPressureSome", "percent",
+        "share of the last 10 s in which some task waited for memory",
+        "pressure_some_ratio", expires=True,
+    ),
+    Attribute(
+        "MemoryPressureFull", "percent",
+        "share of the last 10 s in which all tasks waited for memory",
+        "pressure_full_ratio", expires=True,
+    ),
+    Attribute("MemoryStarved", "boolean", "the node should take no job now", "starved"),
+    Attribute("MemoryStarvedReason", "string", "why, in one sentence; empty when not starved"),
+    Attribute("MemoryOomKills", "count", "the kernel's OOM kills since boot", "oom_kills_total"),
+    Attribute(
+        "MemorySampleTime", "Unix time", "when this was measured", "sample_timestamp_seconds"
+    ),
+    Attribute("MemoryStale", "boolean", "the hook has fallen silent"),
+    Attribute(
+        "MemwatchWithheld", "MiB", "how much of this slot's `Memory` the gate keeps from jobs"
+    ),
+    Attribute("MemwatchProblem", "string", "a bad setting or an unreadable file, if there is one"),
+)  # fmt: skip
+
+# The starter copies only names of the forms FooUsage, FooAverageUsage and RecentFooUsage.
+# The keys are fields of jobs.usage.Usage, and keys of `condor_memwatch job --json`.
+JOB = {
+    "current_memory_mib": Attribute("RecentRealMemoryUsage", "MiB", "memory at the last sample"),
+    "peak_memory_mib": Attribute("RealMemoryUsage", "MiB", "peak memory"),
+    "average_memory_mib": Attribute("RealMemoryAverageUsage", "MiB", "time-weighted average"),
+    "average_cpu_cores": Attribute("RealCpusAverageUsage", "cores", "average CPU use"),
+    "covered_s": Attribute("SampledSecondsUsage", "seconds", "how much of the run these cover"),
+    "current_pss_mib": Attribute("RecentPssUsage", "MiB", "PSS at the last sample"),
+    "peak_pss_mib": Attribute("PssUsage", "MiB", "peak PSS"),
+    "average_pss_mib": Attribute("PssAverageUsage", "MiB", "time-weighted average PSS"),
+}

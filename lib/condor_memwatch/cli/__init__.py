@@ -1,0 +1,1 @@
+"""Arguments and rendering, one file a command."""

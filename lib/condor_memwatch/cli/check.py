@@ -1,0 +1,32 @@
+from __future__ import annotations
+
+import argparse
+
+from ..errors import MemwatchError
+from ..pool import check, deadline
+from ..pool.daemons import Daemons
+from .terminal import print_json, say
+
+_LEVELS = ("OK", "WARNING", "CRITICAL", "UNKNOWN")
+_STYLES = ("green", "yellow", "red", "magenta")
+
+
+def run(options: argparse.Namespace) -> int:
+    try:
+        if (status := deadline.supervise()) is not None:
+            return status
+        findings = check.findings(Daemons(options.timeout))
+    except (MemwatchError, OSError) as error:
+        findings = [check.Finding(check.UNKNOWN, str(error))]
+    worst = findings[0] if findings else check.Finding(check.UNKNOWN, "the startd has no slots")
+    if options.json:
+        listed = [{**finding._asdict(), "level": _LEVELS[finding.level]} for finding in findings]
+        print_json({"status": _LEVELS[worst.level], "findings": listed})
+        return worst.level
+    for finding in findings or [worst]:
+        heading = "MEMWATCH " * (finding is worst) + _LEVELS[finding.level]
+        # To Nagios, a bar starts the performance data.
+        say(f"{heading}: {finding.message.replace('|', '/')}", _STYLES[finding.level])
+        if finding.fix:
+            say(f"  fix: {finding.fix}")
+    return worst.level

@@ -1,0 +1,95 @@
+"""The arguments of `condor_memwatch`. A command's module is imported only when it runs."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from .. import __version__
+from ..errors import MemwatchError
+from ..pool import deadline
+from ..text import printable
+
+
+def _seconds(text: str) -> int:
+    if not (text.isdecimal() and 1 <= int(text) <= 3600):
+        raise argparse.ArgumentTypeError("give whole seconds, from 1 to 3600")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="condor_memwatch",
+        description="Real memory for HTCondor. With no command: where this node's memory is.",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    parser.add_argument("--json", action="store_true", help="print JSON alone")
+    parser.add_argument("--root", default="/", metavar="DIR", help="read DIR in place of /")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    def command(name: str, summary: str, *options: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        if "json" in options:
+            sub.add_argument(
+                "--json", action="store_true", default=argparse.SUPPRESS, help="print JSON alone"
+            )
+        if "pool" in options:
+            sub.add_argument("-pool", "--pool", metavar="HOST[:PORT]", help="the collector to ask")
+        if "name" in options:
+            sub.add_argument("-name", "--name", metavar="SCHEDD", help="the schedd to ask")
+        if "timeout" in options:
+            sub.add_argument(
+                "--timeout", type=_seconds, default=20, metavar="SECONDS",
+                help="how long to wait for each daemon (default: 20)",
+            )  # fmt: skip
+        if "folder" in options:
+            sub.add_argument("--config-dir", metavar="DIR", help="default: LOCAL_CONFIG_DIR")
+        return sub
+
+    command("ad", "print this node's ad once", "json").add_argument(
+        "--root", default=argparse.SUPPRESS, metavar="DIR", help="read DIR in place of /"
+    )
+    command("install", "write the drop-in files", "folder").add_argument(
+        "--pss", action="store_true", help="measure jobs' PSS, through a privileged helper"
+    )
+    command("uninstall", "remove the drop-in files", "folder")
+    command("check", "is the plugin working here? Exits with Nagios codes", "json", "timeout")
+    command("pool", "all nodes, worst first", "json", "pool", "timeout").add_argument(
+        "-constraint", "--constraint", metavar="EXPR", action="append", default=[],
+        help="only nodes with a slot for which EXPR is true",
+    )  # fmt: skip
+    command("why", "why a job is not starting", "json", "pool", "name", "timeout").add_argument(
+        "job", metavar="JOB", help="such as 12.0, or 12 for the cluster's first idle job"
+    )
+    job = command("job", "what jobs really used", "json", "pool", "name", "timeout")
+    job.add_argument("jobs", nargs="+", metavar="JOB|LOG", help="a job, a cluster or an event log")
+    job.add_argument("--follow", action="store_true", help="stream figures until the jobs end")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        if (
+            options.command in ("pool", "why", "job")
+            and (ended := deadline.supervise()) is not None
+        ):
+            return ended
+        command = importlib.import_module(f"{__package__}.{options.command or 'node'}")
+        status = int(command.run(options))
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # as in `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (MemwatchError, OSError) as error:
+        print(f"condor_memwatch: {printable(str(error))}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

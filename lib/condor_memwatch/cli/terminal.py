@@ -1,0 +1,44 @@
+"""Output that the commands share. Outside text goes through `printable`, and is never markup."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+
+from ..text import printable
+
+
+def print_json(report: object) -> None:
+    print(json.dumps(report), flush=True)
+
+
+def warn(message: str) -> None:
+    print(f"condor_memwatch: {printable(message)}", file=sys.stderr)
+
+
+def say(line: str = "", style: str = "") -> None:
+    print(paint(printable(line), style))
+
+
+def paint(text: str, style: str) -> str:
+    wanted = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    if not (style and wanted and sys.stdout.isatty()):
+        return text
+    from rich.style import Style  # slow to import, and of no use to a pipe
+
+    return Style.parse(style).render(text)
+
+
+def is_unicode() -> bool:
+    return sys.stdout.encoding.lower().startswith("utf")
+
+
+def bar(part: float, whole: float, width: int, style: str = "") -> str:
+    filled = min(max(round(width * part / whole), 0), width) if whole > 0 else 0
+    full, empty = "█░" if is_unicode() else "#."
+    return paint(full * filled, style) + empty * (width - filled)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

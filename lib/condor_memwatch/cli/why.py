@@ -1,0 +1,36 @@
+from __future__ import annotations
+
+import argparse
+import itertools
+
+from ..errors import MemwatchError
+from ..pool import why
+from ..pool.daemons import Daemons, JobId
+from ..text import size
+from .terminal import count, print_json, say
+
+_NODES_SHOWN = 5
+
+
+def run(options: argparse.Namespace) -> int:
+    job_id = JobId.parse(options.job)
+    if job_id is None:
+        raise MemwatchError(f"{options.job} is not a job number, such as 12.0")
+    answer = why.explain(Daemons(options.timeout, options.pool, options.name), job_id)
+    if options.json:
+        print_json({**vars(answer), "nodes": [vars(node) for node in answer.nodes]})
+        return 0
+    say(f"Job {answer.job} requests {size(answer.request_memory_mib)}. {answer.summary}", "bold")
+    for _, same_cause in itertools.groupby(answer.nodes, lambda node: (node.cause, node.too_big)):
+        group = list(same_cause)
+        say()
+        say(f"{group[0].cause}: {count(len(group), 'node')}", "bold")
+        for node in group[:_NODES_SHOWN]:
+            say(f"  {node.node}  {node.detail}".rstrip())
+        if len(group) > _NODES_SHOWN:
+            say(f"  and {len(group) - _NODES_SHOWN} more, which --json lists")
+        say(f"  Next: {group[0].next_step}.", "cyan")
+    if answer.note:
+        say()
+        say(answer.note)
+    return 0

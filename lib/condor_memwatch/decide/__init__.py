@@ -1,0 +1,1 @@
+"""Readings, settings and a time in, verdicts out. No I/O."""

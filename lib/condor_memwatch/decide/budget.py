@@ -1,0 +1,25 @@
+"""Keeps the reading of jobs within a share of one core, however many there are."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+CORE_SHARE = 0.003
+_SAVINGS_S = 1.0  # CPU time that may be spent early, to check a sudden fall
+
+
+class Budget(NamedTuple):
+    due_s: float = 0
+    savings_s: float = _SAVINGS_S
+    counted_s: float = 0
+
+    def may_hurry(self, now_s: float) -> bool:
+        return self._savings_at(now_s) > 0
+
+    def after(self, cost_s: float, now_s: float, interval_s: float) -> Budget:
+        # Routine reads leave a tenth over, so that the savings come back.
+        wait_s = max(interval_s, cost_s / (0.9 * CORE_SHARE))
+        return Budget(now_s + wait_s, self._savings_at(now_s) - cost_s, now_s)
+
+    def _savings_at(self, now_s: float) -> float:
+        return min(self.savings_s + (now_s - self.counted_s) * CORE_SHARE, _SAVINGS_S)

@@ -1,0 +1,72 @@
+"""When to sample, when to tell the startd, and when to tell the collector."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from .gate import MARGIN_MIB, TIGHT_SHARE
+
+SAMPLE_S = 0.8
+SHORT_SAMPLE_S = 0.25
+PUSH_S = 60
+
+
+class News(NamedTuple):
+    """The part of a sample that decides whether it is worth telling."""
+
+    starved: bool | None
+    available_mib: int | None
+    usable_mib: int | None
+    problem: str = ""
+    # Under the ledger, a job on one slot changes what the other slots may take.
+    rivals: frozenset[str] = frozenset()
+
+
+class Told(NamedTuple):
+    printed: News | None = None
+    printed_at: float = -math.inf  # by the wall clock, as the startd judges it
+    pushed: News | None = None
+    large_push_s: float = -math.inf
+
+
+class Action(NamedTuple):
+    print_now: bool
+    push_now: bool
+    told: Told
+
+
+def sample_interval_s(available_mib: int | None, ram_mib: int | None) -> float:
+    short = available_mib is not None and available_mib < TIGHT_SHARE * (ram_mib or 0)
+    return SHORT_SAMPLE_S if short else SAMPLE_S
+
+
+def decide(told: Told, news: News, now_s: float, wall_time: float, stale_s: int) -> Action:
+    silent_s = abs(wall_time - told.printed_at)  # a step of the clock looks like silence
+    pushed, printed = told.pushed, told.printed
+    if pushed is None or printed is None or _kind(news) != _kind(pushed) or silent_s >= stale_s:
+        return Action(True, True, Told(news, wall_time, news, told.large_push_s))
+    if now_s - told.large_push_s >= PUSH_S and (
+        _moved(pushed.available_mib, news.available_mib, MARGIN_MIB, 0.2)
+        or _moved(pushed.usable_mib, news.usable_mib, MARGIN_MIB, 0.02)
+        or (news.problem, news.rivals) != (pushed.problem, pushed.rivals)
+    ):
+        return Action(True, True, Told(news, wall_time, news, now_s))
+    if (
+        silent_s >= stale_s / 3
+        or _moved(printed.available_mib, news.available_mib, 16, 0.01)
+        or _moved(printed.usable_mib, news.usable_mib, 8, 0)
+        or news.problem != printed.problem
+    ):
+        return Action(True, False, told._replace(printed=news, printed_at=wall_time))
+    return Action(False, False, told)
+
+
+def _kind(news: News) -> tuple[bool | None, bool, bool]:
+    return news.starved, news.usable_mib is None, news.available_mib is None
+
+
+def _moved(old: int | None, new: int | None, least_mib: int, share: float) -> bool:
+    if old is None or new is None:
+        return old != new
+    return abs(new - old) >= max(least_mib, share * min(old, new))

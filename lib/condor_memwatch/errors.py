@@ -1,0 +1,2 @@
+class MemwatchError(Exception):
+    """A failure that the user can act on. Its message is one line that names the cause."""

@@ -1,0 +1,165 @@
+"""Writes and removes the drop-in files."""
+
+from __future__ import annotations
+
+import os
+import pwd
+import re
+import stat
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+
+from .errors import MemwatchError
+from .files import write_atomically
+from .settings import PREFIX, Settings
+
+SETTINGS = "99-memwatch.conf"
+MACHINERY = "zz-memwatch.conf"
+# A copy, since a running job hangs at exit if its hook is deleted. HTCondor skips dot files.
+JOB_HOOK = ".memwatch_job_hook"
+_PSS_LINE = "MEMWATCH_PSS = $(MEMWATCH_PSS:true)"
+
+_PACKAGE = Path(__file__).absolute().parent
+HOOKS = (_PACKAGE / "hooks").resolve()
+_TEMPLATES = _PACKAGE / "condor_config.d"
+
+
+def install(folder: Path, pss: bool) -> list[str]:
+    """Returns warnings."""
+    _require_writable(folder)
+    places = {"PYTHON": sys.executable, "HOOKS": str(HOOKS), "JOB_HOOK": str(folder / JOB_HOOK)}
+    for place in places.values():
+        if re.search(r"""["'$]""", place) or not place.isprintable():
+            raise MemwatchError(f"HTCondor's config cannot hold a quote or $ in a path: {place}")
+    pss = pss or has_pss(folder)
+    if pss and os.geteuid() == 0:
+        _require_root_only(Path(sys.executable), HOOKS / "memwatch_pss")
+    machinery = _read(_TEMPLATES / MACHINERY)
+    for name, place in places.items():
+        default = re.findall(rf"(?m)^MEMWATCH_{name} = .*$", machinery)[0]
+        machinery = machinery.replace(default, f"MEMWATCH_{name} = {place}")
+    if pss:
+        machinery = machinery.replace("\n\n# ---- Switches", f"\n{_PSS_LINE}\n\n# ---- Switches")
+
+    warnings = []
+    _keep_settings(folder, create=True)
+    if obstacle := job_hook_obstacle(folder):
+        warnings.append(f"short jobs will have no usage figures: {obstacle}")
+        machinery = machinery.replace(places["JOB_HOOK"], "/dev/null")
+    else:
+        _write(folder / JOB_HOOK, _read(HOOKS / "memwatch_job_hook"), 0o755)
+    _write(folder / MACHINERY, machinery)
+    if obstacle := hook_obstacle(sys.executable, HOOKS):
+        warnings.append(f"{obstacle}. Until that is put right, the gate stays open")
+    for path in sorted(folder.iterdir()):
+        is_later = path.name > MACHINERY and path.is_file() and os.access(path, os.R_OK)
+        if is_later and re.search(
+            r"(?im)^\s*(START\s*=(?!.*\$\(START\))|use\s+POLICY)", _read(path)
+        ):
+            warnings.append(f"{path} is read after {MACHINERY}, and may drop the gate from START")
+    return warnings
+
+
+def has_pss(folder: Path) -> bool:
+    return (folder / MACHINERY).exists() and _PSS_LINE in _read(folder / MACHINERY)
+
+
+def uninstall(folder: Path) -> list[str]:
+    """Returns a note for each file that is left."""
+    _require_writable(folder)
+    notes = []
+    _keep_settings(folder, create=False)
+    (folder / MACHINERY).unlink(missing_ok=True)
+    if (folder / SETTINGS).exists():
+        if _read(folder / SETTINGS) == _read(_TEMPLATES / SETTINGS):
+            (folder / SETTINGS).unlink()
+        else:
+            notes.append(f"kept {folder / SETTINGS}, which holds your settings")
+    if any(process.info["name"] == "condor_starter" for process in psutil.process_iter(["name"])):
+        if (folder / JOB_HOOK).exists():
+            notes.append(f"kept {folder / JOB_HOOK}, which running jobs call as they end")
+    else:
+        (folder / JOB_HOOK).unlink(missing_ok=True)
+    return notes
+
+
+def hook_obstacle(python: str, hooks: Path) -> str | None:
+    """Why user condor cannot run the hook, if that is so."""
+    try:
+        condor = pwd.getpwnam("condor") if os.geteuid() == 0 else None
+    except KeyError:
+        condor = None
+    if condor is None:
+        closed = _closed_to_others(Path(python).resolve()) or _closed_to_others(hooks / "memwatch")
+        if closed:
+            return f"user condor cannot run the hook, unless it may read {closed}"
+    try:
+        done = subprocess.run(
+            [python, "-I", "-S", str(hooks / "memwatch"), "--version"],
+            user=condor and condor.pw_uid, group=condor and condor.pw_gid,
+            extra_groups=condor and os.getgrouplist("condor", condor.pw_gid),
+            cwd="/", capture_output=True, text=True, errors="replace", timeout=30, check=False,
+        )  # fmt: skip
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return f"user condor cannot run the hook: {error}"
+    complaint = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
+    return f"user condor cannot run the hook: {complaint}" if done.returncode else None
+
+
+def job_hook_obstacle(folder: Path) -> str | None:
+    """Why a starter could not run a script in this folder, which would stop its jobs."""
+    if folder.stat().st_mode & stat.S_IWOTH:
+        return f"HTCondor runs no hook from {folder}, which anyone can write"
+    if os.statvfs(folder).f_flag & os.ST_NOEXEC:
+        return f"{folder} is mounted noexec"
+    closed = _closed_to_others(folder) if os.geteuid() == 0 else None
+    return f"jobs' users cannot enter {closed}" if closed else None
+
+
+def _closed_to_others(path: Path) -> Path | None:
+    for part in (*reversed(path.parents), path):
+        needed = stat.S_IXOTH if part.is_dir() else stat.S_IROTH
+        if not (os.access(part, os.F_OK) and part.stat().st_mode & needed):
+            return part
+    return None
+
+
+def _require_root_only(*programs: Path) -> None:
+    for program in programs:
+        for part in (*program.parents, program.resolve(), *program.resolve().parents):
+            status = part.stat()
+            open_to_all = status.st_mode & stat.S_IWOTH and not status.st_mode & stat.S_ISVTX
+            if status.st_uid != 0 or open_to_all:
+                raise MemwatchError(f"--pss starts {program} as root, but others can change {part}")
+
+
+def _require_writable(folder: Path) -> None:
+    if not folder.is_dir():
+        raise MemwatchError(f"{folder}: no such folder; try `condor_config_val LOCAL_CONFIG_DIR`")
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise MemwatchError(f"{folder}: the folder is read-only to this user")
+
+
+def _keep_settings(folder: Path, create: bool) -> None:
+    """Settings that the admin typed into our own file move to theirs."""
+    names = "|".join(PREFIX + field for field in Settings._fields)
+    machinery = _read(folder / MACHINERY) if (folder / MACHINERY).exists() else ""
+    typed = re.findall(rf"(?im)^[ \t]*((?:{names})[ \t]*=.*)$", machinery)
+    moved = "".join(f"\n{line}\n" for line in typed if line != _PSS_LINE)
+    exists = (folder / SETTINGS).exists()
+    if moved or (create and not exists):
+        _write(folder / SETTINGS, _read((folder if exists else _TEMPLATES) / SETTINGS) + moved)
+
+
+def _read(path: Path) -> str:
+    return path.read_text(encoding="utf-8", errors="surrogateescape")
+
+
+def _write(path: Path, text: str, mode: int = 0o644) -> None:
+    try:
+        write_atomically(str(path), text, mode)
+    except OSError as error:
+        raise MemwatchError(f"cannot write {path}: {error.strerror}") from None

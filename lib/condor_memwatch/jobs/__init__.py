@@ -1,0 +1,1 @@
+"""What single jobs used: running averages, event logs and history."""

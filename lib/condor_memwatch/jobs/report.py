@@ -1,0 +1,70 @@
+"""Records, as the keys of `condor_memwatch job --json`. What is not known is None."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from .. import attributes
+from . import advice
+from .record import Record
+
+_NO_PSS = "the node does not measure PSS; its admin can run `condor_memwatch install --pss`"
+_NO_PSS_IN_LOGS = (
+    "a log has PSS only where USE_PSS works, which is not under cgroups; ask by job number, "
+    "on a node whose admin has run `condor_memwatch install --pss`"
+)
+
+
+def of_job(record: Record) -> dict[str, Any]:
+    figures = {key: record.sampled.get(key) for key in attributes.JOB}
+    figures["peak_memory_mib"] = record.peak_mib
+    if figures["peak_pss_mib"] is None:
+        figures["peak_pss_mib"] = record.htcondor_peak_pss_mib
+    if figures["average_cpu_cores"] is None:
+        figures["average_cpu_cores"] = record.htcondor_cpu_cores
+    if record.status != "running":
+        figures["current_memory_mib"] = figures["current_pss_mib"] = None
+    no_pss = _NO_PSS_IN_LOGS if record.from_log else _NO_PSS
+    request_mib, reason = advice.for_job(record)
+    return {
+        "job": record.job,
+        "status": record.status,
+        "request_memory_mib": record.request_memory_mib,
+        **figures,
+        "run_s": record.run_s,
+        "htcondor_peak_memory_mib": record.htcondor_peak_mib,
+        "pss_note": no_pss if figures["peak_pss_mib"] is None else None,
+        "incidents": [{"kind": i.kind, "reason": i.reason} for i in record.incidents],
+        "recommended_request_mib": request_mib,
+        "recommendation_reason": reason,
+    }
+
+
+def of_jobs(records: Sequence[Record]) -> dict[str, Any]:
+    peaks = sorted(peak for record in records if (peak := record.peak_mib) is not None)
+    compared = [
+        (record.request_memory_mib, peak, record.run_s or 0)
+        for record in records
+        if record.request_memory_mib is not None and (peak := record.peak_mib) is not None
+    ]
+    wasted = [(max(request - peak, 0), run_s) for request, peak, run_s in compared]
+    request_mib, reason = advice.for_jobs(records)
+    shares = {"least": 0, "median": 0.5, "p95": 0.95, "most": 1}
+    return {
+        "jobs": len(records),
+        "measured_jobs": len(peaks),
+        "jobs_with_incidents": sum(bool(record.incidents) for record in records),
+        "peak_memory_mib": {
+            name: peaks[max(math.ceil(share * len(peaks)) - 1, 0)] if peaks else None
+            for name, share in shares.items()
+        },
+        "requested_mib": sum(request for request, _, _ in compared) if compared else None,
+        "wasted_mib": sum(mib for mib, _ in wasted) if wasted else None,
+        "wasted_gib_hours": round(sum(m * s for m, s in wasted) / 1024 / 3600, 2)
+        if wasted
+        else None,
+        "recommended_request_mib": request_mib,
+        "recommendation_reason": reason,
+    }

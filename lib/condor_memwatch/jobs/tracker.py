@@ -1,0 +1,53 @@
+"""Keeps every running job's usage, across restarts of the hook."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from ..sense.jobs import JobReading
+from . import usage
+from .store import Store
+from .usage import Usage
+
+
+class Tracker:
+    def __init__(self, store: Store, with_pss: bool) -> None:
+        self._store = store
+        self._with_pss = with_pss
+        self._updated_s: float | None = None
+        self._store_is_current = False
+        self._usages: dict[str, Usage] = {}
+        self.by_slot: dict[str, Usage] = {}
+        self.problem = ""
+        try:
+            self._usages = store.load()
+        except OSError as error:
+            self._note(error)
+
+    def update(self, jobs: Sequence[JobReading], held_mib: Mapping[str, int], now_s: float) -> None:
+        gap_s = 0 if self._updated_s is None else now_s - self._updated_s
+        self._updated_s = now_s
+        if not jobs and not self._usages and self._store_is_current:
+            return
+        usages = {}
+        for job in jobs:
+            last = self._usages.get(job.key)
+            if job.age_s is not None:
+                held = held_mib.get(job.key, job.held_kib / 1024)
+                usages[job.key] = usage.sample(last, held, job.cpu_s, job.age_s, now_s, gap_s)
+            elif last:  # it has ended, and its output is on the way home
+                usages[job.key] = last
+        self._usages = usages
+        try:
+            pss_mib = self._store.exchange_pss(jobs) if self._with_pss else {}
+            for key in pss_mib.keys() & usages.keys():
+                series = usage.extend(usages[key].pss_mib, pss_mib[key], now_s)
+                usages[key] = usages[key]._replace(pss_mib=series)
+            self._store.save(usages)
+            self._store_is_current, self.problem = True, ""
+        except OSError as error:
+            self._note(error)
+        self.by_slot = {job.slot: usages[job.key] for job in jobs if job.slot and job.key in usages}
+
+    def _note(self, error: OSError) -> None:
+        self.problem = f"cannot keep job usage in {self._store.folder}: {error.strerror}"

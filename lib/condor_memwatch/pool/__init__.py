@@ -1,0 +1,1 @@
+"""Asks the daemons, and explains their answers."""

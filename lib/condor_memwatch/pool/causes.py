@@ -1,0 +1,155 @@
+"""Why one slot does not run one job: found by evaluating the two ads, then changing one thing."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from ..text import size
+from .daemons import Ad, expression, number, value
+from .nodes import Node
+
+# Nearest to running first. A node's cause is that of its most promising slot.
+ORDER = (
+    "fits", "real-memory", "stale", "slot-memory", "cpus", "other-resources", "start-policy",
+    "owner", "draining", "job-requirements",
+)  # fmt: skip
+ATTRIBUTES = (
+    "Start", "Requirements", "WithinResourceLimits", "Draining", "Offline", "Disk",
+    "TotalSlotMemory", "TotalSlotCpus", "TotalSlotDisk",
+)  # fmt: skip
+
+_PLENTY = {
+    "DetectedFreeMemory": 1 << 30, "CacheAdjustedFreeMemory": 1 << 30, "MemoryHeadroom": 1 << 30,
+    "NonCondorMemory": 0, "MemoryPressureSome": 0.0, "MemoryPressureFull": 0.0,
+    "MemoryStarved": False, "MemoryStale": False,
+}  # fmt: skip
+_REQUIREMENTS = expression("MY.Requirements")
+_START = expression("MY.Start")
+_REQUEST_MEMORY, _REQUEST_CPUS = expression("MY.RequestMemory"), expression("MY.RequestCpus")
+
+
+class Finding(NamedTuple):
+    cause: str
+    detail: str
+    too_big: bool = False  # for this slot even when it is empty
+
+
+class Matcher:
+    def __init__(self, job: Ad) -> None:
+        self._job = job
+        requirements = job.lookup("Requirements")
+        self.references = [name.rpartition(".")[2] for name in job.externalRefs(requirements)]
+        self._wants_figures = any(
+            name.lower() == figure.lower() for name in self.references for figure in _PLENTY
+        )
+        self._clauses = [(text, expression(text)) for text in _conjuncts(str(requirements))]
+
+    def explain(self, slot: Ad, node: Node) -> Finding:
+        """This changes `slot`, to see what would have to be different."""
+        job = self._job
+        memory = number(_REQUEST_MEMORY.eval(job, slot)) or 0
+        cpus = number(_REQUEST_CPUS.eval(job, slot)) or 1
+        state = value(slot, "State")
+        is_free = state == "Unclaimed" or (state == "Claimed" and value(slot, "PartitionableSlot"))
+        job_agrees = _holds(_REQUIREMENTS, job, slot)
+        if (
+            is_free
+            and job_agrees
+            and _holds(_REQUIREMENTS, slot, job)
+            and not value(slot, "Offline")
+        ):
+            return Finding("fits", "")
+
+        free_memory, free_cpus = (number(value(slot, name)) or 0 for name in ("Memory", "Cpus"))
+        all_memory = number(value(slot, "TotalSlotMemory")) or free_memory
+        all_cpus = number(value(slot, "TotalSlotCpus")) or free_cpus
+        if memory > all_memory:
+            detail = f"the whole slot has {size(all_memory)}; the job asks {size(memory)}"
+            return Finding("slot-memory", detail, too_big=True)
+        if cpus > all_cpus:
+            return Finding("cpus", f"the slot has {all_cpus:g} cores; the job asks {cpus:g}", True)
+        if state == "Owner":
+            return Finding("owner", "the slot is in Owner state")
+        if state == "Drained" or value(slot, "Draining") or value(slot, "Offline"):
+            return Finding("draining", "the node is draining or offline")
+
+        gate_is_shut = not _holds(_START, slot, job)
+        if gate_is_shut:
+            slot["MemwatchWithheld"] = 0
+            if not _holds(_START, slot, job):
+                return Finding("start-policy", "the site's own START refuses this job")
+        wants_more = False
+        has_figures = node.status not in ("no-plugin", "bad-attributes")
+        if not job_agrees and self._wants_figures and has_figures:
+            slot.update(_PLENTY)
+            job_agrees = wants_more = _holds(_REQUIREMENTS, job, slot)
+        if not job_agrees:
+            self._empty(slot)
+            if not _holds(_REQUIREMENTS, job, slot):
+                return Finding("job-requirements", self._unmet(slot, node))
+
+        if not (node.status == "starved" and gate_is_shut):
+            if not is_free or cpus > free_cpus:
+                free = free_cpus if is_free else 0
+                return Finding(
+                    "cpus", f"{free:g} of {all_cpus:g} cores free; the job asks {cpus:g}"
+                )
+            if memory > free_memory:
+                return Finding(
+                    "slot-memory",
+                    f"other jobs have requested all but {size(free_memory)} of "
+                    f"{size(all_memory)}; the job asks {size(memory)}",
+                )
+        if (gate_is_shut or wants_more) and node.status == "stale":
+            return Finding("stale", node.detail)
+        if gate_is_shut or wants_more:
+            return Finding("real-memory", _shortage(node, memory, gate_is_shut))
+        return Finding("other-resources", "too little disk, GPUs or the like is free")
+
+    def _empty(self, slot: Ad) -> None:
+        for name in ("Memory", "Cpus", "Disk", *self.references):
+            if (total := number(value(slot, f"TotalSlot{name}"))) is not None:
+                slot[name] = total
+
+    def _unmet(self, slot: Ad, node: Node) -> str:
+        unmet = [text for text, clause in self._clauses if not _holds(clause, self._job, slot)]
+        no_plugin = self._wants_figures and node.status == "no-plugin"
+        return f"not true here: {' and '.join(unmet)}" + "; the node has no plugin" * no_plugin
+
+
+def _shortage(node: Node, request_mib: float, gate_is_shut: bool) -> str:
+    if node.status == "starved":
+        return node.detail
+    figures = (
+        f"{size(node.available_mib)} available; {size(node.outside_mib)} is held outside HTCondor"
+    )
+    if gate_is_shut:
+        return (
+            f"{figures}; headroom {size(node.headroom_mib)}, and the job asks {size(request_mib)}"
+        )
+    return f"{figures}; the job's requirements want more"
+
+
+def _holds(condition: Ad, my: Ad, target: Ad) -> bool:
+    result = condition.eval(my, target)
+    return result is True or bool(number(result))
+
+
+def _conjuncts(text: str) -> list[str]:
+    """The parts of `a && (b && c)`. The bindings cannot take an expression apart."""
+    depth, cuts, closes = 0, [], []
+    for token in re.finditer(r""""(?:\\.|[^"\\])*"|[(\[{)\]}]|&&|\|\||(?<!=)\?""", text):
+        if token[0] in "([{":
+            depth += 1
+        elif token[0] in ")]}":
+            depth -= 1
+            closes += [token.end()] * (depth == 0)
+        elif depth == 0 and token[0] == "&&":
+            cuts.append(token.start())
+        elif depth == 0 and token[0] in ("||", "?"):
+            return [text]
+    if cuts:
+        bounds = zip([-2, *cuts], [*cuts, len(text)])
+        return [part for a, b in bounds for part in _conjuncts(text[a + 2 : b].strip())]
+    return _conjuncts(text[1:-1]) if text[:1] == "(" and closes == [len(text)] else [text]

@@ -1,0 +1,1 @@
+"""Verdicts in, ClassAd or Prometheus text out; and the sampling loop."""

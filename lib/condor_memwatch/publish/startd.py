@@ -1,0 +1,145 @@
+"""What the hook asks of HTCondor's own tools. It cannot afford the Python bindings."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ..decide.gate import Slots
+from ..errors import MemwatchError
+
+_TIMEOUT_S = 8
+_MACROS = (
+    "MEMWATCH_|^(STARTD[.])?(LOCK|EXECUTE|(DETECTED_)?MEMORY|STARTD_ADDRESS_FILE|UPDATE_INTERVAL"
+    "|LOCAL_CONFIG_DIR|STARTER_NESTED_SCRATCH)$"
+)
+
+Version = tuple[int, ...]
+# `- update:true` pushes nothing.
+NO_PUSH = (
+    ((23, 7, 2), (23, 10, 999)),
+    ((24, 0, 0), (24, 0, 17)),
+    ((24, 1, 1), (24, 12, 17)),
+    ((25, 0, 0), (25, 0, 7)),
+    ((25, 1, 0), (25, 6, 1)),
+)
+# The copy that START reads lags until the next update. The config file has the same list.
+LAGGING_START = (
+    ((24, 0, 18), (24, 0, 20)),
+    ((24, 12, 18), (24, 12, 20)),
+    ((25, 0, 8), (25, 0, 10)),
+    ((25, 7, 2), (25, 10, 1)),
+)
+
+
+def has_fault(version: Version, fault: tuple[tuple[Version, Version], ...]) -> bool:
+    return any(first <= version <= last for first, last in fault)
+
+
+def parse_version(text: str) -> Version:
+    match = re.search(r"(\d+)\.(\d+)\.(\d+)", text)
+    return tuple(map(int, match.groups())) if match else ()
+
+
+class Slot(NamedTuple):
+    name: str
+    memory_mib: int
+    is_dynamic: bool = False
+    is_backfill: bool = False
+
+
+class Layout(NamedTuple):
+    slots: list[Slot]  # dynamic ones too
+    totals: Slots
+    version: Version
+
+
+class Startd:
+    def __init__(self, tools_folder: str = "") -> None:
+        """With no folder, the tools are found on PATH."""
+        self._tools_folder = tools_folder
+        self._push: subprocess.Popen[bytes] | None = None
+        self.push_failed = False
+
+    def macros(self, pattern: str = _MACROS) -> dict[str, str]:
+        dump = self._run("condor_config_val", "-subsystem", "STARTD", "-expand", "-dump", pattern)
+        found = {n.upper(): v.strip() for n, v in re.findall(r"(?m)^([\w.]+) @?=(.*)$", dump)}
+        own = {name[7:]: value for name, value in found.items() if name.startswith("STARTD.")}
+        return {**found, **own}
+
+    def defined_at(self, macro: str) -> str:
+        match = re.search(r"# at: (.*)", self._run("condor_config_val", "-verbose", macro))
+        return match[1] if match else "the config"
+
+    def layout(self, macros: Mapping[str, str]) -> Layout:
+        listing = self._run(
+            "condor_status", "-direct", address(macros), "-af:t", "Name", "TotalSlotMemory",
+            "DynamicSlot is true", "BackfillSlot is true", "TotalMemory", "CondorVersion",
+        )  # fmt: skip
+        rows = re.findall(r"(?m)^(\w+)@.*\t(\d+)\t(\w+)\t(\w+)\t(\d+)\t(.*)$", listing, re.ASCII)
+        if not rows:
+            raise MemwatchError("the startd lists no slots")
+        slots = [Slot(row[0], int(row[1]), row[2] == "true", row[3] == "true") for row in rows]
+        # Backfill slots hand out the same memory a second time.
+        total_mib = max(
+            sum(s.memory_mib for s in slots if not s.is_dynamic and s.is_backfill == backfill)
+            for backfill in (False, True)
+        )
+        is_set = macros.get("MEMORY", "") not in ("", "0", macros.get("DETECTED_MEMORY"))
+        totals = Slots(total_mib, int(rows[0][4]) if is_set else None)
+        return Layout(slots, totals, parse_version(rows[0][5]))
+
+    def push(self, macros: Mapping[str, str]) -> None:
+        """Have the slot ads resent, on versions where `- update:true` does nothing."""
+        if self._push:
+            self._push.kill()
+            self._push.wait()
+        try:
+            self._push = subprocess.Popen(
+                [self._tool("condor_update_machine_ad"), "-name", address(macros)],
+                stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
+            )  # fmt: skip
+            assert self._push.stdin
+            with self._push.stdin as update:
+                update.write(b'MyType = "Machine"\n')  # the startd skips this name
+        except (OSError, MemwatchError):
+            self._push, self.push_failed = None, True
+
+    def reap(self) -> None:
+        if self._push and self._push.poll() is not None:
+            self.push_failed, self._push = self._push.returncode != 0, None
+
+    def _tool(self, name: str) -> str:
+        return os.path.join(self._tools_folder, name)
+
+    def _run(self, name: str, *arguments: str) -> str:
+        try:
+            done = subprocess.run(
+                [self._tool(name), *arguments], capture_output=True, timeout=_TIMEOUT_S,
+                encoding="utf-8", errors="replace", check=False,
+            )  # fmt: skip
+        except OSError as error:
+            raise MemwatchError(f"cannot run {name}: {error.strerror}") from None
+        except subprocess.TimeoutExpired:
+            raise MemwatchError(f"{name} gave no answer in {_TIMEOUT_S} s") from None
+        if done.returncode:
+            raise MemwatchError(f"{name} failed: {' '.join(done.stderr.split())[:160]}")
+        return done.stdout
+
+
+def address(macros: Mapping[str, str]) -> str:
+    path = macros.get("STARTD_ADDRESS_FILE", "")
+    try:
+        with open(path, encoding="utf-8", errors="replace") as file:
+            return file.readline().strip()
+    except OSError as error:
+        raise MemwatchError(f"no startd address in {path}: {error.strerror}") from None
+
+
+def updates_often(macros: Mapping[str, str]) -> bool:
+    """Whether the admin has applied the other remedy for a push that does nothing."""
+    interval = macros.get("UPDATE_INTERVAL", "")
+    return interval.isdecimal() and int(interval) <= 60

@@ -1,0 +1,1 @@
+"""Kernel files in, frozen readings out. Every reader works under a swappable root."""

@@ -1,0 +1,118 @@
+"""What each running job holds, from its cgroup or else from its processes."""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple
+
+from . import cgroup, processes
+from .cgroup import Cgroup
+from .families import Families, Family
+from .kernel import PAGE_KIB, Kernel
+
+
+class JobReading(NamedTuple):
+    key: str  # "<starter's pid>.<its start time>", which no later job shares
+    slot: str | None
+    held_kib: int  # too high where shared pages cannot be told apart
+    surely_held_kib: int
+    cpu_s: float = 0
+    age_s: float | None = None  # None until the job's first process runs
+    pids: tuple[int, ...] = ()
+
+
+class JobSensor:
+    def __init__(self, kernel: Kernel, startd_pid: int | None = None) -> None:
+        self._kernel = kernel
+        self._families = Families(kernel, startd_pid)
+        self._mounts = cgroup.mounts(kernel)
+        self._cgroups: dict[str, Cgroup] = {}
+        self._started_s: dict[str, float] = {}
+        self._sizes: dict[int, tuple[int, int]] = {}  # by pid: resident, and held at that time
+
+    def read(self, huge_anon_kib: int | None) -> list[JobReading] | None:
+        """None when some job's memory is out of sight."""
+        families = self._families.refresh()
+        if families is None:
+            return None
+        uptime_s = processes.uptime_s(self._kernel) if families else None
+        last_sizes, self._sizes = self._sizes, {}
+        jobs = [self._read_job(family, uptime_s, huge_anon_kib, last_sizes) for family in families]
+        running = {job.key for job in jobs}
+        self._cgroups = {key: value for key, value in self._cgroups.items() if key in running}
+        self._started_s = {key: value for key, value in self._started_s.items() if key in running}
+        return None if any(family.is_vm for family in families) else jobs
+
+    def outsiders(self) -> list[int]:
+        return self._families.outsiders()
+
+    def largest_outsider(self) -> tuple[str, int, int] | None:
+        """Its name, pid and MiB."""
+        found = filter(None, (processes.read(self._kernel, pid) for pid in self.outsiders()))
+        largest = max(found, key=lambda process: process.resident_kib, default=None)
+        return largest and (os.fsdecode(largest.name), largest.pid, largest.resident_kib // 1024)
+
+    def _read_job(
+        self,
+        family: Family,
+        uptime_s: float | None,
+        huge_anon_kib: int | None,
+        last_sizes: dict[int, tuple[int, int]],
+    ) -> JobReading:
+        kernel = self._kernel
+        key = f"{family.starter.pid}.{family.starter.started_ticks}"
+        own = self._cgroups.get(key) or self._find_cgroup(family)
+        held = cgroup.held_kib(kernel, own) if own else None
+        cpu_s = cgroup.cpu_s(kernel, own) if own and own.version == 2 else None
+        members = []
+        if held is None or cpu_s is None or key not in self._started_s:
+            members = list(filter(None, (processes.read(kernel, pid) for pid in family.pids)))
+        if members and key not in self._started_s:
+            self._started_s[key] = min(p.started_ticks for p in members) / processes.TICKS_PER_S
+        if cpu_s is None:
+            cpu_s = sum(process.cpu_ticks for process in members) / processes.TICKS_PER_S
+        if own and held is not None:
+            self._cgroups[key] = own
+            surely = held
+        else:
+            held, surely = self._add_up(members, huge_anon_kib, last_sizes)
+        age_s = None
+        if family.pids and uptime_s is not None and key in self._started_s:
+            age_s = uptime_s - self._started_s[key]
+        return JobReading(key, family.slot, held, surely, cpu_s, age_s, tuple(family.pids))
+
+    def _add_up(
+        self,
+        members: list[processes.Process],
+        huge_anon_kib: int | None,
+        last_sizes: dict[int, tuple[int, int]],
+    ) -> tuple[int, int]:
+        """The most and the least that these processes can hold between them."""
+        sizes = []
+        for process in members:
+            resident, held = last_sizes.get(process.pid, (None, 0))
+            if resident != process.resident_kib:
+                held = processes.held_kib(self._kernel, process.pid)
+            self._sizes[process.pid] = (process.resident_kib, held)
+            sizes.append(held)
+        least, most = max(sizes, default=0), sum(sizes)
+        if huge_anon_kib is not None:
+            # A fork inherits pages without faults, so the faults count each small page once.
+            faulted_kib = sum(process.faults for process in members) * PAGE_KIB
+            most = min(most, faulted_kib + huge_anon_kib)
+        return max(most, least), least
+
+    def _find_cgroup(self, family: Family) -> Cgroup | None:
+        if not (self._mounts and family.pids):
+            return None
+        found = cgroup.of_process(self._kernel, self._mounts, min(family.pids))
+        starters = cgroup.of_process(self._kernel, self._mounts, family.starter.pid)
+        if found is None or found == starters:
+            return None
+        # The process may be in a subgroup that the job made.
+        for ancestor in found.lineage():
+            named = f"{family.slot}@" in ancestor.path
+            if named and not (starters and starters.path.startswith(ancestor.path)):
+                return ancestor
+        inside = cgroup.members(self._kernel, found)
+        return found if family.in_container or (inside and inside <= family.pids) else None

@@ -1,0 +1,63 @@
+"""/proc/meminfo. psutil has no `None` for a missing field, and raises on some real files."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from .kernel import PAGE_KIB, Kernel, field
+
+PATH = "/proc/meminfo"
+
+
+class Meminfo(NamedTuple):
+    total_kib: int | None = None
+    free_kib: int | None = None
+    available_kib: int | None = None
+    cache_adjusted_kib: int | None = None
+    swap_free_kib: int | None = None
+    huge_anon_kib: int | None = None
+
+
+def read(kernel: Kernel) -> Meminfo:
+    text = kernel.require(PATH)
+    if text is None:
+        return Meminfo()
+
+    def get(name: bytes) -> int | None:
+        value = field(text, name)
+        if value is None and b"\n" + name in text:
+            kernel.garbled(PATH)
+        return value
+
+    total, free, swap_free = get(b"MemTotal:") or None, get(b"MemFree:"), get(b"SwapFree:")
+    buffers, cached = get(b"Buffers:"), get(b"Cached:")
+    shmem, slab = get(b"Shmem:"), get(b"SReclaimable:")
+    available, huge_anon = get(b"MemAvailable:"), get(b"AnonHugePages:")
+    if total is None or free is None or swap_free is None or not text.endswith(b"\n"):
+        kernel.garbled(PATH)
+
+    cache_adjusted = None
+    if not (free is None or buffers is None or cached is None or shmem is None or slab is None):
+        cache_adjusted = max(free + buffers + cached + slab - shmem, 0)
+    # A container's runtime can show the host's figure beside the container's total.
+    if available is None or (total is not None and available > total):
+        lists = (get(b"Active(file):"), get(b"Inactive(file):"))
+        if lists == (None, None):
+            file_kib = max((buffers or 0) + (cached or 0) - (shmem or 0), 0)
+        else:
+            file_kib = sum(kib or 0 for kib in lists)
+        whole = free is not None and PATH not in kernel.faults
+        available = _estimate(kernel, free or 0, file_kib, slab or 0) if whole else None
+    return Meminfo(total, free, available, cache_adjusted, swap_free, huge_anon)
+
+
+def _estimate(kernel: Kernel, free_kib: int, file_kib: int, slab_kib: int) -> int:
+    """MemAvailable, by the rule of the kernel release that introduced it."""
+    try:
+        marks = re.findall(rb"\n\s+low +(\d+)\n", kernel.read("/proc/zoneinfo"))
+    except OSError:
+        marks = []
+    low_kib = sum(map(int, marks)) * PAGE_KIB
+    reclaimable = sum(kib - min(kib // 2, low_kib) for kib in (file_kib, slab_kib))
+    return max(free_kib - low_kib + reclaimable, 0)

@@ -1,0 +1,79 @@
+"""One reading of the node: the host, or the limited cgroup that we run in."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from . import cgroup, meminfo, pressure, vmstat, zfs
+from .kernel import Kernel
+
+
+class NodeReading(NamedTuple):
+    ram_mib: int | None
+    available_mib: int | None
+    used_mib: int | None  # under a cgroup limit, this leaves out the rest of the host
+    unused_mib: int | None = None  # the part of `available_mib` that is not cache
+    cache_adjusted_mib: int | None = None
+    free_swap_mib: int | None = None
+    pressure_some_percent: float | None = None
+    pressure_full_percent: float | None = None
+    oom_kills: int | None = None
+    stalls: int | None = None
+    huge_anon_kib: int | None = None
+    may_have_more: bool = False  # a cache of unknown size was left out of `available_mib`
+    cgroup_path: str | None = None
+
+
+class NodeSensor:
+    def __init__(self, kernel: Kernel, use_cgroup_limit: bool = True) -> None:
+        self._kernel = kernel
+        self._use_cgroup_limit = use_cgroup_limit
+        self.locate()
+
+    def locate(self) -> None:
+        """Find our cgroup, which rarely changes."""
+        own = cgroup.of_process(self._kernel, cgroup.mounts(self._kernel))
+        self._lineage = own.lineage() if own and self._use_cgroup_limit else []
+
+    def read(self) -> NodeReading:
+        kernel = self._kernel
+        host = meminfo.read(kernel)
+        arc_kib = zfs.reclaimable_kib(kernel)
+        kills = vmstat.read(kernel)
+        limits = cgroup.limits(kernel, self._lineage, host.total_kib)
+
+        ram_kib, pressure_path, path = host.total_kib, pressure.HOST_PATH, None
+        room_kib = None if host.available_kib is None else host.available_kib + (arc_kib or 0)
+        caps = [limit.room_kib for limit in limits] + ([ram_kib] if ram_kib else [])
+        available_kib = _least(room_kib, *caps)
+        if limits:
+            node = min(limits, key=lambda limit: limit.limit_kib or 0)
+            ram_kib, room_kib, path = node.limit_kib, node.room_kib, node.cgroup.path or "/"
+            pressure_path = f"{node.cgroup.folder}/memory.pressure"
+            own = cgroup.kills(kernel, node.cgroup)
+            # The host's shortage kills inside the cgroup too.
+            stalls = None if own.stalls is None else own.stalls + (kills.stalls or 0)
+            kills = own._replace(stalls=stalls)
+        used_kib = None if ram_kib is None or room_kib is None else max(ram_kib - room_kib, 0)
+        return NodeReading(
+            _mib(ram_kib),
+            _mib(available_kib),
+            _mib(used_kib),
+            None if limits else _mib(_least(host.free_kib, available_kib)),
+            _mib(_least(host.cache_adjusted_kib, *caps)),
+            _mib(host.swap_free_kib),
+            *pressure.read(kernel, pressure_path),
+            *kills,
+            host.huge_anon_kib,
+            arc_kib is None,
+            path,
+        )
+
+
+def _least(*sizes: int | None) -> int | None:
+    known = [size for size in sizes if size is not None]
+    return min(known) if len(known) == len(sizes) else None
+
+
+def _mib(kib: int | None) -> int | None:
+    return None if kib is None else kib // 1024

@@ -1,0 +1,95 @@
+"""The MEMWATCH_* macros: their defaults, their limits, and how their text is read."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+PREFIX = "MEMWATCH_"
+LOCATIONS = ("MEMWATCH_PYTHON", "MEMWATCH_HOOKS", "MEMWATCH_JOB_HOOK")  # set by `install`
+
+
+class Settings(NamedTuple):
+    """Field `reserve_mib` is macro MEMWATCH_RESERVE_MIB, and so on."""
+
+    publish_only: bool = False
+    reserve_mib: int = 256
+    allowance_mib: int | None = None
+    pressure_percent: int = 20
+    oom_hold_s: int = 60
+    reopen_s: int = 20
+    stale_s: int = 30
+    hold_s: int = 600
+    startup_wait_s: int = 20
+    close_on_silence: bool = False
+    use_cgroup_limit: bool = True
+    job_interval_s: int = 2
+    job_usage: bool | None = None
+    pss: bool = False
+    textfile: str | None = None
+
+
+_LIMITS = {
+    "reserve_mib": (0, 1 << 24),
+    "allowance_mib": (0, 1 << 26),
+    "pressure_percent": (1, 100),
+    "oom_hold_s": (0, 3600),
+    "reopen_s": (0, 3600),
+    "stale_s": (5, 3600),
+    "hold_s": (5, 86400),
+    "startup_wait_s": (0, 600),
+    "job_interval_s": (1, 300),
+}
+_UNITS = {
+    "mib": {"": 1, "m": 1, "mb": 1, "mib": 1, "g": 1024, "gb": 1024, "gib": 1024},
+    "s": {"": 1, "s": 1},
+    "percent": {"": 1, "%": 1},
+}
+
+
+def parse(macros: Mapping[str, str], ram_mib: int | None = None) -> tuple[Settings, list[str]]:
+    """The settings, and one message for each macro that was ignored."""
+    values: dict[str, Any] = {}
+    complaints = []
+    for macro, text in sorted(macros.items()):
+        if not macro.startswith(PREFIX) or macro in LOCATIONS or not text:
+            continue
+        field = macro[len(PREFIX) :].lower()
+        if field not in Settings._fields:
+            complaints.append(f"{macro} is not a setting; check its spelling")
+            continue
+        try:
+            values[field] = _read(field, text, ram_mib)
+        except ValueError as wanted:
+            complaints.append(f"{macro} = {text[:40]} is not {wanted}; using the default")
+    return Settings(**values), complaints
+
+
+def _read(field: str, text: str, ram_mib: int | None) -> bool | int | str:
+    if field == "textfile":
+        path = text.strip('"')
+        if not (path.startswith("/") and path.endswith(".prom")):
+            raise ValueError("an absolute path that ends in .prom")
+        return path
+    if field in _LIMITS:
+        return _read_number(field, text, ram_mib)
+    # The config file reads its switches with the same patterns.
+    if re.match(r"(?i)(true|yes|on|1) *(#|$)", text):
+        return True
+    if re.match(r"(?i)(false|no|off|0) *(#|$)", text):
+        return False
+    raise ValueError("true or false")
+
+
+def _read_number(field: str, text: str, ram_mib: int | None) -> int:
+    least, most = _LIMITS[field]
+    if field == "reserve_mib" and ram_mib:
+        most = ram_mib // 2  # more is a slip of units, and would starve a healthy node
+    units = _UNITS[field.rpartition("_")[2]]
+    match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?) *([a-z%]*) *(?:#.*)?", text.lower())
+    if match and match[2] in units:
+        value = round(float(match[1]) * units[match[2]])
+        if least <= value <= most:
+            return value
+    raise ValueError(f"a number from {least} to {most}")

@@ -1,0 +1,14 @@
+"""Sizes and outside text, as people read them."""
+
+from __future__ import annotations
+
+
+def size(mib: float | None) -> str:
+    if mib is None:
+        return "unknown"
+    return f"{mib / 1024:.1f} GiB" if abs(mib) >= 10240 else f"{mib:.0f} MiB"
+
+
+def printable(text: str) -> str:
+    """One line that cannot steer a terminal or end a ClassAd."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else "?" for c in text)
