@@ -13,7 +13,8 @@ from .record import Record
 
 _PROJECTION = (
     "ClusterId", "ProcId", "JobStatus", "RequestMemory", "MemoryProvisioned", "MemoryUsage",
-    "ResidentSetSize", "ImageSize", "ProportionalSetSizeKb", "RemoteUserCpu", "RemoteSysCpu",
+    "ResidentSetSize", "ResidentSetSize_RAW", "ImageSize", "ProportionalSetSizeKb",
+    "RemoteUserCpu", "RemoteSysCpu",
     "JobCurrentStartDate", "JobCurrentStartExecutingDate", "JobCurrentStartTransferOutputDate",
     "CompletionDate", "EnteredCurrentStatus", "HoldReason", "LastHoldReason", "VacateReason",
     "RemoveReason", "ExitSignal", "RemoteHost", "GlobalJobId", "UserLog", "Iwd", "QDate",
@@ -60,6 +61,8 @@ def _record(ad: Ad) -> Record:
     record.request_memory_mib = (None if is_literal else get("MemoryProvisioned")) or get(
         "RequestMemory"
     )
+    if exact_kib := get("ResidentSetSize_RAW"):  # the schedd rounds the other up, by as much as 25%
+        ad["ResidentSetSize"] = exact_kib
     record.htcondor_peak_mib = get("MemoryUsage") or None
     if pss_kib := get("ProportionalSetSizeKb"):
         record.htcondor_peak_pss_mib = round(pss_kib / 1024)

@@ -24,7 +24,7 @@ _AGE_IN_THE_STARTD = (
     "max({min({MyCurrentTime, time()}) - MemorySampleTime, MemorySampleTime - time()})"
 )
 # Elsewhere time() is another machine's, and the ad is minutes old by design.
-_AGE = "(FirstUpdateMemwatchAge ?: MyCurrentTime - MemorySampleTime)"
+_AGE = "(FirstUpdateMemwatchAge ?: (MyCurrentTime - MemorySampleTime))"
 _HAS_JOB = '((State == "Claimed" || State == "Preempting") && Activity != "Idle")'
 
 
@@ -90,7 +90,7 @@ def promises_ads(slots: Sequence[Slot]) -> str:
     """For every slot, what it has promised; for the first, the sum over the node."""
     # A backfill slot's Memory has the primary slots' use deducted too.
     carved = "TotalSlotMemory - Memory"
-    backfill = f"min({{sum(ChildMemory) ?: {carved}, {carved}}})"
+    backfill = f"min({{(sum(ChildMemory) ?: ({carved})), {carved}}})"
     own = (
         f"PartitionableSlot isnt true ? ({_HAS_JOB} ? Memory : 0)"
         f" : BackfillSlot is true ? {backfill} : {carved}"
@@ -116,11 +116,11 @@ def usage_table_ad(first_slot: str, usages: Mapping[str, Usage], sampled_at: flo
     rows, room = [], _LONGEST_LINE
     for slot, usage in usages.items():
         figures = ",".join(map(literal, usage.figures().values()))
-        rows.append(f"'{slot}'={{{int(sampled_at)},{figures}}}")
-        room -= len(rows[-1]) + 1
+        rows.append(f" {slot}:{int(sampled_at)},{figures}")
+        room -= len(rows[-1])
         if room < 200:
             break
-    table = {"SlotName": f'"{first_slot}@"', "FirstUpdateMemwatchJobs": f"[{';'.join(rows)}]"}
+    table = {"SlotName": f'"{first_slot}@"', "FirstUpdateMemwatchJobs": literal("".join(rows))}
     return _lines(table) + "- jobs update:false\n"
 
 

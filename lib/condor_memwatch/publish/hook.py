@@ -26,7 +26,7 @@ from .survey import Survey
 _USAGE_PRINT_S = 4
 _PUSH_REFUSED = (
     "this HTCondor version ignores a cron job's push, and condor_update_machine_ad failed: "
-    "give user condor ADMINISTRATOR access to its own startd, or set UPDATE_INTERVAL = 60"
+    "give user condor WRITE access to its own startd, or set UPDATE_INTERVAL = 60"
 )
 
 
@@ -44,7 +44,6 @@ class Hook:
         self._survey = Survey(
             kernel, startd, startd_pid, self._macros, self.settings, self._tracker
         )
-        self._deadman = DeadmanSwitch(max(4 * self.settings.stale_s, 60))
         self._state, self._told = gate.State(), cadence.Told()
         self._slots: list[Slot] = []
         self._complained: set[str] = set()
@@ -111,7 +110,6 @@ class Hook:
         _emit(classad.node_ad(values, verdict, first_slot, slots_mib, self.settings, push))
         if push and layout and has_fault(layout.version, NO_PUSH):
             self._startd.push(self._macros)
-        self._deadman.postpone()
         self._write_textfile(values, len(problems))
         # The startd keeps our stderr in memory.
         for complaint in {*problems, *self._kernel.absences.values()} - self._complained:
@@ -149,8 +147,10 @@ def main(tools_folder: str = "") -> int:
     signal.signal(signal.SIGHUP, lambda *_: sys.exit(0))
     try:
         hook = Hook(Kernel(), Startd(tools_folder), os.getppid())
+        deadman = DeadmanSwitch(max(4 * hook.settings.stale_s, 60))
         while True:
             time.sleep(hook.step(time.monotonic()))
+            deadman.postpone()
     except MemwatchError as error:
         print(f"memwatch: {error}", file=sys.stderr)
         return 1

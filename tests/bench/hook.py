@@ -1,0 +1,107 @@
+"""What the hook costs a node, and how fast it acts."""
+
+import contextlib
+import os
+import random
+import shutil
+import statistics
+import tempfile
+import time
+
+import psutil
+
+from condor_memwatch.decide import census, gate
+from condor_memwatch.publish.hook import Hook
+from condor_memwatch.sense.kernel import Kernel
+from condor_memwatch.sense.node import NodeSensor
+from condor_memwatch.settings import Settings
+from publish.test_hook import QuietStartd
+from testbed import roots
+from testbed.pool import HOOK_PATTERN, Pool, wait_until
+
+from . import cpu_s, row
+
+AWK = ["awk", '/^MemAvailable/ {print "Free =", int($2 / 1024)}', "/proc/meminfo"]
+
+
+def reaction():
+    with Pool("25") as pool:
+        pool.start(MEMWATCH_REOPEN_S=0)
+        delays = []
+        for _ in range(30):
+            pool.set_available(7942)
+            wait_until(lambda: pool.live("MemwatchWithheld") == 0, interval=0.1)
+            time.sleep(1 + random.random())
+            began = time.monotonic()
+            pool.set_available(100)
+            wait_until(lambda: pool.live("MemwatchWithheld"), interval=0)
+            delays.append(time.monotonic() - began)
+    result = f"median {statistics.median(delays):.2f} s, worst of 30 {max(delays):.2f} s"
+    row("from shortage to a closed gate", result, "1 s")
+
+
+def sample():
+    def awk_s():
+        quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+        used = os.wait4(os.posix_spawn(shutil.which("awk"), AWK, {}, file_actions=quiet), 0)[2]
+        return used.ru_utime + used.ru_stime
+
+    awk = statistics.mean(awk_s() for _ in range(500))
+    sensor, state, began = NodeSensor(Kernel()), gate.State(), time.process_time()
+    for second in range(20_000):
+        node = sensor.read()
+        counted = census.take(node, [], {})
+        state = gate.step(state, node, counted, gate.Slots(8192), Settings(), second)
+    ours = (time.process_time() - began) / 20_000
+    result = f"1/{awk / ours:.1f} ({ours * 1e6:.0f} µs against {awk * 1e6:.0f} µs)"
+    row("CPU for one sample, against one run of awk", result, "1/8")
+
+
+def _watch(pool, measure, goal, seconds):
+    before = cpu_s(pool, HOOK_PATTERN)
+    time.sleep(seconds)
+    share = (cpu_s(pool, HOOK_PATTERN) - before) / seconds
+    resident_mib = int(pool.run(f"ps -o rss= -p {pool.hook_pids()[0]}")) / 1024
+    row(measure, f"{share:.3%} of a core, {resident_mib:.1f} MiB resident", f"{goal}, 16 MiB")
+
+
+def _with_real_meminfo(pool, **macros):
+    pool.run("umount /proc/meminfo")
+    return pool.start(MEMORY="", STARTD_ENVIRONMENT="", NEGOTIATOR_INTERVAL=60, **macros)
+
+
+def idle():
+    for version in roots.SUITES:
+        with Pool(version) as pool:
+            _with_real_meminfo(pool)
+            time.sleep(5)
+            _watch(pool, f"the hook on an idle node, HTCondor {version}", "0.05%", 90)
+
+
+def busy():
+    with Pool("25") as pool:
+        _with_real_meminfo(pool, NUM_CPUS=256, MODIFY_REQUEST_EXPR_REQUESTMEMORY="RequestMemory")
+        pool.write("/tmp/six", "#!/bin/sh\nfor n in 1 2 3 4 5; do sleep 9999 & done; wait\n")
+        pool.run("chmod 755 /tmp/six")
+        pool.submit(run="/tmp/six", memory=32, count=256)
+        wait_until(lambda: pool.started() == 256, timeout=400, interval=5)
+        time.sleep(30)
+        processes = pool.run("ps -e --no-headers | wc -l")
+        _watch(pool, f"the hook with 256 jobs among {processes} processes", "0.5%", 180)
+        assert pool.slots("RealMemoryUsage", direct=True).count([None]) == 1
+
+
+def leak():
+    resident = []
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        open(os.devnull, "w") as sink,
+        contextlib.redirect_stdout(sink),
+    ):
+        hook = Hook(Kernel(), QuietStartd(folder, EXECUTE=folder), os.getppid())
+        for tick in range(1_000_000):
+            hook.step(tick * 0.8)
+            if tick in (9_999, 999_999):
+                resident.append(psutil.Process().memory_info().rss)
+    result = f"{(resident[1] - resident[0]) / 1024:+.0f} KiB"
+    row("growth from the 10,000th sample to the millionth", result, "flat")

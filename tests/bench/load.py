@@ -1,0 +1,71 @@
+"""What the plugin costs a pool, beside a stock pool in the same run."""
+
+import contextlib
+import re
+import time
+
+from testbed import roots
+from testbed.pool import Pool, wait_until
+
+from . import cpu_s, row
+
+# Bytes are counted on the collector's own port. The startd's allocator is left as it ships.
+PLAIN = {"USE_SHARED_PORT": "false", "STARTD_ENVIRONMENT": ""}
+
+
+def throughput():
+    for version in roots.SUITES:
+        for job in ("/bin/sleep 2", "/bin/true"):
+            with Pool(version) as stock, Pool(version) as ours:
+                pools = [stock.start(plugin=False, **PLAIN), ours.start(**PLAIN)]
+                for pool in pools:
+                    pool.submit(run=job, memory=128, count=5000)
+                time.sleep(15)
+                before = [len(pool.events(5)) for pool in pools]
+                time.sleep(90)
+                rates = [(len(pool.events(5)) - n) / 1.5 for pool, n in zip(pools, before)]
+            result = f"{rates[1] / rates[0]:.1%} ({rates[1]:.0f} against {rates[0]:.0f})"
+            row(f"`{job[5:]}` jobs finished per minute, HTCondor {version}", result, "98%")
+
+
+def _counters(pool):
+    sockets = pool.run("ss -Htinp state established dport = :9618")
+    sent = sum(map(int, re.findall(r'"condor_startd".*\n.*bytes_sent:(\d+)', sockets)))
+    cycles = int(pool.run("grep -c 'Finished Negotiation' /var/log/condor/NegotiatorLog"))
+    return sent, cpu_s(pool, "^condor_negotiator"), cycles
+
+
+def _loaded(pool, slots, plugin):
+    """Static slots, the ledger's hardest case: four run jobs, and 20 kinds of job stay idle."""
+    config = "use FEATURE : StaticSlots\nMAX_NEGOTIATOR_LOG = 0"
+    pool.start(plugin=plugin, NUM_CPUS=slots, NEGOTIATOR_INTERVAL=10, config=config, **PLAIN)
+    pool.submit(run="/share/hold mib=20 sleep=9999", memory=32, count=4)
+    pool.submit("requirements = TARGET.Mips == -1 - $(Process)", memory=32, count=20)
+    wait_until(lambda: pool.started() == 4)
+    return pool
+
+
+def collector():
+    for version in roots.SUITES:
+        with contextlib.ExitStack() as stack:
+            pools = {
+                (slots, plugin): _loaded(stack.enter_context(Pool(version)), slots, plugin)
+                for slots in (8, 64, 256)
+                for plugin in (False, True)
+            }
+            time.sleep(20)
+            before = {key: _counters(pool) for key, pool in pools.items()}
+            time.sleep(300)  # one UPDATE_INTERVAL
+            spent = {
+                key: [now - then for now, then in zip(_counters(pool), before[key])]
+                for key, pool in pools.items()
+            }
+        for slots in (8, 64, 256):
+            (stock_bytes, stock_s, stock_n), (our_bytes, our_s, our_n) = (
+                spent[slots, plugin] for plugin in (False, True)
+            )
+            result = (
+                f"bytes {our_bytes / stock_bytes:.2f}x ({our_bytes} against {stock_bytes}), "
+                f"negotiator CPU {our_s / our_n / (stock_s / stock_n):.2f}x"
+            )
+            row(f"collector load at {slots} slots, HTCondor {version}", result, "1.2x")

@@ -1,0 +1,80 @@
+"""PSS beside HSF's prmon, and the reading of large event logs."""
+
+import json
+import os
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from jobs import logs as made_up
+from testbed import roots
+from testbed.pool import HOOK_PATTERN, Pool, wait_until
+
+from . import cpu_s, row
+
+HELPER = "[h]ooks/memwatch_pss"
+
+
+def pss():
+    prefix = roots.CACHE / "prmon"
+    if not (prefix / "bin/prmon").exists():
+        if not shutil.which("micromamba"):
+            sys.exit("prmon comes from conda-forge; put micromamba on PATH.")
+        roots.quietly("micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", "prmon")
+    with Pool("25") as pool:
+        shutil.copytree(prefix, pool.share / "prmon", symlinks=True)
+        pool.start(flags="--pss")
+        pool.submit(run="/share/hold mib=200 fork=3 mib=230 sleep=9999")
+        wait_until(lambda: pool.attempt("pgrep -cx hold").stdout == "4\n")
+        pool.run(
+            "cd /tmp; setsid -f /share/prmon/bin/prmon --interval 2 --pid $(pgrep -ox hold) "
+            "--disable netmon --disable iomon --disable nvidiamon &>/dev/null"
+        )
+        time.sleep(10)
+        watched = (HELPER, HOOK_PATTERN, "^/share/prmon")
+        before = [cpu_s(pool, pattern) for pattern in watched]
+        time.sleep(90)
+        helper, hook, prmon = (cpu_s(pool, p) - then for p, then in zip(watched, before))
+        theirs = json.loads(pool.run("cat /tmp/prmon.json_snapshot"))["Max"]["pss"] / 1024
+        [ours] = pool.slots("PssUsage", direct=True)[-1]
+        row(
+            "peak PSS against prmon's",
+            f"{ours / theirs - 1:+.2%} ({ours} and {theirs:.1f} MiB)",
+            "2%",
+        )
+        result = f"helper {helper / prmon:.2f}x; with the whole hook {(helper + hook) / prmon:.2f}x"
+        row("CPU against prmon's, both every 2 s", result, "under 1x")
+
+        pool.run("condor_rm -all")
+        pool.submit(run="/share/hold mib=2000 fork=7 sleep=9999", memory=2048)
+        wait_until(lambda: pool.attempt("pgrep -cx hold").stdout == "8\n")
+        before = cpu_s(pool, HELPER)
+        time.sleep(180)
+        share = (cpu_s(pool, HELPER) - before) / 180
+        row("the PSS helper, with 16 GiB mapped", f"{share:.2%} of a core", "1%")
+
+
+def logs():
+    for jobs, updates in ((10_000, 2), (10_000, 50), (100_000, 2)):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "job.log"
+            with open(path, "w") as log:
+                for proc in range(jobs):
+                    peaks = (50, *[100] * (updates - 1))
+                    log.write(made_up.classic(made_up.story(proc=proc, peaks=peaks)))
+            # A fresh shell, so that the peak is the command's own and not inherited from us.
+            command = f"{sys.executable} -m condor_memwatch job --json {path} >{os.devnull}"
+            probe = (
+                "import os, resource, sys; assert os.system(sys.argv[1]) == 0; "
+                "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+            )
+            began = time.monotonic()
+            peak_mib = int(roots.quietly(sys.executable, "-c", probe, command)) / 1024
+            result = f"{peak_mib:.0f} MiB, {time.monotonic() - began:.1f} s"
+            row(
+                f"a log of {jobs:,} jobs, {path.stat().st_size >> 20} MiB",
+                result,
+                "grows with jobs",
+            )

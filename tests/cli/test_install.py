@@ -1,0 +1,95 @@
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from condor_memwatch import installation
+from condor_memwatch.errors import MemwatchError
+from testbed import roots
+
+
+@pytest.fixture
+def folder():
+    with tempfile.TemporaryDirectory(suffix=" config.d") as name:
+        os.chmod(name, 0o755)
+        yield Path(name)
+
+
+def contents(folder):
+    return {path.name: path.read_text() for path in folder.iterdir()}
+
+
+def test_repeating_either_command_is_safe(memwatch, folder):
+    (folder / "10-site").write_text("START = true\n")
+    assert "condor_reconfig" in memwatch("install", "--config-dir", folder).stdout
+    first = contents(folder)
+    assert f"MEMWATCH_PYTHON = {sys.executable}\n" in first["zz-memwatch.conf"]
+    assert memwatch("install", "--config-dir", folder).returncode == 0
+    assert contents(folder) == first
+    for _ in range(2):
+        assert memwatch("uninstall", "--config-dir", folder).returncode == 0
+        assert contents(folder).keys() - {installation.JOB_HOOK} == {"10-site"}
+
+
+def test_the_admins_settings_outlive_both(folder):
+    installation.install(folder, pss=False)
+    for name, line in (("99", "MEMWATCH_RESERVE_MIB = 1"), ("zz", "memwatch_hold_s=99")):
+        with open(folder / f"{name}-memwatch.conf", "a") as file:
+            file.write(f"{line}\r\n")
+    installation.install(folder, pss=False)
+    assert "which holds your settings" in installation.uninstall(folder)[0]
+    kept = contents(folder)["99-memwatch.conf"]
+    assert "\nMEMWATCH_RESERVE_MIB = 1\n" in kept and kept.count("\nmemwatch_hold_s=99\n") == 1
+
+
+def test_a_missing_folder_is_named(memwatch, folder):
+    done = memwatch("install", "--config-dir", folder / "nope")
+    assert done.returncode == 1 and "nope: no such folder" in done.stderr and not contents(folder)
+
+
+def test_a_failed_write_leaves_no_part_of_a_file(folder):
+    (folder / installation.JOB_HOOK).mkdir()
+    with pytest.raises(MemwatchError, match="cannot write"):
+        installation.install(folder, pss=False)
+    assert {path.name for path in folder.iterdir()} == {"99-memwatch.conf", installation.JOB_HOOK}
+
+
+def test_a_path_that_config_would_expand_is_refused(folder):
+    (folder / "$(X)").mkdir()
+    with pytest.raises(MemwatchError, match="cannot hold"):
+        installation.install(folder / "$(X)", pss=False)
+
+
+def test_no_job_hook_goes_where_a_starter_would_refuse_it(folder):
+    folder.chmod(0o777)
+    assert "anyone can write" in installation.install(folder, pss=False)[0]
+    assert "MEMWATCH_JOB_HOOK = /dev/null\n" in contents(folder)["zz-memwatch.conf"]
+
+
+def test_a_later_start_is_warned_of(folder):
+    (folder / "zzz").write_text("start = true\n")
+    assert "may drop the gate" in installation.install(folder, pss=False)[-1]
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_copy_carries_its_files_and_points_at_itself(tmp_path, folder, source):
+    checkout = roots.copy_of_checkout(tmp_path)
+    if source == "git":
+        git = ("git", "-C", checkout, "-c", "user.name=t", "-c", "user.email=t@localhost")
+        for step in (("init",), ("add", "."), ("commit", "-m", "x")):
+            roots.quietly(*git, *step)
+        package = f"git+file://{checkout}"
+    else:
+        roots.pip("wheel", "--no-deps", "-w", tmp_path, checkout)
+        [package] = tmp_path.glob("*.whl")
+    roots.pip("install", "--no-deps", "--target", tmp_path / "site", package)
+    subprocess.run(
+        [sys.executable, "-m", "condor_memwatch", "install", "--config-dir", folder],
+        cwd=tmp_path / "site", check=True,
+    )  # fmt: skip
+    hooks = tmp_path / "site/condor_memwatch/hooks"
+    assert f"MEMWATCH_HOOKS = {hooks}\n" in contents(folder)["zz-memwatch.conf"]
+    assert roots.quietly(sys.executable, "-IS", hooks / "memwatch", "--version").strip()

@@ -1,0 +1,64 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+from pathlib import Path
+
+import classad2
+import pytest
+
+from testbed.pool import meminfo
+from testbed.roots import CHECKOUT
+
+HOSTS = sorted((Path(__file__).parent.parent / "cases/hosts").iterdir())
+
+
+@pytest.mark.parametrize("host", HOSTS, ids=lambda host: host.name)
+def test_the_ad_of_each_sample_host(memwatch, host):
+    printed = memwatch("ad", "--root", host).stdout
+    ad = classad2.parseOne(printed)
+    assert len(ad) == printed.count("\n")
+    for name, expected in json.loads((host / "expected.json").read_text()).items():
+        found = ad.eval(name)
+        if expected is None or isinstance(expected, bool):
+            assert found is (classad2.Value.Undefined if expected is None else expected)
+        else:
+            least, most = expected if isinstance(expected, list) else (expected - 1, expected + 1)
+            assert least <= found <= most
+
+
+def test_a_missing_file_is_undefined_and_reported_once(memwatch, tree):
+    (tree.path / "proc/meminfo").unlink()
+    tree.write("proc/vmstat", "oom_kill 4\n")
+    done = memwatch("ad", "--root", tree.path)
+    assert "DetectedFreeMemory = undefined\n" in done.stdout and "MemoryOomKills = 4" in done.stdout
+    assert (done.returncode, done.stderr.count("/proc/meminfo")) == (0, 1)
+    assert "unknown" in memwatch("--root", tree.path).stdout
+    assert "no such folder" in memwatch("ad", "--root", tree.path / "x").stderr
+
+
+def test_the_node_report(memwatch, tree):
+    tree.write("proc/meminfo", meminfo(100))
+    tree.write("proc/stat", "btime 1\n")
+    tree.starter(20)
+    tree.process(21, "job", 20, mib=1000)
+    tree.process(30, '[b]"\n\x1b[2J', 1, mib=7000)
+    report = json.loads(memwatch("--json", "--root", tree.path).stdout)
+    assert (report["jobs_mib"], report["outside_mib"], report["taking_jobs"]) == (1000, 7092, False)
+    assert [user["pid"] for user in report["largest"]] == [30]
+    shown = memwatch("--root", tree.path, PYTHONIOENCODING="ascii").stdout
+    assert "not taking jobs: 100 MiB available" in shown and '[b]"??[2J (pid 30' in shown
+    assert "#####" in shown and "\x1b" not in shown
+
+
+@pytest.mark.parametrize(("no_color", "coloured"), [("", True), ("1", False)])
+def test_colour_on_a_terminal(no_color, coloured):
+    ours, theirs = pty.openpty()
+    environment = {"PYTHONPATH": str(CHECKOUT / "lib"), "NO_COLOR": no_color, "TERM": "xterm"}
+    subprocess.run(
+        [sys.executable, "-m", "condor_memwatch"], stdout=theirs, env=environment, check=True
+    )
+    assert (b"\x1b[" in os.read(ours, 4096)) == coloured
+    os.close(ours)
+    os.close(theirs)

@@ -1,0 +1,32 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+from trees import Tree
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture
+def tree(tmp_path):
+    return Tree(tmp_path / "root")
+
+
+@pytest.fixture
+def memwatch():
+    """Runs the command as a user would, on a machine with no HTCondor config."""
+
+    def run(*arguments, **environment):
+        lib = Path(__file__).parent.parent / "lib"
+        return subprocess.run(
+            [sys.executable, "-m", "condor_memwatch", *map(str, arguments)],
+            env={**os.environ, "PYTHONPATH": str(lib), "CONDOR_CONFIG": "ONLY_ENV", **environment},
+            capture_output=True, text=True, check=False,
+        )  # fmt: skip
+
+    return run

@@ -1,0 +1,48 @@
+import contextlib
+import os
+
+import pytest
+
+from testbed import roots
+from testbed.pool import Guest, Pool
+
+
+@pytest.fixture(scope="session", autouse=True)
+def live_pools_can_run():
+    if obstacle := roots.obstacle():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no live pools here: {obstacle}")
+
+
+@pytest.fixture(params=roots.SUITES)
+def version(request):
+    return request.param
+
+
+def close(pool):
+    logs = pool.logs()
+    print(logs)
+    assert "Caught signal" not in logs, "a daemon crashed"
+
+
+@pytest.fixture
+def opened():
+    """Opens a pool for the length of the test. pytest shows its logs if the test fails."""
+    with contextlib.ExitStack() as stack:
+
+        def open_pool(pool):
+            stack.enter_context(pool)
+            stack.callback(close, pool)
+            return pool
+
+        yield open_pool
+
+
+@pytest.fixture
+def pool(opened, version):
+    """An 8-core, 8192 MiB node with 250 MiB in use, not yet started."""
+    return opened(Pool(version))
+
+
+@pytest.fixture
+def guest(opened):
+    return opened(Guest())

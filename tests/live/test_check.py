@@ -1,0 +1,66 @@
+"""`check`, on a live pool that is broken in each known way."""
+
+from testbed.pool import CONFIG_DIR, wait_until
+
+BREAKAGES = [
+    ("START = true", 2, "START at /etc/condor/config.d/zzz-late, line 1 drops the gate"),
+    ("use POLICY : Desktop", 2, "POLICY:Desktop"),
+    ("use POLICY : Always_Run_Jobs", 2, "POLICY:Always_Run_Jobs"),
+    ("SLOT_TYPE_1_START = true", 2, "SLOT_TYPE_1_START = $(START) && (...)"),
+    ("STARTD.START = true", 2, "set START instead"),
+    ("STARTD_ATTRS = Foo", 2, "STARTD_ATTRS = $(STARTD_ATTRS)"),
+    ("STARTD_CRON_JOBLIST = OTHER", 2, "STARTD_CRON_JOBLIST is overwritten at"),
+    ("MEMWATCH_RESERVE_MIB = lots", 1, "MEMWATCH_RESERVE_MIB = lots is not a number"),
+    ("USE_PSS = true\nBASE_CGROUP = htcondor", 1, "USE_PSS does nothing"),
+]
+
+
+def expect(pool, status, message):
+    def reported():
+        done = pool.attempt("condor_memwatch check")
+        print(done.stdout, done.stderr)
+        return done.returncode == status and message.lower() in done.stdout.lower()
+
+    wait_until(reported, timeout=40, interval=2)
+
+
+def test_each_way_to_lose_the_gate_is_found(pool):
+    pool.start("SLOT_TYPE_1 = 100%\nNUM_SLOTS_TYPE_1 = 1\nSLOT_TYPE_1_PARTITIONABLE = true")
+    expect(pool, 0, "MEMWATCH OK: 7942 MiB available")
+    assert ("known update fault" in pool.run("condor_memwatch check")) == (pool.version == "23")
+    for config, status, message in BREAKAGES:
+        pool.reconfigure(config, name="zzz-late")
+        expect(pool, status, message)
+        if "drops the gate" in pool.attempt("condor_memwatch check").stdout:
+            wait_until(lambda: "Memwatch" not in str(pool.live("unparse(START)")))
+    pool.reconfigure("SLOT_TYPE_1_START = $(START) && true", name="zzz-late")
+    expect(pool, 0, "the gate is on")
+
+
+def test_a_missing_broken_or_silent_hook_is_found(pool):
+    pool.start(plugin=False, MEMWATCH_STALE_S=6)
+    expect(pool, 2, "the plugin is not in HTCondor's config")
+    pool.install()
+    expect(pool, 2, "run condor_reconfig")
+    pool.run("condor_reconfig")
+    expect(pool, 0, "the gate is on")
+    assert pool.memwatch("check", "submitter")["status"] == "OK"
+    pool.run("chmod 700 /opt/memwatch/lib")
+    expect(pool, 2, "user condor cannot run the hook")
+    pool.run(f"chmod 755 /opt/memwatch/lib; kill -STOP {pool.hook_pids()[0]}")
+    expect(pool, 2, "the sample is stale")
+    if pool.version == "23":
+        pool.run(f"chmod -x {CONFIG_DIR}/.memwatch_job_hook")
+        expect(pool, 2, "no job can start")
+    pool.run("condor_off -fast -daemon startd")
+    expect(pool, 2, "start HTCondor")
+
+
+def test_a_refused_push_is_reported_where_it_is_needed(pool):
+    pool.start(**{"STARTD.DENY_WRITE": "condor@*"})
+    if pool.version == "25":
+        expect(pool, 0, "the gate is on")
+        return
+    expect(pool, 1, "set UPDATE_INTERVAL = 60")
+    pool.reconfigure(UPDATE_INTERVAL=60)
+    expect(pool, 0, "the gate is on")

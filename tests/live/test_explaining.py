@@ -1,0 +1,104 @@
+"""`why` and `pool`, as an ordinary user runs them."""
+
+import time
+
+from testbed.pool import wait_until
+
+
+def why(pool, job):
+    return pool.memwatch(f"why {job}", "submitter")
+
+
+def cause(pool, job):
+    [node] = why(pool, job)["nodes"]
+    return node["cause"]
+
+
+def test_causes_on_a_node_that_is_short_of_memory(pool):
+    pool.start(available=900, START="TARGET.Banned =!= true")
+    answer = why(pool, pool.submit(memory=1500))
+    assert [node["cause"] for node in answer["nodes"]] == ["real-memory"]
+    assert "900 MiB available; 7292 MiB is held outside" in answer["nodes"][0]["detail"]
+    for expected, *lines in (
+        ("real-memory", "requirements = DetectedFreeMemory > 2000"),
+        ("start-policy", "+Banned = true"),
+        ("job-requirements", 'requirements = DetectedFreeMemory > 2000 && OpSys == "BeOS"'),
+    ):
+        cluster = pool.submit(*lines, memory=128)
+        assert cause(pool, cluster) == expected
+    assert why(pool, cluster)["nodes"][0]["detail"] == 'not true here: OpSys == "BeOS"'
+    for line, expected in (("request_memory = 9000", "slot-memory"), ("request_cpus = 9", "cpus")):
+        answer = why(pool, pool.submit(line))
+        assert answer["nodes"][0]["cause"] == expected and "too big for any" in answer["summary"]
+    assert why(pool, pool.submit("hold = true"))["status"] == "held"
+
+    report = pool.memwatch("pool", "submitter")
+    assert [(node["node"], node["status"]) for node in report["nodes"]] == [("node", "short")]
+    assert report["cores_idle_for_memory"] == 8
+    pool.set_available(100)
+    wait_until(lambda: pool.memwatch("pool")["nodes"][0]["status"] == "starved")
+    assert "less than the 256 MiB reserve" in why(pool, 1)["nodes"][0]["detail"]
+
+
+def test_causes_on_a_healthy_node(pool):
+    pool.start()
+    running = pool.submit("request_cpus = 6", memory=7000)
+    wait_until(lambda: pool.advertised("Cpus") == 2)
+    assert why(pool, running)["status"] == "running"
+    assert cause(pool, pool.submit(memory=2000)) == "slot-memory"
+    assert cause(pool, pool.submit("request_cpus = 3", memory=128)) == "cpus"
+    pool.run("condor_off -daemon negotiator")
+    wait_until(lambda: pool.attempt("pgrep condor_negot").returncode)
+    assert cause(pool, pool.submit(memory=128)) == "fits"
+    assert len(pool.memwatch("pool -constraint 'RemoteUser =!= undefined'")["nodes"]) == 1
+    assert pool.memwatch("pool -pool 127.0.0.1 -constraint 'Cpus > 99'")["nodes"] == []
+    assert why(pool, f"{running}.0 -pool 127.0.0.1 -name node")["status"] == "running"
+
+
+def test_owner_state_and_draining(pool):
+    pool.start("use POLICY : Desktop\nStartIdleTime = 2000000000")
+    wait_until(lambda: pool.advertised("State") == "Owner")
+    assert cause(pool, pool.submit()) == "owner"
+    pool.run("condor_drain slot1@node")
+    wait_until(lambda: pool.advertised("State") == "Drained")
+    assert cause(pool, 1) == "draining"
+
+
+def test_a_stale_node_and_one_without_the_plugin(pool):
+    pool.start(MEMWATCH_STALE_S=6, UPDATE_INTERVAL=3)
+    pool.run(f"kill -STOP {pool.hook_pids()[0]}")
+    wait_until(lambda: pool.memwatch("pool")["nodes"][0]["status"] == "stale")
+    assert cause(pool, pool.submit("requirements = DetectedFreeMemory > 2000")) == "stale"
+    pool.run("condor_memwatch uninstall; condor_reconfig")
+    wait_until(lambda: pool.memwatch("pool")["nodes"][0]["status"] == "no-plugin")
+    assert "the node has no plugin" in why(pool, 1)["nodes"][0]["detail"]
+
+
+def test_cache_is_not_blamed(pool):
+    pool.set_available(7250, total=7500, cached=3072)
+    pool.start(MEMORY=7500, RESERVED_MEMORY=2000)
+    pool.submit(memory=1500, count=4)
+    pool.expect_starts(3, seconds=5)
+    wait_until(lambda: pool.advertised("Cpus") == 5)
+    shown = pool.run("condor_memwatch why 1", "submitter")
+    assert "Page cache is not the cause" in shown and "slot-memory: 1 node" in shown
+
+
+def test_failures_are_one_line_and_in_time(pool):
+    def fails_with(arguments, message):
+        began = time.monotonic()
+        done = pool.attempt(f"condor_memwatch {arguments} --timeout 5", "submitter")
+        assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1), done
+        assert message in done.stderr and time.monotonic() - began < 30
+
+    pool.start()
+    for command in ("why", "job"):
+        fails_with(f"{command} 77.0", "job 77.0 is in neither the queue nor the history")
+        fails_with(f"""{command} 1.0 -name 'x" || true || "'""", "knows no schedd")
+    fails_with("pool -constraint 'Memory >'", "not a ClassAd expression")
+    fails_with("pool -pool 127.0.0.1:1", "cannot ask the collector")
+    pool.run("pkill -STOP -x condor_schedd; pkill -STOP condor_collecto")
+    fails_with("job 1.0", "the schedd gave no answer in 5 s")
+    fails_with("why 1.0", "the schedd gave no answer in 5 s")
+    fails_with("pool", "gave no answer in 5 s")
+    pool.run("pkill -CONT condor_")

@@ -1,0 +1,124 @@
+"""Rule 5: a dead hook never takes a healthy node out, and nothing here evicts a job."""
+
+import time
+
+from testbed.pool import CONFIG_DIR, stays, wait_until
+
+# The startd shows the collector what silence has changed at its next update.
+QUICK = {"MEMWATCH_STALE_S": 6, "MEMWATCH_HOLD_S": 30, "UPDATE_INTERVAL": 3}
+NEEDS_2000 = "requirements = DetectedFreeMemory > 2000"
+
+
+def test_a_killed_hook_is_back_within_20_s(pool):
+    pool.start(available=3700)
+    pool.submit(count=8)
+    pool.expect_starts(3, seconds=0)
+    pool.run(f"kill -9 {pool.hook_pids()[0]}")
+    pool.set_available(3600)
+    wait_until(lambda: pool.live("DetectedFreeMemory") == 3600, timeout=20)
+    pool.expect_starts(3, seconds=5)
+    assert not pool.events(4)
+
+
+def test_a_stopped_hook_is_flagged_then_overruled_then_replaced(pool):
+    pool.start(available=3700, **QUICK)
+    pool.submit(count=5)
+    pool.expect_starts(3, seconds=0)
+    [stopped] = pool.hook_pids()
+    pool.run(f"kill -STOP {stopped}")
+    wait_until(lambda: pool.advertised("MemoryStale"), timeout=20)
+    assert pool.advertised("DetectedFreeMemory") is None
+    picky = pool.submit(NEEDS_2000, memory=128)
+    pool.expect_starts(3, seconds=8)  # the last verdict holds
+    pool.expect_starts(5, seconds=3)  # and then the gate opens
+    assert f"{picky}.0" not in pool.events(1)
+
+    pool.set_available(7900)
+    wait_until(lambda: f"{picky}.0" in pool.events(1), timeout=120)
+    assert stopped not in pool.hook_pids() and not pool.events(4)
+
+
+def test_a_hook_that_cannot_start_does_not_spin_or_close_the_node(pool):
+    pool.install()
+    pool.write("/tmp/broken", "#!/bin/sh\necho >>/tmp/tries\nexit 1\n")
+    pool.run("chmod 755 /tmp/broken")
+    pool.configure(name="zzz-broken", MEMWATCH_PYTHON="/tmp/broken")
+    began = time.monotonic()
+    pool.start(plugin=False)
+    pool.submit()
+    pool.expect_starts(1, seconds=0)
+    assert pool.advertised("DetectedFreeMemory") is None
+    assert int(pool.run("wc -l </tmp/tries")) <= (time.monotonic() - began) / 5 + 2
+
+    pool.run("ln -sf /usr/bin/python3 /tmp/broken")
+    wait_until(lambda: pool.advertised("DetectedFreeMemory") == 7942, timeout=30)
+
+
+def test_jobs_run_when_the_whole_installation_is_deleted(pool):
+    pool.install("--pss")
+    pool.run(f"rm -r /opt/memwatch {CONFIG_DIR}/.memwatch_job_hook")
+    pool.start(plugin=False, MEMWATCH_STARTUP_WAIT_S=3)
+    pool.submit(run="/bin/true")
+    wait_until(lambda: pool.events(5))
+
+
+def test_a_new_startd_waits_for_the_first_sample(pool):
+    pool.install()
+    pool.write(
+        "/tmp/slow", '#!/bin/sh\nuntil [ -e /tmp/go ]; do sleep 1; done\nexec python3 "$@"\n'
+    )
+    pool.run("chmod 755 /tmp/slow")
+    pool.configure(name="zzz-slow", MEMWATCH_PYTHON="/tmp/slow", MEMWATCH_STARTUP_WAIT_S=120)
+    pool.start(available=3700, plugin=False)
+    pool.submit(count=8)
+    pool.expect_starts(0, seconds=8)
+    pool.run("touch /tmp/go")
+    pool.expect_starts(3)
+
+
+def test_one_knob_makes_silence_close_the_gate(pool):
+    pool.start(**QUICK, MEMWATCH_CLOSE_ON_SILENCE="true")
+    [stopped] = pool.hook_pids()
+    pool.run(f"kill -STOP {stopped}")
+    wait_until(lambda: pool.advertised("MemoryStale"), timeout=20)
+    pool.submit()
+    pool.expect_starts(0)
+    assert pool.memwatch("why 1.0")["nodes"][0]["cause"] == "stale"
+    pool.run(f"kill -CONT {stopped}")
+    pool.expect_starts(1, seconds=0)
+
+
+def test_garbage_holds_the_verdict_then_opens_then_heals(pool):
+    pool.start(available=3700, **QUICK)
+    pool.submit(count=5)
+    pool.expect_starts(3, seconds=0)
+    pool.set_meminfo("MemTotal: lots\nMemAvail\0\0")
+    wait_until(lambda: pool.advertised("DetectedFreeMemory") is None, timeout=20)
+    assert pool.advertised("MemwatchProblem") == "/proc/meminfo: cut short or garbled"
+    assert pool.advertised("MemoryOomKills") is not None
+    pool.expect_starts(3, seconds=8)
+    pool.expect_starts(5, seconds=0)
+    pool.set_available(100)
+    wait_until(lambda: pool.advertised("MemoryStarved"), timeout=20)
+    assert pool.advertised("MemwatchProblem") is None and not pool.events(4)
+
+
+def test_the_gate_holds_through_a_reconfig_and_a_restart(pool):
+    pool.start(available=3700)
+    pool.submit(count=8)
+    pool.expect_starts(3, seconds=0)
+    pool.run("condor_reconfig")
+    pool.expect_starts(3, seconds=15)
+    assert not pool.events(4)
+    pool.run("condor_restart -fast -daemon startd")
+    pool.expect_starts(6)
+    wait_until(lambda: len(pool.hook_pids()) == 1)
+
+
+def test_hidden_processes_turn_the_ledger_off(pool):
+    pool.run("mount -o remount,hidepid=2 /proc")
+    pool.start(available=3700)
+    assert "hidepid" in pool.advertised("MemwatchProblem")
+    pool.submit(count=8)
+    pool.expect_starts(8, seconds=0)
+    stays(lambda: pool.advertised("NonCondorMemory") is None, seconds=0)

@@ -1,0 +1,118 @@
+"""Real cgroups, a real OOM killer and a clock that can be set: HTCondor 23 in a guest."""
+
+import time
+
+from testbed.pool import CONFIG_DIR, Guest, stays, wait_until
+
+HOLD = "/usr/local/bin/hold"
+USUAL_RECIPE = """
+STARTD_CRON_JOBLIST = FREE
+STARTD_CRON_FREE_EXECUTABLE = /usr/local/bin/free-memory
+STARTD_CRON_FREE_PERIOD = 2
+START = (TARGET.RequestMemory <= MY.FreeMemory) =!= false
+"""
+
+
+def oom_kills(guest):
+    return int(guest.run("awk '/^oom_kill/ {print $2}' /proc/vmstat"))
+
+
+def hold_outside(guest, mib, prefix=""):
+    """The OOM killer spares it, as it would a tmpfs."""
+    guest.run(f"{prefix}fallocate -l {mib}M /dev/shm/outside")
+
+
+def incident(guest, name):
+    """Six jobs request 256 MiB and grow to 240. Returns the OOM kills, and the jobs that finish."""
+    before = oom_kills(guest)
+    cluster = guest.submit(
+        "periodic_remove = JobStatus == 5 || NumJobStarts > 1",
+        run=f"{HOLD} sleep=3 mib=236 sleep=10", memory=256, count=6,
+    )  # fmt: skip
+    wait_until(lambda: len(guest.history("ProcId", job=cluster)) == 6, timeout=400, interval=5)
+    result = oom_kills(guest) - before, guest.history("ExitCode", job=cluster).count([0])
+    print(f"INCIDENT {name}: {result[0]} OOM kills, {result[1]} of 6 finished")
+    return result
+
+
+def test_the_incident_ends_well_five_times_of_five(guest):
+    guest.run("mount -o remount,size=2g /dev/shm")
+    hold_outside(guest, 950)
+    guest.start(MEMORY="", MEMWATCH_REOPEN_S="")
+    assert [incident(guest, "plugin") for _ in range(5)] == [(0, 6)] * 5
+
+
+def test_the_incident_without_the_plugin(guest):
+    guest.run("mount -o remount,size=2g /dev/shm")
+    hold_outside(guest, 950)
+    guest.start(MEMORY="", plugin=False)
+    kills, finished = incident(guest, "stock")
+    assert kills > 0 and finished < 6
+
+    script = (
+        """#!/bin/sh\nawk '/MemAvailable/ {print "FreeMemory =", int($2/1024)}' /proc/meminfo\n"""
+    )
+    guest.write("/usr/local/bin/free-memory", script)
+    guest.run("chmod 755 /usr/local/bin/free-memory")
+    guest.reconfigure(USUAL_RECIPE)
+    wait_until(lambda: (guest.live("FreeMemory") or 0) > 500)
+    kills, finished = incident(guest, "usual recipe")
+    assert kills > 0 and finished < 6
+
+
+def test_the_incident_in_a_pilot(opened):
+    guest = opened(Guest(ram_mib=3584))
+    inside = "echo $$ >/sys/fs/cgroup/pilot/cgroup.procs; "
+    guest.run(
+        "cd /sys/fs/cgroup && echo +memory >cgroup.subtree_control && mkdir pilot && "
+        "echo 2G >pilot/memory.max && "
+        f"chown -R submitter /var/{{log,lib,spool}}/condor /run/{{,lock/}}condor {CONFIG_DIR}"
+    )
+    hold_outside(guest, 950, inside)
+    guest.configure(NUM_CPUS=8, MEMORY=2048)
+    guest.run(inside + "su submitter -c condor_master")
+    guest.wait_for_daemons()
+    kills, finished = incident(guest, "pilot, stock")
+    assert kills > 0 and finished < 6
+
+    guest.run("condor_memwatch install && condor_reconfig", "submitter")
+    wait_until(lambda: 600 < (guest.advertised("DetectedFreeMemory") or 0) < 1100)
+    assert guest.advertised("MemoryOomKills") == kills
+    assert guest.run(f"ps -o user:20= -p {guest.hook_pids()[0]}") == "submitter"
+    assert incident(guest, "pilot, plugin") == (0, 6)
+
+
+def test_usage_and_pss_under_cgroups(guest):
+    guest.run("mount -o remount,size=2g /dev/shm")
+    hold_outside(guest, 600)
+    guest.start(flags="--pss", MEMORY="")
+    guest.submit(run=f"{HOLD} sleep=29 mib=200 fork=3 sleep=30", memory=512)
+    wait_until(lambda: guest.started())
+    headroom = guest.live("MemoryHeadroom")
+    wait_until(lambda: guest.attempt("pgrep -cx hold").stdout == "4\n", interval=3)
+    assert "htcondor" in guest.run("cat /proc/$(pgrep -nx hold)/cgroup")
+    stays(lambda: abs(guest.live("MemoryHeadroom") - headroom) < 64)
+    wait_until(lambda: guest.history("ClusterId"), interval=3)
+    [job] = guest.memwatch("job 1.0", "submitter")["jobs"]
+    print("USAGE", job)
+    assert 190 <= job["peak_pss_mib"] <= 215 and 80 <= job["average_memory_mib"] <= 120
+
+
+def test_only_a_node_wide_kill_starves_the_node_and_the_clock_may_step(guest):
+    guest.start(MEMORY="", MEMWATCH_OOM_HOLD_S=25, CGROUP_MEMORY_LIMIT_POLICY="hard")
+    guest.submit(run=f"{HOLD} mib=400 sleep=99", memory=128)
+    wait_until(lambda: guest.live("MemoryOomKills"))
+    stays(lambda: guest.live("MemoryStarved") is False, seconds=6)
+
+    running = guest.submit(memory=128)
+    wait_until(lambda: guest.started() == 2)
+    guest.attempt(f"echo 1000 >/proc/self/oom_score_adj; {HOLD} mib=3000")
+    wait_until(lambda: "kernel killed" in str(guest.live("MemoryStarvedReason")), timeout=20)
+    wait_until(lambda: guest.advertised("MemoryStarved") is False)
+
+    for step in ("+15 minutes", "-15 minutes"):
+        guest.run(f"date -s '{step}'")
+        time.sleep(3)
+        wait_until(lambda: abs(guest.live("MemorySampleTime - time()")) < 15, timeout=20)
+        assert guest.live("MemoryStale") is False and guest.live("MemwatchWithheld") == 0
+    assert f"{running}.0" not in guest.events(4)

@@ -1,0 +1,136 @@
+"""What jobs really used, in condor_q, condor_history and `condor_memwatch job`."""
+
+import json
+
+import pytest
+
+from testbed.pool import wait_until
+
+# The schedd hears of a running job's usage, HTCondor's own too, only every 15 minutes by default.
+CHATTY = {"STARTER_UPDATE_INTERVAL": 3, "SHADOW_QUEUE_UPDATE_INTERVAL": 3}
+FIGURES = ("RealMemoryUsage", "RealMemoryAverageUsage", "RealCpusAverageUsage", "PssUsage")
+
+
+@pytest.mark.parametrize("config", ["", "use FEATURE : StaticSlots"], ids=["dynamic", "static"])
+def test_two_jobs_in_one_slot_each_get_their_own_figures(pool, config):
+    pool.start(config, flags="--pss", NUM_CPUS=1, **CHATTY)
+    pool.submit(run="/share/hold mib=100 sleep=15 mib=300 fork=1 sleep=15 until=/share/1")
+    pool.submit(run="/share/hold mib=40 spin=3 sleep=15 until=/share/2")
+    for cluster, peak in ((1, 300), (2, 40)):
+
+        def in_condor_q(cluster=cluster, peak=peak):
+            [[seen]] = pool.queue("RealMemoryUsage", job=cluster)
+            assert seen is None or seen < peak + 20
+            return seen and seen >= peak
+
+        wait_until(in_condor_q)
+        (pool.share / str(cluster)).touch()
+    wait_until(lambda: len(pool.history("ClusterId")) == 2)
+    [second, first] = pool.history(*FIGURES, "LastRemoteHost")
+    assert first[4] == second[4]
+    assert 300 <= first[0] <= 320 and 170 <= first[1] <= 250 and first[2] < 0.1
+    assert 300 <= first[3] <= 320
+    assert 40 <= second[0] <= 50 and 35 <= second[1] <= 50 and 40 <= second[3] <= 52
+    [report] = pool.memwatch("job 2", "submitter")["jobs"]
+    assert report["average_cpu_cores"] == pytest.approx(3 / report["run_s"], rel=0.3)
+
+    cluster = pool.memwatch("job 1 2.0", "submitter")
+    assert cluster["summary"]["wasted_mib"] == 2048 - first[0] - second[0]
+
+
+def test_a_short_job_is_covered_to_its_end_at_default_intervals(pool):
+    pool.start()
+    pool.submit(run="/share/hold sleep=15 mib=200 fork=3 sleep=15")
+    wait_until(lambda: pool.history("ClusterId"))
+    [job] = pool.memwatch("job 1.0", "submitter")["jobs"]
+    assert 200 <= job["peak_memory_mib"] <= 220 and 80 <= job["average_memory_mib"] <= 125
+    assert job["covered_s"] >= job["run_s"] - 6
+    assert job["peak_pss_mib"] is None and "install --pss" in job["pss_note"]
+    assert "request_memory = " in pool.run("condor_memwatch job 1.0", "submitter")
+    assert "memwatch_pss" not in pool.run("ps -eo args")
+
+
+def test_a_restart_of_the_hook_keeps_peak_and_average(pool):
+    pool.start()
+    pool.submit(run="/share/hold mib=300 sleep=12 mib=20 until=/share/go sleep=3")
+
+    def figures():
+        return pool.slots("RecentRealMemoryUsage", *FIGURES[:2], direct=True)[-1]
+
+    wait_until(lambda: (figures()[1] or 0) >= 300 and figures()[0] < 40)
+    pool.run(f"kill -9 {pool.hook_pids()[0]}")
+    wait_until(pool.hook_pids)
+    (pool.share / "go").touch()
+    wait_until(lambda: pool.history("ClusterId"))
+    [job] = pool.memwatch("job 1.0")["jobs"]
+    assert job["peak_memory_mib"] >= 300 and job["average_memory_mib"] > 90
+    assert job["covered_s"] <= job["run_s"] - 4  # the gap is not claimed
+
+
+def test_the_sites_job_hooks_are_left_alone(pool):
+    pool.write("/usr/local/bin/site-hook", "#!/bin/sh\ntouch /run/lock/site-hook-ran\n")
+    pool.run("chmod 755 /usr/local/bin/site-hook; chmod 1777 /run/lock")
+    pool.start(
+        STARTER_DEFAULT_JOB_HOOK_KEYWORD="SITE",
+        SITE_HOOK_JOB_EXIT="/usr/local/bin/site-hook",
+        UPDATE_INTERVAL=5,
+    )
+    pool.submit(run="/share/hold mib=100 sleep=25")
+    wait_until(lambda: pool.history("ClusterId"))
+    assert pool.attempt("test -e /run/lock/site-hook-ran").returncode == 0
+    assert 100 <= pool.history("RealMemoryUsage")[0][0] <= 112
+
+
+def test_follow_streams_a_running_job_to_its_end(pool):
+    pool.start()
+    pool.submit(run="/share/hold mib=50 sleep=20 mib=150 sleep=20")
+    lines = pool.run("condor_memwatch job 1.0 --follow --json", "submitter").split("\n")
+    jobs = [json.loads(line)["jobs"][0] for line in lines]
+    seen = {job["current_memory_mib"] // 50 for job in jobs if job["current_memory_mib"]}
+    assert {1, 3} <= seen and jobs[-1]["status"] == "finished"
+
+
+def test_the_pss_helper_keeps_one_capability_and_is_not_root(pool):
+    pool.start(plugin=False)
+    pool.install("--pss")
+    pool.run("condor_reconfig")
+    find = "pgrep -u condor -f '[h]ooks/memwatch_pss'"
+    pid = wait_until(lambda: pool.attempt(find).stdout.strip())
+    status = dict(line.split(":\t") for line in pool.run(f"cat /proc/{pid}/status").split("\n"))
+    assert "0" not in status["Uid"].split() and status["NoNewPrivs"] == "1"
+    assert int(status["CapEff"], 16) == int(status["CapBnd"], 16) == 1 << 19  # CAP_SYS_PTRACE
+    pool.run("condor_memwatch uninstall; condor_reconfig")
+    wait_until(lambda: not pool.attempt(find).stdout)
+
+
+def test_every_form_of_log_that_htcondor_writes(pool):
+    pool.start(plugin=False, STARTER_UPDATE_INTERVAL=2, PID_SNAPSHOT_INTERVAL=1)
+    forms = ("ISO_DATE", "LEGACY", "XML", "JSON", "ISO_DATE UTC SUB_SECOND")
+    for cluster, form in enumerate(forms, start=1):
+        pool.reconfigure(DEFAULT_USERLOG_FORMAT_OPTIONS=form)
+        pool.submit(f"log = {cluster}.log", run="/share/hold mib=60 sleep=5", count=2)
+        wait_until(lambda cluster=cluster: len(pool.history("ProcId", job=cluster)) == 2)
+        report = pool.memwatch(f"job {cluster}.log", "submitter")
+        peaks = {job["job"]: job["peak_memory_mib"] for job in report["jobs"]}
+        in_history = pool.history("ProcId", "(ResidentSetSize_RAW + 1023) / 1024", job=cluster)
+        assert peaks == {f"{cluster}.{proc}": mib for proc, mib in in_history}, form
+        assert report["warnings"] == []
+        assert {job["request_memory_mib"] for job in report["jobs"]} == {1024}
+    heads = pool.run("for n in 3 4; do head -c 1 $n.log; done", "submitter")
+    assert heads == "<{"
+
+
+def test_a_hold_for_memory_is_shown(pool):
+    pool.start("use POLICY : Hold_If_Memory_Exceeded", POLLING_INTERVAL=1, **CHATTY)
+    pool.submit(run="/share/hold mib=300 sleep=999", memory=128)
+    wait_until(lambda: pool.events(12))
+    for source in ("1.0", "job.log"):
+        [job] = wait_until(
+            lambda source=source: [
+                job
+                for job in pool.memwatch(f"job {source}", "submitter")["jobs"]
+                if job["status"] == "held"
+            ]
+        )
+        assert "hold" in [incident["kind"] for incident in job["incidents"]]
+        assert job["recommended_request_mib"] >= 600

@@ -1,0 +1,126 @@
+import subprocess
+import sys
+import time
+
+import classad2
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from condor_memwatch.decide.gate import Slots
+from condor_memwatch.publish import classad, hook, startd
+from condor_memwatch.publish.startd import Layout, Slot, Startd
+from testbed.pool import meminfo
+from testbed.roots import CHECKOUT
+
+
+class QuietStartd(Startd):
+    """Stands in for the tools alone. The live tests prove what the startd makes of the output."""
+
+    def __init__(self, folder, slots=1, **macros):
+        super().__init__()
+        self._macros = {"LOCK": str(folder), **macros}
+        self._slots = [Slot(f"slot{n + 1}", 8192 // slots) for n in range(slots)]
+
+    def macros(self):
+        return self._macros
+
+    def layout(self, _):
+        return Layout(self._slots, Slots(8192), (25, 14, 1))
+
+
+@pytest.fixture
+def run_hook(tree, tmp_path, capsys):
+    def run(*changes, **options):
+        running = hook.Hook(tree.kernel, QuietStartd(tmp_path, **options), 10)
+        for tick, change in enumerate([lambda: None, *changes]):
+            change()
+            running.step(100.0 + 5 * tick)
+        return capsys.readouterr()
+
+    return run
+
+
+def parse(output):
+    ads, lines = [], []
+    for line in output.splitlines():
+        assert len(line) < 65536
+        if line.startswith("-"):
+            ads.append(classad2.parseOne("\n".join(lines), classad2.ParserType.Old))
+            assert len(ads[-1]) == len(lines)
+            lines = []
+        else:
+            lines.append(line)
+    return ads
+
+
+def test_classad2_parses_all_that_is_printed(tree, run_hook):
+    tree.starter(20)
+    tree.process(21, "job", 20, mib=100)
+    tree.process(30, 'a"\\\n-\x1b\\', 1, mib=900)
+    printed = run_hook(lambda: tree.write("proc/meminfo", meminfo(100)), slots=2000)
+    reason = parse(printed.out)[-1].eval("MemoryStarvedReason")
+    assert reason.endswith("largest: a'/?-?/ (pid 30), 900 MiB")
+
+
+@pytest.mark.parametrize(
+    ("age_s", "available", "starved"),
+    [(0, 100, True), (30, 100, True), (31, None, True), (601, None, None), (-100, 100, True)],
+)
+def test_figures_expire_with_the_age_of_the_collectors_copy(
+    tree, run_hook, age_s, available, starved
+):
+    tree.write("proc/meminfo", meminfo(100))
+    ad = parse(run_hook().out)[-1]
+    del ad["FirstUpdateMemwatchAge"]  # as the startd does
+    ad["MyCurrentTime"] = ad["MemorySampleTime"] + age_s
+    values = [ad.eval(name) for name in ("DetectedFreeMemory", "MemoryStarved")]
+    assert [None if value is classad2.Value.Undefined else value for value in values] == [
+        available,
+        starved,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("sampled_s", "refreshed_s", "stale"),
+    [(0, -250, False), (0, 3600, False), (-3600, 0, True), (3600, 0, True)],
+    ids=["idle-slot", "set-back-and-alive", "set-forward-and-dead", "set-back-and-dead"],
+)
+def test_the_startd_is_not_fooled_by_a_step_of_the_clock(run_hook, sampled_s, refreshed_s, stale):
+    ad = parse(run_hook().out)[-1]
+    ad["MemorySampleTime"] = int(time.time()) + sampled_s
+    ad["MyCurrentTime"] = int(time.time()) + refreshed_s
+    assert ad.eval("MemoryStale") is stale
+
+
+def test_a_fault_is_reported_once(tree, run_hook):
+    texts = ["junk", meminfo(3000), "junk", "more junk"]
+    printed = run_hook(*(lambda text=text: tree.write("proc/meminfo", text) for text in texts))
+    assert printed.err.count("/proc/meminfo") == printed.err.count("/proc/pressure/memory") == 1
+
+
+def test_an_unwritable_textfile_is_reported_and_stops_nothing(run_hook):
+    printed = run_hook(lambda: None, MEMWATCH_TEXTFILE="/nonexistent/x.prom")
+    assert "cannot write MEMWATCH_TEXTFILE" in printed.err
+    assert "DetectedFreeMemory" in parse(printed.out)[-1]
+
+
+@given(st.text())
+def test_any_text_stays_one_string(text):
+    line = f"Reason = {classad.literal(text)}\nNext = 1\n"
+    ad = classad2.parseOne(line, classad2.ParserType.Old)
+    assert len(ad.eval("Reason")) == len(text) and ad["Next"] == 1 and len(ad) == 2
+
+
+def test_the_hook_imports_only_the_standard_library():
+    # -S leaves every other package out of reach.
+    script = "import sys; sys.path.append('lib'); import condor_memwatch.publish.hook"
+    subprocess.run([sys.executable, "-I", "-S", "-c", script], cwd=CHECKOUT, check=True)
+
+
+def test_the_config_and_the_code_agree_on_the_lagging_versions():
+    config = (CHECKOUT / "condor_config.d/zz-memwatch.conf").read_text()
+    bounds = [startd.parse_version(line) for line in config.split("\n") if "if version" in line]
+    assert bounds[::-1] == [version for span in startd.LAGGING_START for version in span]
+    assert startd.has_fault((23, 9, 6), startd.NO_PUSH)
+    assert not startd.has_fault((25, 14, 1), startd.NO_PUSH + startd.LAGGING_START)

@@ -1,0 +1,112 @@
+import pytest
+
+from condor_memwatch.sense.jobs import JobSensor
+
+
+def sizes(sensor, huge_anon_kib=0):
+    jobs = sensor.read(huge_anon_kib)
+    return {job.slot: (job.surely_held_kib // 1024, job.held_kib // 1024) for job in jobs}
+
+
+@pytest.fixture
+def sensor(tree):
+    tree.mount_cgroups("/daemons")
+    tree.starter(20)
+    return JobSensor(tree.kernel, startd_pid=10)
+
+
+def test_a_job_is_its_starters_descendants(tree, sensor):
+    tree.process(21, "a) (b\n", 20, mib=100, session=21, ticks=250)
+    tree.process(22, "child", 21, mib=50, session=22)
+    tree.process(23, "orphan", 1, mib=7, session=21)
+    tree.process(24, "condor_starter", 20, mib=9)  # a file transfer
+    tree.process(30, "matlab", 1, mib=900, session=30)
+    [job] = sensor.read(0)
+    assert (job.held_kib // 1024, job.cpu_s, set(job.pids)) == (157, 2.5, {21, 22, 23})
+    assert job.age_s == pytest.approx(99.79)
+    assert sensor.largest_outsider() == ("matlab", 30, 900)
+
+
+def test_forked_pages_count_once_unless_huge_pages_hide_them(tree, sensor):
+    tree.process(21, "parent", 20, mib=200)
+    for pid in (22, 23, 24):
+        tree.process(pid, "child", 21, mib=200, faulted_mib=1)
+    assert sizes(sensor) == {"slot1_1": (200, 203)}
+    assert sizes(sensor, huge_anon_kib=1 << 20) == sizes(sensor, None) == {"slot1_1": (200, 800)}
+
+
+def test_a_cgroup_gives_anonymous_shared_and_kernel_memory(tree, sensor):
+    job = "/htcondor/x_slot1_1@host.slice"
+    tree.process(21, "job", 20, mib=999, cgroup=f"0::{job}/job.scope/nested")
+    stat = {"anon": 100, "shmem": 20, "pagetables": 3, "file": 5000, "slab_reclaimable": 70}
+    tree.cgroup(job, stat=stat)
+    tree.write(f"sys/fs/cgroup{job}/cpu.stat", "usage_usec 4500000\n")
+    assert sizes(sensor) == {"slot1_1": (123, 123)}
+    assert sensor.read(0)[0].cpu_s == 4.5
+
+
+def test_a_v1_cgroup(tree):
+    tree.mount_cgroups("/", version=1)
+    tree.starter(20, cgroup="4:memory:/")
+    tree.process(21, "job", 20, mib=999, ticks=100, cgroup="4:memory:/htcondor/any-name")
+    tree.cgroup("/htcondor/any-name", stat={"total_rss": 40, "total_shmem": 2, "total_cache": 99})
+    tree.write("sys/fs/cgroup/htcondor/any-name/cgroup.procs", "21\n")
+    [job] = JobSensor(tree.kernel).read(0)
+    assert (job.held_kib, job.cpu_s) == (42 * 1024, 1)
+
+
+def test_a_cgroup_shared_with_others_is_not_the_jobs(tree, sensor):
+    tree.process(21, "job", 20, mib=10, cgroup="0::/users")
+    tree.cgroup("/users", stat={"anon": 5000})
+    tree.write("sys/fs/cgroup/users/cgroup.procs", "21\n99\n")
+    assert sizes(sensor) == {"slot1_1": (10, 10)}
+
+
+@pytest.mark.parametrize("with_cgroup", [True, False])
+def test_a_docker_job_is_found_by_its_sandbox(tree, sensor, with_cgroup):
+    tree.process(21, "docker", 20, mib=30)
+    for shim, starter in ((40, 20), (50, 200)):
+        tree.process(shim, "containerd-shim", 1, mib=8)
+        tree.process(shim + 1, "sh", shim, mib=1, session=shim + 1, cgroup=f"0::/docker-{shim}")
+        tree.process(shim + 2, "job", shim + 1, mib=300, session=shim + 1)
+        mount = f"9 8 8:1 /var/lib/condor/execute/dir_{starter} /srv rw - ext4 /dev/sda rw\n"
+        tree.write(f"proc/{shim + 1}/mountinfo", mount)
+    if with_cgroup:
+        tree.cgroup("/docker-40", stat={"anon": 280})
+    assert sizes(sensor) == {"slot1_1": (280, 280) if with_cgroup else (300, 301)}
+
+
+def test_processes_come_and_go(tree, sensor):
+    tree.process(21, "job", 20, mib=100)
+    first = sensor.read(0)[0].key
+    (tree.path / "proc/21/stat").unlink()  # it vanishes while it is read
+    assert sizes(sensor) == {"slot1_1": (0, 0)}
+    tree.exit(20)
+    tree.exit(21)
+    assert sizes(sensor) == {}
+    tree.starter(20, started=5000, arguments=["-a", "12.0", "-slot-name", "gpu2", "ap"])
+    assert [(job.slot, job.key != first) for job in sensor.read(0)] == [("gpu2", True)]
+
+
+def test_a_fork_is_looked_at_again_after_it_becomes_the_job(tree, sensor):
+    tree.process(21, "condor_starter", 20, mib=5)
+    assert sizes(sensor) == {"slot1_1": (0, 0)}
+    tree.process(21, "job", 20, mib=60)
+    assert sizes(sensor) == {"slot1_1": (60, 60)}
+
+
+def test_a_pilots_starters_are_part_of_the_job_and_a_strangers_are_no_job(tree, sensor):
+    tree.process(21, "condor_startd", 20, mib=1)
+    tree.process(22, "condor_starter", 21, mib=1)
+    tree.process(23, "payload", 22, mib=98)
+    tree.process(30, "condor_starter", 1, mib=500)
+    assert sizes(sensor) == {"slot1_1": (98, 100)}
+
+
+def test_jobs_out_of_sight_are_not_taken_for_outside_use(tree, sensor):
+    tree.process(21, "condor_vm-gahp", 20)
+    assert sensor.read(0) is None
+    tree.exit(20)
+    assert sensor.read(0) == []
+    tree.exit(1)  # as under hidepid
+    assert sensor.read(0) is None

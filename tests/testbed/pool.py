@@ -1,0 +1,260 @@
+"""A one-node pool, driven as an admin and a user would drive it."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+from . import roots
+
+CONFIG_DIR = "/etc/condor/config.d"
+HOOK_PATTERN = "[h]ooks/memwatch "
+NODE = {"NUM_CPUS": 8, "MEMORY": 8192}
+# Only waiting is shortened. UPDATE_INTERVAL keeps its default, so pushes are really tested.
+BRISK = {"MEMWATCH_REOPEN_S": 2}
+# Turns any use of freed memory that the gate provokes in the startd into a crash.
+STRICT_MALLOC = '"MALLOC_PERTURB_=165 GLIBC_TUNABLES=glibc.malloc.tcache_count=0"'
+IDLE, RUNNING, HELD = 1, 2, 5
+
+
+def meminfo(available, total=8192, cached=0):
+    """Every line has a fixed width, so that the file can be rewritten in place."""
+    sizes = {
+        "MemTotal": total, "MemFree": available - cached, "MemAvailable": available, "Buffers": 0,
+        "Cached": cached, "SwapTotal": 0, "SwapFree": 0, "Shmem": 0, "SReclaimable": 0,
+        "AnonHugePages": 0,
+    }  # fmt: skip
+    return "".join(f"{name + ':':<16}{mib * 1024:>12} kB\n" for name, mib in sizes.items())
+
+
+def wait_until(condition, timeout=90, interval=1):
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"still not so after {timeout} s"
+        time.sleep(interval)
+    return result
+
+
+def stays(condition, seconds=10):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        assert condition()
+        time.sleep(1)
+    assert condition()
+
+
+class Pool:
+    """In private namespaces, where /proc/meminfo is a file of ours."""
+
+    def __init__(self, version):
+        self.version = version
+        self.share = Path(tempfile.mkdtemp(prefix="memwatch-pool-"))
+        self.share.chmod(0o755)
+        shutil.copy(roots.package(version), self.share / "package.tar")
+        shutil.copy(roots.HERE / "pool.sh", self.share)
+        shutil.copy(roots.HERE / "hold", self.share)
+        self._launcher = None
+
+    def __enter__(self):
+        try:
+            self._boot()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def _boot(self):
+        (self.share / "meminfo").write_text(meminfo(7942))
+        (self.share / "run.sh").write_text(
+            "set -e; . /share/pool.sh; mount --bind /share/meminfo /proc/meminfo\n"
+            "touch /share/ready; sleep infinity\n"
+        )
+        self._launcher = subprocess.Popen(
+            [roots.HERE / "in-root", roots.root(self.version), self.share],
+            stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
+        )  # fmt: skip
+        wait_until((self.share / "ready").exists, interval=0.1)
+        self._init = next(p for p in self._processes() if p.parent().name() == "unshare")
+
+    def _processes(self):
+        return psutil.Process(self._launcher.pid).children(recursive=True)
+
+    def __exit__(self, *_):
+        if self._launcher and self._launcher.poll() is None:
+            self._halt()
+            self._launcher.wait()
+        shutil.rmtree(self.share)
+
+    def _halt(self):
+        next(p for p in self._processes() if p.name() == "unshare").kill()
+
+    def _execute(self, script):
+        return subprocess.run(
+            ["nsenter", f"--target={self._init.pid}", "-m", "-n", "-p", "-u", "-i", "-r", "-w",
+             "env", "-i", "PATH=/usr/local/bin:/usr/sbin:/usr/bin", "HOME=/root", "LANG=C.UTF-8",
+             "bash", "-c", script],
+            stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=600,
+        )  # fmt: skip
+
+    def attempt(self, script, user=None):
+        return self._execute(f"su {user} -c {shlex.quote('cd; ' + script)}" if user else script)
+
+    def run(self, script, user=None):
+        done = self.attempt(script, user)
+        assert done.returncode == 0, f"{script}: {done.stdout}{done.stderr}"
+        return done.stdout.strip()
+
+    def write(self, path, text):
+        self.run(f"printf %s {shlex.quote(text)} >{shlex.quote(path)}")
+
+    def configure(self, text="", name="50-site", **macros):
+        lines = "".join(f"{macro} = {value}\n" for macro, value in macros.items())
+        self.write(f"{CONFIG_DIR}/{name}", f"{lines}{text}\n")
+
+    def install(self, flags=""):
+        return self.run(f"condor_memwatch install --config-dir {CONFIG_DIR} {flags}")
+
+    def set_meminfo(self, text):
+        descriptor = os.open(self.share / "meminfo", os.O_WRONLY)
+        os.write(descriptor, text.ljust(len(meminfo(0)), "\n").encode())
+        os.close(descriptor)
+
+    def set_available(self, mib, **others):
+        self.set_meminfo(meminfo(mib, **others))
+
+    def start(self, config="", available=None, plugin=True, flags="", **macros):
+        if available is not None:
+            self.set_available(available)
+        self.configure(config, **{**NODE, **BRISK, "STARTD_ENVIRONMENT": STRICT_MALLOC, **macros})
+        if plugin:
+            self.install(flags)
+        self.run("condor_master")
+        self.wait_for_daemons()
+        if plugin:
+            wait_until(lambda: self.advertised("MemorySampleTime"))
+        return self
+
+    def wait_for_daemons(self):
+        ready = "condor_status -af Name | grep -q . && condor_status -schedd -af Name | grep -q ."
+        wait_until(lambda: self.attempt(ready).returncode == 0, timeout=180)
+
+    def reconfigure(self, text="", name="60-change", **macros):
+        self.configure(text, name, **macros)
+        self.run("condor_reconfig")
+
+    def _table(self, command, expressions):
+        done = self.attempt(f"{command} -af:t {' '.join(map(shlex.quote, expressions))}")
+        return [list(map(_value, line.split("\t"))) for line in done.stdout.splitlines()]
+
+    def slots(self, *expressions, direct=False):
+        source = '-direct "$(head -1 $(condor_config_val STARTD_ADDRESS_FILE))"' if direct else ""
+        return self._table(f"condor_status {source}", expressions)
+
+    def advertised(self, expression):
+        """On the first slot, in the collector's copy."""
+        return next(iter(self.slots(expression)), [None])[0]
+
+    def live(self, expression):
+        """On the first slot, in the startd's own copy."""
+        return next(iter(self.slots(expression, direct=True)), [None])[0]
+
+    def queue(self, *expressions, job=""):
+        return self._table(f"condor_q -allusers {job}", expressions)
+
+    def history(self, *expressions, job=""):
+        return self._table(f"condor_history {job}", expressions)
+
+    def submit(self, *lines, run="/bin/sleep 1000", memory=1024, count=1):
+        """Returns the cluster's number."""
+        executable, _, arguments = run.partition(" ")
+        description = "\n".join([
+            f"executable = {executable}", f"arguments = {arguments}", f"request_memory = {memory}",
+            "transfer_executable = false", "should_transfer_files = no", "log = job.log",
+            *lines, f"queue {count}",
+        ])  # fmt: skip
+        script = f"printf '%s\\n' {shlex.quote(description)} >job.sub; condor_submit -terse job.sub"
+        return int(self.run(script, "submitter").split(".")[0])
+
+    def events(self, code):
+        """The jobs that have logged this event, once for each time."""
+        log = self.attempt("cat /home/submitter/job.log").stdout
+        heads = [
+            line.split()[1].strip("()") for line in log.split("\n") if line[:5] == f"{code:03} ("
+        ]
+        return [".".join(str(int(n)) for n in head.split(".")[:2]) for head in heads]
+
+    def started(self):
+        return len(self.events(1))
+
+    def expect_starts(self, count, seconds=12):
+        """Exactly this many start, through several negotiation cycles."""
+        wait_until(lambda: self.started() >= count)
+        stays(lambda: self.started() == count, seconds)
+
+    def matches(self):
+        return int(self.attempt("grep -c ' Matched ' /var/log/condor/MatchLog").stdout or 0)
+
+    def hook_pids(self):
+        return self.attempt(f"pgrep -f '{HOOK_PATTERN}'").stdout.split()
+
+    def memwatch(self, arguments, user=None):
+        return json.loads(self.attempt(f"condor_memwatch {arguments} --json", user).stdout)
+
+    def logs(self):
+        return self.attempt(
+            "condor_status -af:h Name State Activity Memory DetectedFreeMemory MemoryHeadroom "
+            "MemwatchWithheld MemwatchProblem; condor_q -allusers -nobatch; "
+            "cd /var/log/condor; tail -n 60 StartLog; tail -n 9 M*Log StarterLog.slot*1; "
+            "grep -A20 'Caught signal' *Log*"
+        ).stdout
+
+
+class Guest(Pool):
+    """HTCondor 23 under its own kernel, with real cgroups and a real OOM killer."""
+
+    def __init__(self, ram_mib=2048):
+        super().__init__("23")
+        self._ram_mib = ram_mib
+        self._calls = 0
+
+    def _boot(self):
+        (self.share / "run.sh").write_text(
+            ". /share/pool.sh; cp /share/hold /usr/local/bin; cd /share; touch ready\n"
+            "echo -1000 >/proc/self/oom_score_adj; export LANG=C.UTF-8; exec </dev/null\n"
+            "for ((n = 1; ; n++)); do until [[ -e $n.sh ]]; do sleep 0.3; done\n"
+            "(echo 0 >/proc/self/oom_score_adj; cd /; bash /share/$n.sh) >$n.out 2>$n.err\n"
+            "echo $? >status; mv status $n.status; done\n"
+        )
+        self._launcher = subprocess.Popen(
+            [roots.HERE / "in-vm", roots.root("23"), self.share, str(self._ram_mib)],
+            stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
+        )  # fmt: skip
+        wait_until((self.share / "ready").exists, timeout=400)
+
+    def _halt(self):
+        (self.share / "out.txt").touch()  # or in-vm would boot it again
+        for process in self._processes():
+            if process.name().startswith("qemu"):
+                process.kill()
+
+    def _execute(self, script):
+        self._calls += 1
+        call = self.share / str(self._calls)
+        (self.share / "next").write_text(script)
+        (self.share / "next").rename(f"{call}.sh")
+        wait_until(Path(f"{call}.status").exists, timeout=400, interval=0.1)
+        status, out, err = (Path(f"{call}.{end}").read_text() for end in ("status", "out", "err"))
+        return subprocess.CompletedProcess(script, int(status), out, err)
+
+
+def _value(text):
+    try:
+        return json.loads(text)
+    except ValueError:
+        return None if text == "undefined" else text

@@ -1,0 +1,32 @@
+# Sourced by run.sh: the config of a one-node pool, a user "submitter", and our package.
+echo '127.0.0.1 node localhost' >/etc/hosts
+useradd -m submitter
+mkdir -p /run/condor /run/lock/condor /var/lock/condor
+chown condor: /run/condor /run/lock/condor
+rm -f /etc/condor/config.d/00*
+cat >/etc/condor/config.d/10-pool <<'CONFIG'
+CONDOR_HOST = 127.0.0.1
+NETWORK_INTERFACE = 127.0.0.1
+DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD STARTD
+SEC_DEFAULT_AUTHENTICATION_METHODS = FS
+ALLOW_READ = *
+ALLOW_WRITE = *
+ALLOW_DAEMON = *
+ALLOW_NEGOTIATOR = *
+ALLOW_ADMINISTRATOR = *
+UID_DOMAIN = node
+FILESYSTEM_DOMAIN = node
+TRUST_UID_DOMAIN = true
+RUNBENCHMARKS = false
+# HTCondor 25 would ask 1 GiB of disk for each job, and the test root has 4.
+JOB_DEFAULT_REQUESTDISK = 1024
+NEGOTIATOR_INTERVAL = 2
+NEGOTIATOR_CYCLE_DELAY = 1
+NEGOTIATOR_MIN_INTERVAL = 1
+SCHEDD_INTERVAL = 2
+# As root, the master would otherwise change the kernel's settings.
+ENABLE_KERNEL_TUNING = false
+CONFIG
+[[ -e /sys/fs/cgroup/cgroup.controllers ]] || echo 'BASE_CGROUP =' >>/etc/condor/config.d/10-pool
+tar -xf /share/package.tar -C /opt/memwatch
+ln -s /opt/memwatch/bin/condor_memwatch /usr/local/bin/

@@ -1,0 +1,113 @@
+"""Builds the test roots once, outside the checkout, and our package for each of them."""
+
+import concurrent.futures
+import fcntl
+import functools
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+HERE = Path(__file__).parent
+CHECKOUT = HERE.parent.parent
+CACHE = Path(os.environ.get("MEMWATCH_TEST_CACHE", "/var/cache/condor-memwatch-tests"))
+SUITES = {"23": "trixie", "25": "sid"}
+
+
+def obstacle():
+    """Why live pools cannot run here, or None."""
+    if os.geteuid() != 0:
+        return "they need root, for their private namespaces"
+    for tool in ("mmdebstrap", "nsenter", "qemu-system-x86_64", "mke2fs"):
+        if not shutil.which(tool):
+            return f"{tool} is not installed"
+    if subprocess.run(["unshare", "--mount", "--net", "--pid", "--fork", "true"]).returncode:
+        return "this machine does not allow namespaces"
+    return None
+
+
+def quietly(*command):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    assert done.returncode == 0, f"{command}: {done.stdout}{done.stderr}"
+    return done.stdout
+
+
+def digest(*paths):
+    files = sorted(f for path in paths for f in [path, *path.rglob("*")] if f.is_file())
+    content = b"".join(f.name.encode() + f.read_bytes() for f in files if f.suffix != ".pyc")
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
+@contextmanager
+def locked(name):
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(CACHE / f"{name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def copy_of_checkout(folder):
+    ignore = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "dist", "tests")
+    return shutil.copytree(CHECKOUT, Path(folder) / "source", symlinks=True, ignore=ignore)
+
+
+@functools.cache
+def wheel():
+    parts = ("lib", "hooks", "condor_config.d", "setup.cfg")
+    folder = CACHE / "wheels" / digest(*(CHECKOUT / part for part in parts))
+    with locked("wheel"), tempfile.TemporaryDirectory() as scratch:
+        if not list(folder.glob("*.whl")):
+            pip("wheel", "--no-deps", "-w", folder, copy_of_checkout(scratch))
+    return next(folder.glob("*.whl"))
+
+
+def pip(*arguments):
+    return quietly(sys.executable, "-m", "pip", *arguments)
+
+
+@functools.cache
+def root(version):
+    """A Debian root with HTCondor, and our dependencies in the venv /opt/memwatch."""
+    suite = SUITES[version]
+    path = CACHE / f"{suite}-{digest(HERE / 'build-root', HERE / 'in-vm')}"
+    with locked(suite):
+        if not (path / ".ready").exists():
+            quietly(HERE / "build-root", suite, path, "vm" if version == "23" else "")
+            python = quietly("chroot", path, "python3", "-V").split()[1]
+            pip("download", "-d", path / "wheels", "--only-binary", ":all:",
+                "--python-version", python, wheel())  # fmt: skip
+            next((path / "wheels").glob("condor_memwatch*")).unlink()
+            quietly("chroot", path, "sh", "-ec", "python3 -m venv /opt/memwatch; "
+                    "/opt/memwatch/bin/pip install --isolated --no-index /wheels/*")  # fmt: skip
+            if version == "23":
+                quietly(HERE / "in-vm", path, path / "wheels")
+            (path / ".ready").touch()
+    return path
+
+
+@functools.cache
+def package(version):
+    """What `pip install` of our wheel adds to that venv, as a tar file."""
+    tar = wheel().parent / f"{root(version).name}.tar"
+    with locked(f"package-{version}"), tempfile.TemporaryDirectory() as share:
+        if not tar.exists():
+            shutil.copy(wheel(), share)
+            (Path(share) / "run.sh").write_text(
+                "set -e; cd /opt/memwatch; bin/pip install -q --no-index /share/*.whl\n"
+                "tar -cf /share/package.tar bin/condor_memwatch lib/*/*/condor_memwatch*\n"
+            )
+            quietly(HERE / "in-root", root(version), share)
+            shutil.move(f"{share}/package.tar", tar)
+    return tar
+
+
+if __name__ == "__main__":
+    if reason := obstacle():
+        print(reason)
+        sys.exit(1)
+    with concurrent.futures.ThreadPoolExecutor() as threads:
+        list(threads.map(package, SUITES))
