@@ -9,8 +9,8 @@ License: Unspecified
 BuildArch: noarch
 AutoReqProv: no
 Requires: condor >= 23.0, python3-condor, python3 >= 3.9, python3-psutil, python3-rich, util-linux
-Requires(post): python3, python3-psutil
-Requires(preun): python3, python3-psutil
+Requires(post): python3
+Requires(preun): python3
 
 %description
 Each node advertises the memory that it really has, and a node that is short

@@ -4,7 +4,7 @@ import contextlib
 import os
 
 
-def write_atomically(path: str, text: str, mode: int = 0o644) -> None:
+def write_atomically(path: str, text: str) -> None:
     """Readers see the old file or the new one, and a failure leaves nothing behind."""
     folder, name = os.path.split(path)
     # HTCondor and node_exporter both skip a name like this.
@@ -12,7 +12,7 @@ def write_atomically(path: str, text: str, mode: int = 0o644) -> None:
     try:
         with open(draft, "w", encoding="utf-8", errors="surrogateescape") as file:
             file.write(text)
-        os.chmod(draft, mode)
+        os.chmod(draft, 0o644)
         os.replace(draft, path)
     except OSError:
         with contextlib.suppress(OSError):

@@ -10,16 +10,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-import psutil
-
 from .errors import MemwatchError
 from .files import write_atomically
 from .settings import PREFIX, Settings
 
 SETTINGS = "99-memwatch.conf"
 MACHINERY = "zz-memwatch.conf"
-# A copy, since a running job hangs at exit if its hook is deleted. HTCondor skips dot files.
-JOB_HOOK = ".memwatch_job_hook"
 _PSS_LINE = "MEMWATCH_PSS = $(MEMWATCH_PSS:true)"
 
 _PACKAGE = Path(__file__).absolute().parent
@@ -30,7 +26,7 @@ _TEMPLATES = _PACKAGE / "condor_config.d"
 def install(folder: Path, pss: bool) -> list[str]:
     """Returns warnings."""
     _require_writable(folder)
-    places = {"PYTHON": sys.executable, "HOOKS": str(HOOKS), "JOB_HOOK": str(folder / JOB_HOOK)}
+    places = {"PYTHON": sys.executable, "HOOKS": str(HOOKS)}
     for place in places.values():
         if re.search(r"""["'$]""", place) or not place.isprintable():
             raise MemwatchError(f"HTCondor's config cannot hold a quote or $ in a path: {place}")
@@ -46,11 +42,6 @@ def install(folder: Path, pss: bool) -> list[str]:
 
     warnings = []
     _keep_settings(folder, create=True)
-    if obstacle := job_hook_obstacle(folder):
-        warnings.append(f"short jobs will have no usage figures: {obstacle}")
-        machinery = machinery.replace(places["JOB_HOOK"], "/dev/null")
-    else:
-        _write(folder / JOB_HOOK, _read(HOOKS / "memwatch_job_hook"), 0o755)
     _write(folder / MACHINERY, machinery)
     if obstacle := hook_obstacle(sys.executable, HOOKS):
         warnings.append(f"{obstacle}. Until that is put right, the gate stays open")
@@ -78,11 +69,6 @@ def uninstall(folder: Path) -> list[str]:
             (folder / SETTINGS).unlink()
         else:
             notes.append(f"kept {folder / SETTINGS}, which holds your settings")
-    if any(process.info["name"] == "condor_starter" for process in psutil.process_iter(["name"])):
-        if (folder / JOB_HOOK).exists():
-            notes.append(f"kept {folder / JOB_HOOK}, which running jobs call as they end")
-    else:
-        (folder / JOB_HOOK).unlink(missing_ok=True)
     return notes
 
 
@@ -107,16 +93,6 @@ def hook_obstacle(python: str, hooks: Path) -> str | None:
         return f"user condor cannot run the hook: {error}"
     complaint = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
     return f"user condor cannot run the hook: {complaint}" if done.returncode else None
-
-
-def job_hook_obstacle(folder: Path) -> str | None:
-    """Why a starter could not run a script in this folder, which would stop its jobs."""
-    if folder.stat().st_mode & stat.S_IWOTH:
-        return f"HTCondor runs no hook from {folder}, which anyone can write"
-    if os.statvfs(folder).f_flag & os.ST_NOEXEC:
-        return f"{folder} is mounted noexec"
-    closed = _closed_to_others(folder) if os.geteuid() == 0 else None
-    return f"jobs' users cannot enter {closed}" if closed else None
 
 
 def _closed_to_others(path: Path) -> Path | None:
@@ -158,8 +134,8 @@ def _read(path: Path) -> str:
     return path.read_text(encoding="utf-8", errors="surrogateescape")
 
 
-def _write(path: Path, text: str, mode: int = 0o644) -> None:
+def _write(path: Path, text: str) -> None:
     try:
-        write_atomically(str(path), text, mode)
+        write_atomically(str(path), text)
     except OSError as error:
         raise MemwatchError(f"cannot write {path}: {error.strerror}") from None

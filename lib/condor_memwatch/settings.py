@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 PREFIX = "MEMWATCH_"
-LOCATIONS = ("MEMWATCH_PYTHON", "MEMWATCH_HOOKS", "MEMWATCH_JOB_HOOK")  # set by `install`
+LOCATIONS = ("MEMWATCH_PYTHON", "MEMWATCH_HOOKS")  # set by `install`
 
 
 class Settings(NamedTuple):
@@ -28,6 +28,10 @@ class Settings(NamedTuple):
     job_usage: bool | None = None
     pss: bool = False
     textfile: str | None = None
+
+    @property
+    def reports_job_usage(self) -> bool:
+        return not self.publish_only if self.job_usage is None else self.job_usage
 
 
 _LIMITS = {

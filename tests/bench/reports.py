@@ -17,7 +17,8 @@ for n in range(*map(int, sys.argv[1:3])):
         withheld = 7500 * (n % 10 == 0)
         ad["Name"] = ad["Name"].replace("@node", f"@node{n}")
         ad.update({"Machine": f"node{n}", "ClassAdLifetime": 9999, "MemwatchWithheld": withheld})
-        ad["DetectedFreeMemory"] = classad2.ExprTree(f"MemoryStale ? undefined : {7900 - withheld - n % 97}")
+        free = 7900 - withheld - n % 97
+        ad["DetectedFreeMemory"] = classad2.ExprTree(f"MemoryStale ? undefined : {free}")
     collector.advertise(ads, "UPDATE_STARTD_AD")
 """
 

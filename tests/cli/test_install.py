@@ -31,7 +31,7 @@ def test_repeating_either_command_is_safe(memwatch, folder):
     assert contents(folder) == first
     for _ in range(2):
         assert memwatch("uninstall", "--config-dir", folder).returncode == 0
-        assert contents(folder).keys() - {installation.JOB_HOOK} == {"10-site"}
+        assert contents(folder).keys() == {"10-site"}
 
 
 def test_the_admins_settings_outlive_both(folder):
@@ -51,22 +51,19 @@ def test_a_missing_folder_is_named(memwatch, folder):
 
 
 def test_a_failed_write_leaves_no_part_of_a_file(folder):
-    (folder / installation.JOB_HOOK).mkdir()
-    with pytest.raises(MemwatchError, match="cannot write"):
-        installation.install(folder, pss=False)
-    assert {path.name for path in folder.iterdir()} == {"99-memwatch.conf", installation.JOB_HOOK}
+    command = f"ulimit -f 8; exec {sys.executable} -Bm condor_memwatch install --config-dir ."
+    done = subprocess.run(
+        ["sh", "-c", command], cwd=folder, env={"PYTHONPATH": roots.CHECKOUT / "lib"},
+        capture_output=True, text=True, check=False,
+    )  # fmt: skip
+    assert done.returncode == 1 and "zz-memwatch.conf: File too large" in done.stderr
+    assert contents(folder).keys() == {"99-memwatch.conf"}
 
 
-def test_a_path_that_config_would_expand_is_refused(folder):
-    (folder / "$(X)").mkdir()
+def test_a_path_that_config_would_expand_is_refused(folder, monkeypatch):
+    monkeypatch.setattr(sys, "executable", "/opt/$(X)/bin/python")
     with pytest.raises(MemwatchError, match="cannot hold"):
-        installation.install(folder / "$(X)", pss=False)
-
-
-def test_no_job_hook_goes_where_a_starter_would_refuse_it(folder):
-    folder.chmod(0o777)
-    assert "anyone can write" in installation.install(folder, pss=False)[0]
-    assert "MEMWATCH_JOB_HOOK = /dev/null\n" in contents(folder)["zz-memwatch.conf"]
+        installation.install(folder, pss=False)
 
 
 def test_a_later_start_is_warned_of(folder):

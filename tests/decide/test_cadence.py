@@ -31,6 +31,16 @@ def test_other_large_changes_are_pushed_once_a_minute():
     assert len(pushes) >= 2 and all(b - a >= 60 for a, b in zip(pushes, pushes[1:]))
 
 
+def test_a_dip_that_a_slot_update_may_have_carried_is_corrected():
+    dip, low = News(False, 1000, None), News(False, 3000, None)
+    assert told_at([CALM, low, *[dip] * 5, *[low] * 200])[1] == [0, 1, 61]
+
+
+def test_the_push_for_a_rivals_exit_is_repeated_once_its_claim_has_gone():
+    running = CALM._replace(rivals=frozenset("a"))
+    assert told_at([running, *[CALM] * 200])[1] == [0, 1, 61]
+
+
 @pytest.mark.parametrize("step_s", [3600, -3600])
 def test_a_step_of_the_clock_is_answered_at_once(step_s):
     prints, pushes = told_at([CALM] * 9, lambda second: second + step_s * (second >= 4))

@@ -18,7 +18,8 @@ def story(cluster=7, proc=0, peaks=(100, 250)):
 def classic(events, date="2026-03-01"):
     text = ""
     for cluster, proc, number, second, _, ad in events:
-        text += f"{number:03} ({cluster:03}.{proc:03}.000) {date} 10:{second // 60:02}:{second % 60:02} "
+        text += f"{number:03} ({cluster:03}.{proc:03}.000) "
+        text += f"{date} 10:{second // 60:02}:{second % 60:02} "
         if number in (0, 1):
             text += f"Job {('submitted from', 'executing on')[number]} host: <127.0.0.1:1>\n"
         elif number == 6:

@@ -60,4 +60,4 @@ def test_each_answer_of_the_pss_helper_counts_once(tmp_path):
         os.utime(tmp_path / "pss", (second + 1, second + 1))
         figures = feed(tracking, (second, 1), (second + 5, 1))
     assert (figures["peak_pss_mib"], figures["average_pss_mib"]) == (300, 200)
-    assert (tmp_path / "pss.request").read_text() == "20.1 21\n"
+    assert (tmp_path / "pss.request").read_text().startswith("20.1 21 RecentRealMemoryUsage=1 ")

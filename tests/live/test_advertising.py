@@ -76,8 +76,7 @@ def test_the_sites_start_is_kept_and_uninstall_gives_it_back(pool):
     pool.expect_starts(1)
     assert pool.events(1) == [f"{wanted}.0"]
 
-    assert "which running jobs call" in pool.run("condor_memwatch uninstall")
-    pool.run("rm -r /opt/memwatch; condor_reconfig")
+    pool.run("condor_memwatch uninstall; rm -r /opt/memwatch; condor_reconfig")
     wait_until(lambda: not pool.hook_pids())
     wait_until(lambda: pool.live("unparse(START)") == site)
     assert pool.live("DetectedFreeMemory") is None

@@ -1,6 +1,6 @@
 """`check`, on a live pool that is broken in each known way."""
 
-from testbed.pool import CONFIG_DIR, wait_until
+from testbed.pool import wait_until
 
 BREAKAGES = [
     ("START = true", 2, "START at /etc/condor/config.d/zzz-late, line 1 drops the gate"),
@@ -49,15 +49,12 @@ def test_a_missing_broken_or_silent_hook_is_found(pool):
     expect(pool, 2, "user condor cannot run the hook")
     pool.run(f"chmod 755 /opt/memwatch/lib; kill -STOP {pool.hook_pids()[0]}")
     expect(pool, 2, "the sample is stale")
-    if pool.version == "23":
-        pool.run(f"chmod -x {CONFIG_DIR}/.memwatch_job_hook")
-        expect(pool, 2, "no job can start")
     pool.run("condor_off -fast -daemon startd")
     expect(pool, 2, "start HTCondor")
 
 
 def test_a_refused_push_is_reported_where_it_is_needed(pool):
-    pool.start(**{"STARTD.DENY_WRITE": "condor@*"})
+    pool.start(**{"STARTD.DENY_WRITE": "*"})
     if pool.version == "25":
         expect(pool, 0, "the gate is on")
         return

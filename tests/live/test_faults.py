@@ -2,7 +2,7 @@
 
 import time
 
-from testbed.pool import CONFIG_DIR, stays, wait_until
+from testbed.pool import stays, wait_until
 
 # The startd shows the collector what silence has changed at its next update.
 QUICK = {"MEMWATCH_STALE_S": 6, "MEMWATCH_HOLD_S": 30, "UPDATE_INTERVAL": 3}
@@ -56,7 +56,7 @@ def test_a_hook_that_cannot_start_does_not_spin_or_close_the_node(pool):
 
 def test_jobs_run_when_the_whole_installation_is_deleted(pool):
     pool.install("--pss")
-    pool.run(f"rm -r /opt/memwatch {CONFIG_DIR}/.memwatch_job_hook")
+    pool.run("rm -r /opt/memwatch")
     pool.start(plugin=False, MEMWATCH_STARTUP_WAIT_S=3)
     pool.submit(run="/bin/true")
     wait_until(lambda: pool.events(5))

@@ -27,7 +27,7 @@ def incident(guest, name):
     before = oom_kills(guest)
     cluster = guest.submit(
         "periodic_remove = JobStatus == 5 || NumJobStarts > 1",
-        run=f"{HOLD} sleep=3 mib=236 sleep=10", memory=256, count=6,
+        run=f"{HOLD} sleep=8 mib=236 sleep=6", memory=256, count=6,
     )  # fmt: skip
     wait_until(lambda: len(guest.history("ProcId", job=cluster)) == 6, timeout=400, interval=5)
     result = oom_kills(guest) - before, guest.history("ExitCode", job=cluster).count([0])
@@ -55,7 +55,7 @@ def test_the_incident_without_the_plugin(guest):
     guest.write("/usr/local/bin/free-memory", script)
     guest.run("chmod 755 /usr/local/bin/free-memory")
     guest.reconfigure(USUAL_RECIPE)
-    wait_until(lambda: (guest.live("FreeMemory") or 0) > 500)
+    wait_until(lambda: (guest.live("FreeMemory") or 0) > 500 and len(guest.slots("Name")) == 1)
     kills, finished = incident(guest, "usual recipe")
     assert kills > 0 and finished < 6
 

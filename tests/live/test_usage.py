@@ -1,6 +1,7 @@
 """What jobs really used, in condor_q, condor_history and `condor_memwatch job`."""
 
 import json
+import time
 
 import pytest
 
@@ -38,21 +39,32 @@ def test_two_jobs_in_one_slot_each_get_their_own_figures(pool, config):
     assert cluster["summary"]["wasted_mib"] == 2048 - first[0] - second[0]
 
 
-def test_a_short_job_is_covered_to_its_end_at_default_intervals(pool):
-    pool.start()
-    pool.submit(run="/share/hold sleep=15 mib=200 fork=3 sleep=15")
+def short_job(pool):
+    pool.submit(run="/share/hold sleep=20 mib=200 fork=3 sleep=20")
     wait_until(lambda: pool.history("ClusterId"))
-    [job] = pool.memwatch("job 1.0", "submitter")["jobs"]
+    return pool.memwatch("job 1.0", "submitter")["jobs"][0]
+
+
+def test_a_short_job_is_covered_to_its_end_at_default_intervals(pool):
+    job = short_job(pool.start(flags="--pss"))
     assert 200 <= job["peak_memory_mib"] <= 220 and 80 <= job["average_memory_mib"] <= 125
-    assert job["covered_s"] >= job["run_s"] - 6
-    assert job["peak_pss_mib"] is None and "install --pss" in job["pss_note"]
+    assert 200 <= job["peak_pss_mib"] <= 220 and job["covered_s"] >= job["run_s"] - 8
     assert "request_memory = " in pool.run("condor_memwatch job 1.0", "submitter")
+
+
+def test_without_privilege_there_is_no_pss_and_coverage_is_stated(pool):
+    job = short_job(pool.start())
+    assert job["peak_pss_mib"] is None and "install --pss" in job["pss_note"]
     assert "memwatch_pss" not in pool.run("ps -eo args")
+    if pool.version == "25":
+        assert job["covered_s"] >= job["run_s"] - 6 and 80 <= job["average_memory_mib"] <= 125
+    else:
+        assert 10 <= job["covered_s"] <= 25
 
 
 def test_a_restart_of_the_hook_keeps_peak_and_average(pool):
-    pool.start()
-    pool.submit(run="/share/hold mib=300 sleep=12 mib=20 until=/share/go sleep=3")
+    pool.start(flags="--pss")
+    pool.submit(run="/share/hold mib=300 sleep=12 mib=20 until=/share/go sleep=6")
 
     def figures():
         return pool.slots("RecentRealMemoryUsage", *FIGURES[:2], direct=True)[-1]
@@ -67,18 +79,17 @@ def test_a_restart_of_the_hook_keeps_peak_and_average(pool):
     assert job["covered_s"] <= job["run_s"] - 4  # the gap is not claimed
 
 
-def test_the_sites_job_hooks_are_left_alone(pool):
-    pool.write("/usr/local/bin/site-hook", "#!/bin/sh\ntouch /run/lock/site-hook-ran\n")
-    pool.run("chmod 755 /usr/local/bin/site-hook; chmod 1777 /run/lock")
-    pool.start(
-        STARTER_DEFAULT_JOB_HOOK_KEYWORD="SITE",
-        SITE_HOOK_JOB_EXIT="/usr/local/bin/site-hook",
-        UPDATE_INTERVAL=5,
-    )
-    pool.submit(run="/share/hold mib=100 sleep=25")
-    wait_until(lambda: pool.history("ClusterId"))
-    assert pool.attempt("test -e /run/lock/site-hook-ran").returncode == 0
-    assert 100 <= pool.history("RealMemoryUsage")[0][0] <= 112
+def test_a_job_cannot_steer_the_helper_to_another_file(pool):
+    pool.start(flags="--pss")
+    pool.run("touch /var/lib/condor/precious")
+    pool.submit()
+    sandbox = wait_until(lambda: pool.attempt("ls -d /var/lib/condor/execute/dir_*").stdout.strip())
+    time.sleep(5)
+    for trap in ("ln -s /var/lib/condor/precious", "ln /var/lib/condor/precious", "mkfifo"):
+        pool.run(f"cd {sandbox}; {trap} trap && mv trap .update.ad")
+        time.sleep(5)
+    assert pool.run("cat /var/lib/condor/precious") == ""
+    assert pool.slots("PssUsage", direct=True)[-1] != [None]
 
 
 def test_follow_streams_a_running_job_to_its_end(pool):
@@ -90,7 +101,7 @@ def test_follow_streams_a_running_job_to_its_end(pool):
     assert {1, 3} <= seen and jobs[-1]["status"] == "finished"
 
 
-def test_the_pss_helper_keeps_one_capability_and_is_not_root(pool):
+def test_the_pss_helper_is_not_root_and_keeps_only_what_it_needs(pool):
     pool.start(plugin=False)
     pool.install("--pss")
     pool.run("condor_reconfig")
@@ -98,17 +109,20 @@ def test_the_pss_helper_keeps_one_capability_and_is_not_root(pool):
     pid = wait_until(lambda: pool.attempt(find).stdout.strip())
     status = dict(line.split(":\t") for line in pool.run(f"cat /proc/{pid}/status").split("\n"))
     assert "0" not in status["Uid"].split() and status["NoNewPrivs"] == "1"
-    assert int(status["CapEff"], 16) == int(status["CapBnd"], 16) == 1 << 19  # CAP_SYS_PTRACE
+    sys_ptrace, dac_override = 1 << 19, 1 << 1
+    needed = sys_ptrace | dac_override * (pool.version == "23")
+    assert int(status["CapEff"], 16) == int(status["CapBnd"], 16) == needed
     pool.run("condor_memwatch uninstall; condor_reconfig")
     wait_until(lambda: not pool.attempt(find).stdout)
 
 
 def test_every_form_of_log_that_htcondor_writes(pool):
     pool.start(plugin=False, STARTER_UPDATE_INTERVAL=2, PID_SNAPSHOT_INTERVAL=1)
-    forms = ("ISO_DATE", "LEGACY", "XML", "JSON", "ISO_DATE UTC SUB_SECOND")
-    for cluster, form in enumerate(forms, start=1):
-        pool.reconfigure(DEFAULT_USERLOG_FORMAT_OPTIONS=form)
-        pool.submit(f"log = {cluster}.log", run="/share/hold mib=60 sleep=5", count=2)
+    forms = (("ISO_DATE", 0), ("LEGACY", 0), ("ISO_DATE", 1), ("UTC", 2), ("UTC SUB_SECOND", 0))
+    for cluster, (dates, form) in enumerate(forms, start=1):
+        pool.reconfigure(DEFAULT_USERLOG_FORMAT_OPTIONS=dates)
+        lines = (f"log = {cluster}.log", f"+UserLogUseXML = {form}")
+        pool.submit(*lines, run="/share/hold mib=60 sleep=5", count=2)
         wait_until(lambda cluster=cluster: len(pool.history("ProcId", job=cluster)) == 2)
         report = pool.memwatch(f"job {cluster}.log", "submitter")
         peaks = {job["job"]: job["peak_memory_mib"] for job in report["jobs"]}

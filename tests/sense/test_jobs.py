@@ -76,6 +76,15 @@ def test_a_docker_job_is_found_by_its_sandbox(tree, sensor, with_cgroup):
     assert sizes(sensor) == {"slot1_1": (280, 280) if with_cgroup else (300, 301)}
 
 
+def test_a_container_first_seen_half_made_is_found_later(tree, sensor):
+    tree.process(40, "containerd-shim", 1)
+    tree.process(41, "runc:[2:INIT]", 40, session=41)
+    assert sizes(sensor) == {"slot1_1": (0, 0)}
+    tree.process(41, "job", 40, mib=50, session=41)
+    tree.write("proc/41/mountinfo", "9 8 8:1 /execute/dir_20/scratch /srv rw - ext4 /dev/a rw\n")
+    assert sizes(sensor) == {"slot1_1": (50, 50)}
+
+
 def test_processes_come_and_go(tree, sensor):
     tree.process(21, "job", 20, mib=100)
     first = sensor.read(0)[0].key

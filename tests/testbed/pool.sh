@@ -1,6 +1,7 @@
 # Sourced by run.sh: the config of a one-node pool, a user "submitter", and our package.
 echo '127.0.0.1 node localhost' >/etc/hosts
 useradd -m submitter
+install -d -o condor /var/spool/condor
 mkdir -p /run/condor /run/lock/condor /var/lock/condor
 chown condor: /run/condor /run/lock/condor
 rm -f /etc/condor/config.d/00*

@@ -68,7 +68,7 @@ def _show_job(record: Record, followed: Points) -> None:
     elif record.from_log:
         say("A log holds no average. Ask by job number, for a job that ran with the plugin.")
     elif record.started_at:
-        say("No average: the job is too young or short, or its node does not run the plugin.")
+        say("No average: the job ended too soon for its node to report, or that has no plugin.")
     if job["pss_note"] and (record.from_log or record.started_at):
         say(f"No PSS: {job['pss_note']}.")
     if len(followed) > 1:

@@ -10,6 +10,7 @@ from .gate import MARGIN_MIB, TIGHT_SHARE
 SAMPLE_S = 0.8
 SHORT_SAMPLE_S = 0.25
 PUSH_S = 60
+_CLAIM_SETTLES_S = 10  # a promise outlives its job by a moment
 
 
 class News(NamedTuple):
@@ -21,6 +22,7 @@ class News(NamedTuple):
     problem: str = ""
     # Under the ledger, a job on one slot changes what the other slots may take.
     rivals: frozenset[str] = frozenset()
+    jobs_want_push: bool = False
 
 
 class Told(NamedTuple):
@@ -28,6 +30,7 @@ class Told(NamedTuple):
     printed_at: float = -math.inf  # by the wall clock, as the startd judges it
     pushed: News | None = None
     large_push_s: float = -math.inf
+    push_owed_s: float = -math.inf  # until there has been a push at or after this time
 
 
 class Action(NamedTuple):
@@ -46,12 +49,18 @@ def decide(told: Told, news: News, now_s: float, wall_time: float, stale_s: int)
     pushed, printed = told.pushed, told.printed
     if pushed is None or printed is None or _kind(news) != _kind(pushed) or silent_s >= stale_s:
         return Action(True, True, Told(news, wall_time, news, told.large_push_s))
-    if now_s - told.large_push_s >= PUSH_S and (
+    # A push stays owed if the change is undone: a slot's own update may have carried it meanwhile.
+    if news.rivals != pushed.rivals:
+        told = told._replace(push_owed_s=now_s + _CLAIM_SETTLES_S)
+    elif (
         _moved(pushed.available_mib, news.available_mib, MARGIN_MIB, 0.2)
         or _moved(pushed.usable_mib, news.usable_mib, MARGIN_MIB, 0.02)
-        or (news.problem, news.rivals) != (pushed.problem, pushed.rivals)
+        or news.problem != pushed.problem
     ):
-        return Action(True, True, Told(news, wall_time, news, now_s))
+        told = told._replace(push_owed_s=max(told.push_owed_s, now_s))
+    is_wanted = told.push_owed_s > told.large_push_s or news.jobs_want_push
+    if is_wanted and now_s - told.large_push_s >= PUSH_S:
+        return Action(True, True, Told(news, wall_time, news, now_s, told.push_owed_s))
     if (
         silent_s >= stale_s / 3
         or _moved(printed.available_mib, news.available_mib, 16, 0.01)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ..errors import MemwatchError
-from ..pool.daemons import htcondor2
+from ..pool.daemons import FAILURES, htcondor2
 
 _BATCH = 500
 _LONGEST_EVENT = 1 << 20
@@ -45,8 +45,7 @@ def _parse(batch: list[_Text]) -> list[Any]:
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="memwatch-") as file:
         file.writelines(text.text for text in batch)
         file.flush()
-        flaw = contextlib.suppress(htcondor2.HTCondorException, OSError, ValueError)
-        with flaw, htcondor2.JobEventLog(file.name) as log:
+        with contextlib.suppress(*FAILURES), htcondor2.JobEventLog(file.name) as log:
             parsed.extend(log.events(stop_after=0))  # keeps what came before a flaw
     return parsed
 

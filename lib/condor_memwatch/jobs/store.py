@@ -1,7 +1,7 @@
-"""The files in $(LOCK)/memwatch, through which the hook, the job hook and the PSS helper meet.
+"""The files in $(LOCK)/memwatch, which outlast a hook and connect it to the PSS helper.
 
-usage.<startd's pid>   a line a job: its key, then Name=value pairs for the job ad
-pss.request            a line a job: its key, then its pids
+usage.<startd's pid>   a line a job: its key, then its Name=value figures
+pss.request            a line a job: its key, its pids with commas between, then its figures
 pss                    a line a job: its key, and its PSS in KiB
 """
 
@@ -18,11 +18,9 @@ from .usage import Series, Usage
 
 
 class Store:
-    def __init__(self, folder: str, startd_pid: int, execute_folder: str | None = None) -> None:
+    def __init__(self, folder: str, startd_pid: int) -> None:
         self.folder = folder
-        self._execute_folder = execute_folder
         self._usage_path = f"{folder}/usage.{startd_pid}"
-        self._request = ""
         self._pss_stamp = 0
 
     def load(self) -> dict[str, Usage]:
@@ -38,41 +36,24 @@ class Store:
                 usages[key] = _restore(dict(pair.split("=") for pair in pairs))
         return usages
 
-    def save(self, usages: Mapping[str, Usage]) -> None:
+    def save(self, usages: Mapping[str, Usage], figures: Mapping[str, list[str]]) -> None:
         lines = []
         for key, usage in usages.items():
-            pairs = [
-                f"{attributes.JOB[name].name}={'undefined' if value is None else value}"
-                for name, value in usage.figures().items()
-            ]
-            if self._execute_folder:
-                self._append_to_sandbox(key, "\n".join(pairs) + "\n")
             pss_s = usage.pss_mib.covered_s if usage.pss_mib else 0
-            lines.append(f"{key} {' '.join(pairs)} PssSeconds={pss_s:.0f}\n")
+            lines.append(f"{key} {' '.join(figures[key])} PssSeconds={pss_s:.0f}\n")
         write_atomically(self._usage_path, "".join(lines))
 
-    def _append_to_sandbox(self, key: str, lines: str) -> None:
-        """The starter reads this file, and the last value wins. The startd rewrites it at each
-        collector update, which keeps it short. Only a nested sandbox has it within our reach."""
-        path = f"{self._execute_folder}/dir_{key.partition('.')[0]}/htcondor/.update.ad"
-        with contextlib.suppress(OSError):
-            descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK)
-            try:
-                os.write(descriptor, lines.encode())
-            finally:
-                os.close(descriptor)
+    def ask_helper(self, jobs: Sequence[JobReading], figures: Mapping[str, list[str]]) -> None:
+        rows = ([job.key, ",".join(map(str, job.pids)), *figures.get(job.key, ())] for job in jobs)
+        write_atomically(f"{self.folder}/pss.request", "".join(f"{' '.join(r)}\n" for r in rows))
 
-    def exchange_pss(self, jobs: Sequence[JobReading]) -> dict[str, float]:
-        """Ask about these jobs, and return the MiB in the helper's answer, if it is a new one."""
-        request = "".join(f"{job.key} {' '.join(map(str, job.pids))}\n" for job in jobs)
-        if request != self._request:
-            write_atomically(f"{self.folder}/pss.request", request)
-            self._request = request
+    def new_pss_mib(self) -> dict[str, float]:
+        """The helper's answer, unless it has been read before."""
         try:
             stamp = os.stat(f"{self.folder}/pss").st_mtime_ns
             is_new, self._pss_stamp = stamp != self._pss_stamp, stamp
             return {key: int(kib) / 1024 for key, kib in _rows(f"{self.folder}/pss") if is_new}
-        except (FileNotFoundError, ValueError):
+        except (OSError, ValueError):
             return {}
 
 

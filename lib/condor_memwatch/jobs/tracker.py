@@ -5,19 +5,25 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ..sense.jobs import JobReading
-from . import usage
+from . import sandbox, usage
+from .sandbox import Sandboxes
 from .store import Store
 from .usage import Usage
 
+# Out of our reach, a sandbox changes only with a collector update, which a short job would miss.
+_YOUNG_S = (15, 150)
+
 
 class Tracker:
-    def __init__(self, store: Store, with_pss: bool) -> None:
+    def __init__(self, store: Store, with_pss: bool, sandboxes: Sandboxes | None = None) -> None:
         self._store = store
+        self._sandboxes = sandboxes
         self._with_pss = with_pss
         self._updated_s: float | None = None
         self._store_is_current = False
         self._usages: dict[str, Usage] = {}
         self.by_slot: dict[str, Usage] = {}
+        self.wants_push = False
         self.problem = ""
         try:
             self._usages = store.load()
@@ -37,17 +43,30 @@ class Tracker:
                 usages[job.key] = usage.sample(last, held, job.cpu_s, job.age_s, now_s, gap_s)
             elif last:  # it has ended, and its output is on the way home
                 usages[job.key] = last
+        pss_mib = self._store.new_pss_mib() if self._with_pss else {}
+        for key in pss_mib.keys() & usages.keys():
+            series = usage.extend(usages[key].pss_mib, pss_mib[key], now_s)
+            usages[key] = usages[key]._replace(pss_mib=series)
         self._usages = usages
+        self.by_slot = {job.slot: usages[job.key] for job in jobs if job.slot and job.key in usages}
+        self._hand_on(jobs)
+
+    def _hand_on(self, jobs: Sequence[JobReading]) -> None:
+        figures = {key: sandbox.assignments(found) for key, found in self._usages.items()}
+        young = 0
+        for job in jobs:
+            if self._sandboxes and job.key in figures:
+                is_delivered = self._sandboxes.deliver(job.key, figures[job.key]) or self._with_pss
+                young += not is_delivered and _YOUNG_S[0] <= (job.age_s or 0) < _YOUNG_S[1]
+        # A push resends every slot, so it must serve most of them.
+        self.wants_push = 2 * young > len(jobs)
         try:
-            pss_mib = self._store.exchange_pss(jobs) if self._with_pss else {}
-            for key in pss_mib.keys() & usages.keys():
-                series = usage.extend(usages[key].pss_mib, pss_mib[key], now_s)
-                usages[key] = usages[key]._replace(pss_mib=series)
-            self._store.save(usages)
+            self._store.save(self._usages, figures)
+            if self._with_pss:
+                self._store.ask_helper(jobs, figures)
             self._store_is_current, self.problem = True, ""
         except OSError as error:
             self._note(error)
-        self.by_slot = {job.slot: usages[job.key] for job in jobs if job.slot and job.key in usages}
 
     def _note(self, error: OSError) -> None:
         self.problem = f"cannot keep job usage in {self._store.folder}: {error.strerror}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import time
 from collections.abc import Iterator, Mapping
@@ -22,9 +21,7 @@ from .daemons import Ad, Daemons, number, value
 
 OK, WARNING, CRITICAL, UNKNOWN = range(4)  # Nagios exit codes
 _GATE = "memwatchwithheld"
-_MORE_MACROS = (
-    "^(STARTD[.]|SLOT_TYPE_[0-9]+_)?START$|CRON_JOBLIST$|USE_PSS$|BASE_CGROUP$|HOOK_KEYWORD$"
-)
+_MORE_MACROS = "^(STARTD[.]|SLOT_TYPE_[0-9]+_)?START$|CRON_JOBLIST$|USE_PSS$|BASE_CGROUP$"
 
 
 class Finding(NamedTuple):
@@ -147,10 +144,3 @@ def _job_usage(macros: Mapping[str, str], chosen: Settings) -> Iterator[Finding]
     if chosen.pss and not any(a.endswith("/memwatch_pss") for command in commands for a in command):
         fix = "run condor_reconfig, and see MasterLog; a later DAEMON_LIST must keep $(DAEMON_LIST)"
         yield Finding(WARNING, "the PSS helper is not running", fix)
-    job_hook = macros.get("_MEMWATCH_HOOK_JOB_EXIT")
-    if job_hook and not os.access(job_hook, os.X_OK):
-        yield Finding(CRITICAL, f"no job can start: {job_hook} is not executable", "chmod 755 it")
-    keywords = {for_starter(f"STARTER_{kind}JOB_HOOK_KEYWORD") for kind in ("", "DEFAULT_")}
-    is_nested = macros.get("STARTER_NESTED_SCRATCH", "").lower() == "true"
-    if keywords - {"", "_MEMWATCH"} and not is_nested:
-        yield Finding(OK, "the site has job hooks, so job usage ends at the last collector update")

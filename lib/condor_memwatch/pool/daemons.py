@@ -19,6 +19,12 @@ with warnings.catch_warnings():  # a machine with only event logs has no config,
 
 Ad = Any  # classad2.ClassAd, which has no type information
 
+# HTCondor 23's own bindings raise only built-in exceptions.
+FAILURES = (
+    getattr(htcondor2, "HTCondorException", OSError),
+    getattr(classad2, "ClassAdException", OSError),
+    OSError, RuntimeError, SyntaxError, ValueError,
+)  # fmt: skip
 STATUSES = {1: "idle", 2: "running", 3: "removed", 4: "finished", 5: "held", 6: "running",
             7: "suspended"}  # fmt: skip
 
@@ -49,7 +55,7 @@ def expression(text: str) -> Any:
 def checked_constraint(text: str) -> str:
     try:
         return str(expression(text))
-    except (classad2.ClassAdException, ValueError, TypeError, SyntaxError):
+    except FAILURES:
         raise MemwatchError(f"the constraint is not a ClassAd expression: {text}") from None
 
 
@@ -80,7 +86,7 @@ class Daemons:
         try:
             with deadline(daemon, self._timeout_s):
                 yield
-        except (htcondor2.HTCondorException, RuntimeError, OSError) as error:
+        except FAILURES as error:
             raise MemwatchError(f"cannot ask {daemon}: {' '.join(str(error).split())}") from None
 
     @property

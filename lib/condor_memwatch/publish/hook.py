@@ -13,6 +13,7 @@ from .. import settings as settings_module
 from ..decide import cadence, gate
 from ..errors import MemwatchError
 from ..files import write_atomically
+from ..jobs.sandbox import Sandboxes
 from ..jobs.store import Store
 from ..jobs.tracker import Tracker
 from ..sense.kernel import Kernel
@@ -36,11 +37,12 @@ class Hook:
         self._macros = startd.macros()
         ram_mib = NodeSensor(kernel).read().ram_mib
         self.settings, self._bad_settings = settings_module.parse(self._macros, ram_mib)
-        # Where the sandbox is not nested, that path is the job's own, and the job hook serves.
-        is_nested = self._macros.get("STARTER_NESTED_SCRATCH", "").lower() == "true"
-        execute_folder = self._macros.get("EXECUTE") if is_nested else None
-        store = Store(f"{self._macros['LOCK']}/memwatch", startd_pid, execute_folder)
-        self._tracker = Tracker(store, self.settings.pss)
+        sandboxes = None
+        if self.settings.reports_job_usage and "EXECUTE" in self._macros:
+            is_nested = self._macros.get("STARTER_NESTED_SCRATCH", "").lower() == "true"
+            sandboxes = Sandboxes(self._macros["EXECUTE"], is_nested)
+        store = Store(f"{self._macros['LOCK']}/memwatch", startd_pid)
+        self._tracker = Tracker(store, self.settings.pss, sandboxes)
         self._survey = Survey(
             kernel, startd, startd_pid, self._macros, self.settings, self._tracker
         )
@@ -64,10 +66,11 @@ class Hook:
         news = cadence.News(
             verdict.starved, node.available_mib, verdict.usable_mib, "; ".join(problems),
             frozenset(job.key for job in survey.jobs or []) if has_rivals else frozenset(),
+            self._tracker.wants_push,
         )  # fmt: skip
         action = cadence.decide(self._told, news, now_s, time.time(), self.settings.stale_s)
         self._told = action.told
-        self._print_jobs(now_s)
+        self._print_jobs(now_s, action.push_now)
         if action.print_now:
             self._print_node(node, problems, action.push_now, now_s)
         return cadence.sample_interval_s(node.available_mib, node.ram_mib)
@@ -86,14 +89,14 @@ class Hook:
             problems.append(_PUSH_REFUSED)
         return problems
 
-    def _print_jobs(self, now_s: float) -> None:
+    def _print_jobs(self, now_s: float, at_once: bool) -> None:
         layout, usages = self._survey.layout, self._tracker.by_slot
         if layout and not self._slots:
             self._slots = [slot for slot in layout.slots if not slot.is_dynamic]
             _emit(classad.promises_ads(self._slots))
         sampled_at = self._survey.jobs_sampled_at
         is_new = sampled_at != self._usage_sampled_at and bool(usages or not self._usage_was_empty)
-        if self._slots and is_new and now_s - self._usage_s >= _USAGE_PRINT_S:
+        if self._slots and is_new and (at_once or now_s - self._usage_s >= _USAGE_PRINT_S):
             _emit(classad.usage_table_ad(self._slots[0].name, usages, sampled_at))
             self._usage_s, self._usage_sampled_at = now_s, sampled_at
             self._usage_was_empty = not usages

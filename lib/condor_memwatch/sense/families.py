@@ -11,8 +11,8 @@ from .processes import Process
 
 _STARTER = b"condor_starter"
 _CONTAINER_SHIMS = (b"containerd-shim", b"docker-containe", b"conmon")
-# What a starter runs besides the job: forks of itself, our job hook, and Docker's client.
-_HELPERS = (_STARTER, b".memwatch_job_h", b"docker")
+# What a starter runs besides the job: forks of itself, and Docker's client.
+_HELPERS = (_STARTER, b"docker")
 _VM_MANAGER = b"condor_vm-gahp"
 
 
@@ -90,6 +90,8 @@ class Families:
         elif family is None and process.parent == self._startd_pid:
             if process.name == b"condor_startd":
                 del self._inodes[pid]  # likewise, a starter
+        elif family is None and process.name.startswith(b"runc"):
+            del self._inodes[pid]  # and a container, whose mounts are not made yet
         elif family is None and self._by_starter:
             family = self._container_owner(process)
         if family is not None:
