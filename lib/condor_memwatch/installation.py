@@ -43,7 +43,11 @@ def install(folder: Path, pss: bool) -> list[str]:
     warnings = []
     _keep_settings(folder, create=True)
     _write(folder / MACHINERY, machinery)
-    if obstacle := hook_obstacle(sys.executable, HOOKS):
+    obstacle = hook_obstacle(sys.executable, HOOKS)
+    closed = _closed_to_others(Path(sys.executable).resolve()) or _closed_to_others(HOOKS)
+    if closed and not (obstacle or _condor_account()):
+        obstacle = f"user condor cannot run the hook, unless it may read {closed}"
+    if obstacle:
         warnings.append(f"{obstacle}. Until that is put right, the gate stays open")
     for path in sorted(folder.iterdir()):
         is_later = path.name > MACHINERY and path.is_file() and os.access(path, os.R_OK)
@@ -72,16 +76,17 @@ def uninstall(folder: Path) -> list[str]:
     return notes
 
 
-def hook_obstacle(python: str, hooks: Path) -> str | None:
-    """Why user condor cannot run the hook, if that is so."""
+def _condor_account() -> pwd.struct_passwd | None:
+    """User condor, if there is one and we can act as it."""
     try:
-        condor = pwd.getpwnam("condor") if os.geteuid() == 0 else None
+        return pwd.getpwnam("condor") if os.geteuid() == 0 else None
     except KeyError:
-        condor = None
-    if condor is None:
-        closed = _closed_to_others(Path(python).resolve()) or _closed_to_others(hooks / "memwatch")
-        if closed:
-            return f"user condor cannot run the hook, unless it may read {closed}"
+        return None
+
+
+def hook_obstacle(python: str, hooks: Path) -> str | None:
+    """Why the hook does not start, as user condor or else as ourselves."""
+    condor = _condor_account()
     try:
         done = subprocess.run(
             [python, "-I", "-S", str(hooks / "memwatch"), "--version"],

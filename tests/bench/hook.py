@@ -49,7 +49,7 @@ def sample():
     awk = statistics.mean(awk_s() for _ in range(500))
     sensor, state, began = NodeSensor(Kernel()), gate.State(), time.process_time()
     for second in range(20_000):
-        node = sensor.read()
+        node = sensor.read(thorough=second % 5 == 0)  # as on a node that never rests
         counted = census.take(node, [], {})
         state = gate.step(state, node, counted, gate.Slots(8192), Settings(), second)
     ours = (time.process_time() - began) / 20_000

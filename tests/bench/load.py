@@ -1,5 +1,6 @@
 """What the plugin costs a pool, beside a stock pool in the same run."""
 
+import concurrent.futures
 import contextlib
 import re
 import time
@@ -32,7 +33,7 @@ def _counters(pool):
     sockets = pool.run("ss -Htinp state established dport = :9618")
     sent = sum(map(int, re.findall(r'"condor_startd".*\n.*bytes_sent:(\d+)', sockets)))
     cycles = int(pool.run("grep -c 'Finished Negotiation' /var/log/condor/NegotiatorLog"))
-    return sent, cpu_s(pool, "^condor_negotiator"), cycles
+    return sent, cpu_s(pool, "^condor_negotiator"), cycles, cpu_s(pool, "^condor_startd")
 
 
 def _loaded(pool, slots, plugin):
@@ -46,26 +47,32 @@ def _loaded(pool, slots, plugin):
 
 
 def collector():
-    for version in roots.SUITES:
-        with contextlib.ExitStack() as stack:
-            pools = {
-                (slots, plugin): _loaded(stack.enter_context(Pool(version)), slots, plugin)
-                for slots in (8, 64, 256)
-                for plugin in (False, True)
-            }
-            time.sleep(20)
-            before = {key: _counters(pool) for key, pool in pools.items()}
-            time.sleep(300)  # one UPDATE_INTERVAL
-            spent = {
-                key: [now - then for now, then in zip(_counters(pool), before[key])]
-                for key, pool in pools.items()
-            }
-        for slots in (8, 64, 256):
-            (stock_bytes, stock_s, stock_n), (our_bytes, our_s, our_n) = (
-                spent[slots, plugin] for plugin in (False, True)
-            )
-            result = (
-                f"bytes {our_bytes / stock_bytes:.2f}x ({our_bytes} against {stock_bytes}), "
-                f"negotiator CPU {our_s / our_n / (stock_s / stock_n):.2f}x"
-            )
-            row(f"collector load at {slots} slots, HTCondor {version}", result, "1.2x")
+    with concurrent.futures.ThreadPoolExecutor() as threads:  # they mostly wait
+        list(threads.map(_collector, roots.SUITES))
+
+
+def _collector(version):
+    with contextlib.ExitStack() as stack:
+        pools = {
+            (slots, plugin): _loaded(stack.enter_context(Pool(version)), slots, plugin)
+            for slots in (8, 64, 256)
+            for plugin in (False, True)
+        }
+        time.sleep(160)  # until the jobs are no longer young
+        before = {key: _counters(pool) for key, pool in pools.items()}
+        time.sleep(300)  # one UPDATE_INTERVAL
+        spent = {
+            key: [now - then for now, then in zip(_counters(pool), before[key])]
+            for key, pool in pools.items()
+        }
+    for slots in (8, 64, 256):
+        (
+            (stock_bytes, stock_s, stock_n, stock_startd_s),
+            (our_bytes, our_s, our_n, our_startd_s),
+        ) = (spent[slots, plugin] for plugin in (False, True))
+        result = (
+            f"bytes {our_bytes / stock_bytes:.2f}x ({our_bytes} against {stock_bytes}), "
+            f"negotiator CPU {our_s / our_n / (stock_s / stock_n):.2f}x; "
+            f"startd CPU {our_startd_s / 300:.2%} of a core, stock {stock_startd_s / 300:.2%}"
+        )
+        row(f"collector load at {slots} slots, HTCondor {version}", result, "1.2x")

@@ -26,7 +26,8 @@ def pss():
     with Pool("25") as pool:
         shutil.copytree(prefix, pool.share / "prmon", symlinks=True)
         pool.start(flags="--pss")
-        pool.submit(run="/share/hold mib=200 fork=3 mib=230 sleep=9999")
+        phases = "mib=230 sleep=10 mib=200 sleep=10 " * 20
+        pool.submit(run=f"/share/hold mib=200 fork=3 {phases}")
         wait_until(lambda: pool.attempt("pgrep -cx hold").stdout == "4\n")
         pool.run(
             "cd /tmp; setsid -f /share/prmon/bin/prmon --interval 2 --pid $(pgrep -ox hold) "
@@ -48,8 +49,10 @@ def pss():
         row("CPU against prmon's, both every 2 s", result, "under 1x")
 
         pool.run("condor_rm -all")
-        pool.submit(run="/share/hold mib=2000 fork=7 sleep=9999", memory=2048)
+        churn = "mib=2001 sleep=1 mib=2000 sleep=1 " * 200
+        pool.submit(run=f"/share/hold mib=2000 fork=7 {churn}", memory=2048)
         wait_until(lambda: pool.attempt("pgrep -cx hold").stdout == "8\n")
+        time.sleep(30)  # until its savings are spent
         before = cpu_s(pool, HELPER)
         time.sleep(180)
         share = (cpu_s(pool, HELPER) - before) / 180

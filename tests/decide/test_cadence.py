@@ -52,5 +52,5 @@ def test_reading_jobs_stays_within_its_share_even_when_always_hurried(cost_s):
     budget, spent_s = Budget(), 0
     for now_s in range(100_000):
         if now_s >= budget.due_s or budget.may_hurry(now_s):
-            budget, spent_s = budget.after(cost_s, now_s, 2), spent_s + cost_s
+            budget, spent_s = budget.after(cost_s, now_s, 2, 2000), spent_s + cost_s
     assert 0 < spent_s / 100_000 <= CORE_SHARE * 1.02

@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from testbed.pool import CONFIG_DIR, Guest, stays, wait_until
 
 HOLD = "/usr/local/bin/hold"
@@ -26,24 +28,25 @@ def incident(guest, name):
     """Six jobs request 256 MiB and grow to 240. Returns the OOM kills, and the jobs that finish."""
     before = oom_kills(guest)
     cluster = guest.submit(
-        "periodic_remove = JobStatus == 5 || NumJobStarts > 1",
-        run=f"{HOLD} sleep=8 mib=236 sleep=6", memory=256, count=6,
+        "periodic_remove = JobStatus == 5 || NumJobStarts > 1",  # a killed job gets no second try
+        run=f"{HOLD} sleep=8 mib=236 sleep=12", memory=256, count=6,
     )  # fmt: skip
-    wait_until(lambda: len(guest.history("ProcId", job=cluster)) == 6, timeout=400, interval=5)
+    ended = f"grep -cE '^00[59] .0*{cluster}[.]' /home/submitter/job.log"
+    wait_until(lambda: guest.attempt(ended).stdout == "6\n", timeout=400, interval=2)
+    wait_until(lambda: len(guest.history("ProcId", job=cluster)) == 6)
     result = oom_kills(guest) - before, guest.history("ExitCode", job=cluster).count([0])
     print(f"INCIDENT {name}: {result[0]} OOM kills, {result[1]} of 6 finished")
     return result
 
 
-def test_the_incident_ends_well_five_times_of_five(guest):
-    guest.run("mount -o remount,size=2g /dev/shm")
+@pytest.mark.parametrize("runs", [3, 2])  # in two guests, to save time
+def test_the_incident_ends_well_five_times_of_five(guest, runs):
     hold_outside(guest, 950)
     guest.start(MEMORY="", MEMWATCH_REOPEN_S="")
-    assert [incident(guest, "plugin") for _ in range(5)] == [(0, 6)] * 5
+    assert [incident(guest, "plugin") for _ in range(runs)] == [(0, 6)] * runs
 
 
 def test_the_incident_without_the_plugin(guest):
-    guest.run("mount -o remount,size=2g /dev/shm")
     hold_outside(guest, 950)
     guest.start(MEMORY="", plugin=False)
     kills, finished = incident(guest, "stock")
@@ -64,7 +67,7 @@ def test_the_incident_in_a_pilot(opened):
     guest = opened(Guest(ram_mib=3584))
     inside = "echo $$ >/sys/fs/cgroup/pilot/cgroup.procs; "
     guest.run(
-        "cd /sys/fs/cgroup && echo +memory >cgroup.subtree_control && mkdir pilot && "
+        "cd /sys/fs/cgroup && mkdir pilot && "
         "echo 2G >pilot/memory.max && "
         f"chown -R submitter /var/{{log,lib,spool}}/condor /run/{{,lock/}}condor {CONFIG_DIR}"
     )
@@ -83,14 +86,13 @@ def test_the_incident_in_a_pilot(opened):
 
 
 def test_usage_and_pss_under_cgroups(guest):
-    guest.run("mount -o remount,size=2g /dev/shm")
     hold_outside(guest, 600)
     guest.start(flags="--pss", MEMORY="")
     guest.submit(run=f"{HOLD} sleep=29 mib=200 fork=3 sleep=30", memory=512)
     wait_until(lambda: guest.started())
     headroom = guest.live("MemoryHeadroom")
     wait_until(lambda: guest.attempt("pgrep -cx hold").stdout == "4\n", interval=3)
-    assert "htcondor" in guest.run("cat /proc/$(pgrep -nx hold)/cgroup")
+    assert guest.run("cat /sys/fs/cgroup/htcondor/*/memory.max") == str(512 << 20)
     stays(lambda: abs(guest.live("MemoryHeadroom") - headroom) < 64)
     wait_until(lambda: guest.history("ClusterId"), interval=3)
     [job] = guest.memwatch("job 1.0", "submitter")["jobs"]
@@ -108,7 +110,7 @@ def test_only_a_node_wide_kill_starves_the_node_and_the_clock_may_step(guest):
     wait_until(lambda: guest.started() == 2)
     guest.attempt(f"echo 1000 >/proc/self/oom_score_adj; {HOLD} mib=3000")
     wait_until(lambda: "kernel killed" in str(guest.live("MemoryStarvedReason")), timeout=20)
-    wait_until(lambda: guest.advertised("MemoryStarved") is False)
+    wait_until(lambda: guest.live("MemoryStarved") is False)
 
     for step in ("+15 minutes", "-15 minutes"):
         guest.run(f"date -s '{step}'")

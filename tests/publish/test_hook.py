@@ -93,6 +93,14 @@ def test_the_startd_is_not_fooled_by_a_step_of_the_clock(run_hook, sampled_s, re
     assert ad.eval("MemoryStale") is stale
 
 
+def test_a_shortage_ends_the_hooks_rest_at_the_next_sample(tree, tmp_path, capsys):
+    running = hook.Hook(tree.kernel, QuietStartd(tmp_path), 10)
+    for now_s, available in ((0, 6000), (0.8, 6001), (1.6, 100)):
+        tree.write("proc/meminfo", meminfo(available))
+        running.step(now_s)
+    assert parse(capsys.readouterr().out)[-1].eval("MemoryStarvedReason").startswith("100 MiB")
+
+
 def test_a_fault_is_reported_once(tree, run_hook):
     texts = ["junk", meminfo(3000), "junk", "more junk"]
     printed = run_hook(*(lambda text=text: tree.write("proc/meminfo", text) for text in texts))

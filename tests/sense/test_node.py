@@ -40,6 +40,20 @@ def test_the_least_room_under_any_ancestor_caps_the_result(tree):
     assert read(tree, use_cgroup_limit=False).available_mib == 6000
 
 
+def test_a_quick_reading_sees_a_kill_on_a_tight_node_and_a_known_limit(tree):
+    tree.mount_cgroups("/")
+    tree.write("proc/vmstat", "oom_kill 1\n")
+    sensor = NodeSensor(tree.kernel)
+    assert sensor.read().oom_kills == 1
+    tree.write("proc/vmstat", "oom_kill 2\n")
+    tree.write("proc/meminfo", meminfo(1200))
+    assert sensor.read(thorough=False).oom_kills == 2
+    tree.cgroup("", max=1000, current=100)
+    assert sensor.read().available_mib == 900
+    tree.cgroup("", max=1000, current=300)
+    assert sensor.read(thorough=False).available_mib == 700
+
+
 def test_the_host_caps_a_roomy_cgroup(tree):
     tree.write("proc/meminfo", meminfo(300))
     tree.mount_cgroups("/")

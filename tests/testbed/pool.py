@@ -225,9 +225,12 @@ class Guest(Pool):
 
     def _boot(self):
         (self.share / "run.sh").write_text(
-            ". /share/pool.sh; cp /share/hold /usr/local/bin; cd /share; touch ready\n"
+            ". /share/pool.sh; cp /share/hold /usr/local/bin; cd /share\n"
+            "echo +cpu +io +memory +pids >/sys/fs/cgroup/cgroup.subtree_control  # as systemd\n"
+            "echo 'NEGOTIATOR_INTERVAL = 5' >>/etc/condor/config.d/10-pool\n"
+            "mount -o remount,size=2g /dev/shm; mkfifo /tmp/idle; touch ready\n"
             "echo -1000 >/proc/self/oom_score_adj; export LANG=C.UTF-8; exec </dev/null\n"
-            "for ((n = 1; ; n++)); do until [[ -e $n.sh ]]; do sleep 0.3; done\n"
+            "for ((n = 1; ; n++)); do until [[ -e $n.sh ]]; do read -t 0.3 <>/tmp/idle; done\n"
             "(echo 0 >/proc/self/oom_score_adj; cd /; bash /share/$n.sh) >$n.out 2>$n.err\n"
             "echo $? >status; mv status $n.status; done\n"
         )

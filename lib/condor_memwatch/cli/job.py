@@ -8,7 +8,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import rich.console
 import rich.progress
@@ -16,11 +16,12 @@ import rich.progress
 from ..errors import MemwatchError
 from ..jobs import eventlog, history, report
 from ..jobs.record import Record
-from ..pool.daemons import Daemons, JobId, value
+from ..pool.daemons import Ad, Daemons, JobId, job_name, value
 from . import job_view
 from .terminal import print_json, warn
 
 _FOLLOW_S = 4
+_AT_REST = ("finished", "removed", "held")
 _WARNINGS_SHOWN = 10
 _STDERR = rich.console.Console(stderr=True)
 
@@ -38,7 +39,8 @@ def run(options: argparse.Namespace) -> int:
     for path in logs:
         _read_log(path, from_logs, warnings)
     with _STDERR.status("Asking the schedd") if job_ids else contextlib.nullcontext():
-        ads = [ad for job_id in job_ids for ad in history.find(daemons, job_id)]
+        found = {job_name(ad): ad for job_id in job_ids for ad in history.find(daemons, job_id)}
+        ads = list(found.values())
         from_schedd = {record.job: record for record in history.records(daemons, ads)}
     if len(ads) == 1 and not logs and not options.name and (log := history.log_path(ads[0])):
         with contextlib.suppress(MemwatchError):  # it only adds detail
@@ -104,20 +106,28 @@ def _present(records: Sequence[Record], warnings: list[str], as_json: bool) -> N
 
 
 def _follow(daemons: Daemons, job_ids: Sequence[JobId], as_json: bool) -> int:
+    """In JSON, one object a line."""
+
+    def ask(source: Callable[[Daemons, JobId], list[Ad]]) -> list[Record]:
+        return history.records(
+            daemons, [ad for job_id in job_ids for ad in source(daemons, job_id)]
+        )
+
+    def print_line(records: Sequence[Record]) -> None:
+        print_json({"time": int(time.time()), "jobs": [report.of_job(r) for r in records]})
+
     series: dict[str, list[tuple[float, float]]] = {}
-    while True:
-        ads = [ad for job_id in job_ids for ad in history.find(daemons, job_id)]
-        records = history.records(daemons, ads)
-        has_ended = all(record.status in ("finished", "removed", "held") for record in records)
+    # A search of the history is costly, so it waits for the end.
+    while active := [r for r in ask(history.in_queue) if r.status not in _AT_REST]:
         if as_json:
-            print_json({"time": int(time.time()), "jobs": [report.of_job(r) for r in records]})
-        elif has_ended:
-            job_view.show(records, series)
-        else:
-            for record in records:
-                job_view.show_progress(record)
-                if (current := record.sampled.get("current_memory_mib")) is not None:
-                    series.setdefault(record.job, []).append((time.time(), current))
-        if has_ended:
-            return 0
+            print_line(active)
+        for record in [] if as_json else active:
+            job_view.show_progress(record)
+            if (current := record.sampled.get("current_memory_mib")) is not None:
+                series.setdefault(record.job, []).append((time.time(), current))
         time.sleep(_FOLLOW_S)
+    if as_json:
+        print_line(ask(history.find))
+    else:
+        job_view.show(ask(history.find), series)
+    return 0

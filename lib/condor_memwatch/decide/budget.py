@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 CORE_SHARE = 0.003
+_FEW_PROCESSES = 32  # are cheap on any real node, so one slow reading leaves no gap
 _SAVINGS_S = 1.0  # CPU time that may be spent early, to check a sudden fall
 
 
@@ -16,9 +17,11 @@ class Budget(NamedTuple):
     def may_hurry(self, now_s: float) -> bool:
         return self._savings_at(now_s) > 0
 
-    def after(self, cost_s: float, now_s: float, interval_s: float) -> Budget:
+    def after(self, cost_s: float, now_s: float, interval_s: float, processes: int) -> Budget:
         # Routine reads leave a tenth over, so that the savings come back.
         wait_s = max(interval_s, cost_s / (0.9 * CORE_SHARE))
+        if 0 < processes <= _FEW_PROCESSES:
+            wait_s = interval_s
         return Budget(now_s + wait_s, self._savings_at(now_s) - cost_s, now_s)
 
     def _savings_at(self, now_s: float) -> float:

@@ -71,8 +71,8 @@ def decide(told: Told, news: News, now_s: float, wall_time: float, stale_s: int)
     return Action(False, False, told)
 
 
-def _kind(news: News) -> tuple[bool | None, bool, bool]:
-    return news.starved, news.usable_mib is None, news.available_mib is None
+def _kind(news: News) -> tuple[bool | None, bool]:
+    return news.starved, news.usable_mib is None
 
 
 def _moved(old: int | None, new: int | None, least_mib: int, share: float) -> bool:

@@ -23,8 +23,12 @@ _PROJECTION = (
 _MOST_ASKED_LIVE = 20
 
 
+def in_queue(daemons: Daemons, job_id: JobId) -> list[Ad]:
+    return daemons.queued(job_id.constraint, _PROJECTION)
+
+
 def find(daemons: Daemons, job_id: JobId) -> list[Ad]:
-    queued = daemons.queued(job_id.constraint, _PROJECTION)
+    queued = in_queue(daemons, job_id)
     ended = [] if queued and job_id.proc is not None else daemons.history(job_id, _PROJECTION)
     if not (queued or ended):
         raise MemwatchError(f"{job_id} is in neither the queue nor the history")

@@ -48,7 +48,7 @@ def findings(daemons: Daemons) -> list[Finding]:
     else:
         if slots:
             found += _sample(slots[0], chosen, bad_settings)
-            found += _version(slots[0], macros)
+            found += _version(slots[0])
         if not (chosen.publish_only or lost):
             found += _running_gate(slots)
     return sorted(found, key=lambda finding: -finding.level)
@@ -115,19 +115,15 @@ def _sample(slot: Ad, chosen: Settings, reported: list[str]) -> Iterator[Finding
         yield Finding(WARNING, f"the hook reports: {problem}")
 
 
-def _version(slot: Ad, macros: Mapping[str, str]) -> Iterator[Finding]:
+def _version(slot: Ad) -> Iterator[Finding]:
     version = startd_module.parse_version(str(value(slot, "CondorVersion")))
     known = f"HTCondor {'.'.join(map(str, version))} has a known update fault"
     if startd_module.has_fault(version, startd_module.NO_PUSH):
         # If that tool fails, the hook reports it.
         yield Finding(OK, f"{known}: it ignores a cron push, so condor_update_machine_ad is used")
     elif startd_module.has_fault(version, startd_module.LAGGING_START):
-        interval = macros.get("UPDATE_INTERVAL", "300")
-        yield Finding(
-            WARNING,
-            f"{known}: START lags the hook by UPDATE_INTERVAL, here {interval} s",
-            "upgrade HTCondor",
-        )
+        lag = "START can lag the hook by UPDATE_INTERVAL, which the gate lowers to 30 s"
+        yield Finding(WARNING, f"{known}: {lag}", "upgrade HTCondor")
 
 
 def _job_usage(macros: Mapping[str, str], chosen: Settings) -> Iterator[Finding]:

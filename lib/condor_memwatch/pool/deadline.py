@@ -6,6 +6,7 @@ import contextlib
 import mmap
 import os
 import signal
+import sys
 from collections.abc import Iterator
 
 from ..errors import MemwatchError
@@ -18,9 +19,11 @@ def supervise() -> int | None:
     child = os.fork()
     if child == 0:
         return None
-    signal.signal(signal.SIGINT, lambda *_: os.kill(child, signal.SIGKILL))
-    signal.signal(signal.SIGTERM, lambda *_: os.kill(child, signal.SIGKILL))
+    for interruption in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(interruption, lambda *_: os.kill(child, signal.SIGTERM))
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if status < 0 and sys.stderr.isatty():
+        sys.stderr.write("\r\x1b[K\x1b[?25h")  # clears a progress line, and shows the cursor again
     if status == -signal.SIGALRM:
         raise MemwatchError(_awaited[:].rstrip(b"\0").decode(errors="replace"))
     return status if status >= 0 else 128 - status

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import signal
 import time
 
@@ -18,9 +19,9 @@ class DeadmanSwitch:
         event = (ctypes.c_int * 16)()
         event[ctypes.sizeof(ctypes.c_void_p) // ctypes.sizeof(ctypes.c_int)] = signal.SIGKILL
         failed = self._librt.timer_create(time.CLOCK_MONOTONIC, event, ctypes.byref(self._timer))
-        self._works = not failed
-        self.postpone()
+        self._postponed_s = math.inf if failed else -math.inf
 
-    def postpone(self) -> None:
-        if self._works:
+    def postpone(self, now_s: float) -> None:
+        if now_s - self._postponed_s >= 10:  # a foreign call costs as much as a sample
             self._librt.timer_settime(self._timer, 0, self._once, None)
+            self._postponed_s = now_s

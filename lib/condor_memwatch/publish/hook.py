@@ -56,6 +56,8 @@ class Hook:
     def step(self, now_s: float) -> float:
         """One sample. Returns how long to sleep."""
         survey = self._survey
+        if survey.is_at_rest(now_s):
+            return cadence.SAMPLE_S
         self._kernel.faults.clear()
         self._startd.reap()
         node = survey.read(now_s)
@@ -152,8 +154,9 @@ def main(tools_folder: str = "") -> int:
         hook = Hook(Kernel(), Startd(tools_folder), os.getppid())
         deadman = DeadmanSwitch(max(4 * hook.settings.stale_s, 60))
         while True:
-            time.sleep(hook.step(time.monotonic()))
-            deadman.postpone()
+            now_s = time.monotonic()
+            deadman.postpone(now_s)
+            time.sleep(hook.step(now_s))
     except MemwatchError as error:
         print(f"memwatch: {error}", file=sys.stderr)
         return 1

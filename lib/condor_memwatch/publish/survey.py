@@ -12,6 +12,7 @@ from ..decide.budget import Budget
 from ..decide.census import Census
 from ..errors import MemwatchError
 from ..jobs.tracker import Tracker
+from ..sense import meminfo
 from ..sense.jobs import JobReading, JobSensor
 from ..sense.kernel import Kernel
 from ..sense.node import NodeReading, NodeSensor
@@ -19,6 +20,7 @@ from ..settings import Settings
 from .startd import Layout, Startd
 
 _IDLE_SCAN_S = 30
+_THOROUGH_S = 4
 _NOTICEABLE_MIB = 16
 
 
@@ -33,7 +35,9 @@ class Survey:
         tracker: Tracker,
     ) -> None:
         self._startd, self._macros, self._settings = startd, macros, settings
-        self._tracker = tracker
+        self._kernel, self._tracker = kernel, tracker
+        self._rest_kib: int | None = None
+        self._rest_until_s = self._thorough_s = -math.inf
         self._node_sensor = NodeSensor(kernel, settings.use_cgroup_limit)
         self._budget = Budget()
         self._requests_mib: dict[str, int] = {}
@@ -48,13 +52,34 @@ class Survey:
         self.layout: Layout | None = None
         self.problem = ""
 
+    def is_at_rest(self, now_s: float) -> bool:
+        """True while one line of meminfo shows that a whole sample would tell nothing new."""
+        if now_s >= self._rest_until_s or self._rest_kib is None:
+            return False
+        kib = meminfo.glance(self._kernel)
+        return kib is not None and abs(kib - self._rest_kib) < _NOTICEABLE_MIB * 1024
+
     def read(self, now_s: float) -> NodeReading:
+        glanced_kib = meminfo.glance(self._kernel)
+        node = self._read(now_s)
+        is_roomy = (node.available_mib or 0) > gate.TIGHT_SHARE * (node.ram_mib or 0)
+        may_rest = is_roomy and node.cgroup_path is None and not self._kernel.faults
+        self._rest_kib = glanced_kib if may_rest else None
+        self._rest_until_s = now_s + min(_THOROUGH_S, self._settings.stale_s / 4)
+        if self.jobs:
+            self._rest_until_s = min(self._rest_until_s, self._budget.due_s)
+        return node
+
+    def _read(self, now_s: float) -> NodeReading:
         if self.layout is None:
             self._ask_startd(now_s)
         if now_s >= self._locate_s:
             self._node_sensor.locate()
             self._locate_s = now_s + 60
-        node = self._node_sensor.read()
+        thorough = now_s >= self._thorough_s
+        node = self._node_sensor.read(thorough)
+        if thorough and not self._kernel.faults:
+            self._thorough_s = now_s + _THOROUGH_S
         # A fall may be a job growing or the outside: only the jobs can tell.
         fell = node.available_mib is not None and node.available_mib < self._rescan_below_mib
         if self._scan_is_due(now_s) or (fell and self._budget.may_hurry(now_s)):
@@ -80,7 +105,7 @@ class Survey:
         cpu_before_s = time.process_time()
         self.jobs_sampled_at, self._scanned_s = time.time(), now_s
         jobs = self.jobs = self.job_sensor.read(before.huge_anon_kib)
-        node = self._node_sensor.read()
+        node = self._node_sensor.read(thorough=False)
         if jobs and self._needs_requests(node, jobs):
             self._ask_startd(now_s)
         self.census = census.take(node, jobs, self._requests_mib, self.census)
@@ -91,7 +116,8 @@ class Survey:
             slack_mib = self.census.reachable_mib - self._healthy_mib(node)
             self._rescan_below_mib = node.available_mib - max(slack_mib, _NOTICEABLE_MIB)
         cost_s = time.process_time() - cpu_before_s
-        self._budget = self._budget.after(cost_s, now_s, self._settings.job_interval_s)
+        processes = sum(len(job.pids) + 1 for job in jobs or [])
+        self._budget = self._budget.after(cost_s, now_s, self._settings.job_interval_s, processes)
         return node
 
     def _healthy_mib(self, node: NodeReading) -> float:
@@ -119,4 +145,5 @@ class Survey:
             sizes = {slot.name: slot.memory_mib for slot in self.layout.slots}
             self._requests_mib = {j.key: sizes[j.slot] for j in self.jobs or [] if j.slot in sizes}
             self.problem, self._ask_wait_s = "", 1
-        self._may_ask_s = now_s + self._ask_wait_s
+        if self.jobs or self.problem:  # the first query comes before jobs are known
+            self._may_ask_s = now_s + self._ask_wait_s

@@ -106,7 +106,7 @@ def _limit_bytes(kernel: Kernel, cgroup: Cgroup) -> int | None:
     # top level, which alone has a release_agent, has no ancestor and is slow to read.
     top_of_v1 = cgroup.version == 1 and not cgroup.path
     if top_of_v1 and not os.access(f"{kernel.root}{cgroup.folder}/release_agent", os.F_OK):
-        stat = kernel.require(f"{cgroup.folder}/memory.stat") or b""
+        stat = kernel.require(f"{cgroup.folder}/memory.stat", optional=True) or b""
         limit = min(limit, field(stat, b"hierarchical_memory_limit ") or _NO_LIMIT)
     return limit
 

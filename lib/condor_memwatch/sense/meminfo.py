@@ -61,3 +61,11 @@ def _estimate(kernel: Kernel, free_kib: int, file_kib: int, slab_kib: int) -> in
     low_kib = sum(map(int, marks)) * PAGE_KIB
     reclaimable = sum(kib - min(kib // 2, low_kib) for kib in (file_kib, slab_kib))
     return max(free_kib - low_kib + reclaimable, 0)
+
+
+def glance(kernel: Kernel) -> int | None:
+    """MemAvailable alone, as cheaply as it can be had."""
+    try:
+        return field(kernel.read(PATH), b"MemAvailable:")
+    except OSError:
+        return None

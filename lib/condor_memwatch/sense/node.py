@@ -28,6 +28,8 @@ class NodeSensor:
     def __init__(self, kernel: Kernel, use_cgroup_limit: bool = True) -> None:
         self._kernel = kernel
         self._use_cgroup_limit = use_cgroup_limit
+        self._limited: list[cgroup.Cgroup] = []
+        self._kills = vmstat.Kills()
         self.locate()
 
     def locate(self) -> None:
@@ -35,12 +37,17 @@ class NodeSensor:
         own = cgroup.of_process(self._kernel, cgroup.mounts(self._kernel))
         self._lineage = own.lineage() if own and self._use_cgroup_limit else []
 
-    def read(self) -> NodeReading:
+    def read(self, thorough: bool = True) -> NodeReading:
+        """Half the cost is looking for new limits, and for kills on a roomy node: `thorough`."""
         kernel = self._kernel
         host = meminfo.read(kernel)
         arc_kib = zfs.reclaimable_kib(kernel)
-        kills = vmstat.read(kernel)
-        limits = cgroup.limits(kernel, self._lineage, host.total_kib)
+        limits = cgroup.limits(kernel, self._lineage if thorough else self._limited, host.total_kib)
+        self._limited = [limit.cgroup for limit in limits]
+        is_roomy = not limits and 4 * (host.available_kib or 0) > (host.total_kib or 0)
+        if thorough or not is_roomy:
+            self._kills = vmstat.read(kernel)
+        kills = self._kills
 
         ram_kib, pressure_path, path = host.total_kib, pressure.HOST_PATH, None
         room_kib = None if host.available_kib is None else host.available_kib + (arc_kib or 0)
