@@ -1,0 +1,62 @@
+"""The manual's tables say what the code does."""
+
+import re
+
+import pytest
+
+from condor_memwatch import attributes, settings
+from condor_memwatch.decide.gate import Verdict
+from condor_memwatch.pool import causes, nodes, why
+from condor_memwatch.publish import prometheus
+from testbed.roots import CHECKOUT
+
+PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+
+
+def table(page, heading):
+    text = (CHECKOUT / page).read_text().split(f"\n| {heading}")[1].split("\n\n")[0]
+    rows = text.strip().split("\n")[2:]
+    return [tuple(cell.strip() for cell in row.split("|")[1:-1]) for row in rows]
+
+
+def first_column(page, heading):
+    return [name for row in table(page, heading) for name in re.findall(r"`(.*?)`", row[0])]
+
+
+def test_machine_attributes():
+    expected = [(f"`{a.name}`", a.unit, a.meaning) for a in attributes.MACHINE]
+    assert table("README.md", "attribute |") == expected
+
+
+def test_job_attributes():
+    expected = [(f"`{a.name}`", a.unit, a.meaning, f"`{key}`") for key, a in attributes.JOB.items()]
+    assert table("docs/users.md", "attribute |") == expected
+    config = (CHECKOUT / "condor_config.d/zz-memwatch.conf").read_text()
+    columns = re.findall(r"(\w+Usage) = SlotEval.*\[(\d)\]", config)
+    assert columns == [(a.name, str(n)) for n, a in enumerate(attributes.JOB.values(), start=1)]
+
+
+def test_settings_and_their_defaults():
+    defaults = [
+        (settings.PREFIX + field.upper(), "" if value is None else str(value).lower())
+        for field, value in settings.Settings()._asdict().items()
+    ]
+    rows = table("docs/admins.md", "macro |")
+    assert [(macro.strip("`"), default.strip("`")) for macro, default, _ in rows] == defaults
+    config = (CHECKOUT / "condor_config.d/99-memwatch.conf").read_text()
+    assert re.findall(r"(?m)^#(\w+) = ?(.*)$", config) == defaults
+
+
+def test_causes_statuses_and_metrics():
+    assert first_column("docs/users.md", "cause |") == list(causes.ORDER) == list(why.NEXT_STEPS)
+    assert first_column("docs/admins.md", "status |") == list(nodes.WORST_FIRST)
+    text = prometheus.textfile({a.name: 1 for a in attributes.MACHINE}, Verdict(False, "", 1), 0)
+    assert first_column("docs/admins.md", "metric") == re.findall(
+        r"TYPE condor_memwatch_(\w+)", text
+    )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
