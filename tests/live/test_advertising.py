@@ -19,6 +19,9 @@ def test_figures_are_advertised_and_follow_a_change(pool):
     assert pool.advertised("CacheAdjustedFreeMemory") == 1700
     assert pool.run("ps -o user= -p " + ",".join(pool.hook_pids())) == "condor"
     assert "FirstUpdateMemwatchRefuses =" not in pool.run("condor_status -long | grep -v ^Start")
+    assert pool.advertised("RealMemoryUsage is undefined") is True
+    about_the_startd = """condor_status -any -long -constraint 'MyType == "StartD"'"""
+    assert "\nMemorySampleTime =" not in pool.run(about_the_startd)
 
 
 def test_heartbeats_are_not_pushed(pool):

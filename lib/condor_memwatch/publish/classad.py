@@ -26,6 +26,8 @@ _AGE_IN_THE_STARTD = (
 # Elsewhere time() is another machine's, and the ad is minutes old by design.
 _AGE = "(FirstUpdateMemwatchAge ?: (MyCurrentTime - MemorySampleTime))"
 _HAS_JOB = '((State == "Claimed" || State == "Preempting") && Activity != "Idle")'
+# The startd's ad about itself would otherwise get a copy, hidden names and all.
+_SLOTS_ONLY = {"SlotMergeConstraint": 'TARGET.MyType isnt "StartD"'}
 
 
 def literal(value: Value) -> str:
@@ -83,7 +85,7 @@ def node_ad(
         usable = slots_mib if verdict.usable_mib is None else verdict.usable_mib
         room = 0 if verdict.starved else f"max({{{usable} - FirstUpdateMemwatchPromised, 0}})"
         ad["MemoryHeadroom"] = f'SlotEval("{first_slot}", MemoryStale ? undefined : {room})'
-    return _lines(ad) + f"- update:{literal(push)}\n"
+    return _lines({**ad, **_SLOTS_ONLY}) + f"- update:{literal(push)}\n"
 
 
 def promises_ads(slots: Sequence[Slot]) -> str:
@@ -106,9 +108,8 @@ def promises_ads(slots: Sequence[Slot]) -> str:
         **groups,
         "FirstUpdateMemwatchPromised": " + ".join(groups),
     }
-    return (
-        f"FirstUpdateMemwatchOwn = {own}\n- own update:false\n{_lines(total)}- sum update:false\n"
-    )
+    each = {"FirstUpdateMemwatchOwn": own, **_SLOTS_ONLY}
+    return f"{_lines(each)}- own update:false\n{_lines(total)}- sum update:false\n"
 
 
 def usage_table_ad(first_slot: str, usages: Mapping[str, Usage], sampled_at: float) -> str:
