@@ -10,8 +10,8 @@ from testbed.pool import Pool, wait_until
 
 from . import cpu_s, row
 
-# Bytes are counted on the collector's own port. The startd's allocator is left as it ships.
-PLAIN = {"USE_SHARED_PORT": "false", "STARTD_ENVIRONMENT": ""}
+# Bytes are counted on the collector's own port. The startd is left as it ships.
+PLAIN = {"USE_SHARED_PORT": "false", "STARTD_ENVIRONMENT": "", "ENABLE_URL_TRANSFERS": "true"}
 
 
 def throughput():

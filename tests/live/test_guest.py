@@ -101,7 +101,9 @@ def test_usage_and_pss_under_cgroups(guest):
 
 
 def test_only_a_node_wide_kill_starves_the_node_and_the_clock_may_step(guest):
-    guest.start(MEMORY="", MEMWATCH_OOM_HOLD_S=25, CGROUP_MEMORY_LIMIT_POLICY="hard")
+    # The guest can thrash for minutes before the kill, and a hook that silent would be replaced.
+    settings = {"MEMWATCH_OOM_HOLD_S": 40, "MEMWATCH_STALE_S": 100}
+    guest.start(MEMORY="", CGROUP_MEMORY_LIMIT_POLICY="hard", **settings)
     guest.submit(run=f"{HOLD} mib=400 sleep=99", memory=128)
     wait_until(lambda: guest.live("MemoryOomKills"))
     stays(lambda: guest.live("MemoryStarved") is False, seconds=6)
@@ -109,12 +111,12 @@ def test_only_a_node_wide_kill_starves_the_node_and_the_clock_may_step(guest):
     running = guest.submit(memory=128)
     wait_until(lambda: guest.started() == 2)
     guest.attempt(f"echo 1000 >/proc/self/oom_score_adj; {HOLD} mib=3000")
-    wait_until(lambda: "kernel killed" in str(guest.live("MemoryStarvedReason")), timeout=20)
+    wait_until(lambda: "kernel killed" in str(guest.live("MemoryStarvedReason")), timeout=60)
     wait_until(lambda: guest.live("MemoryStarved") is False)
 
     for step in ("+15 minutes", "-15 minutes"):
         guest.run(f"date -s '{step}'")
         time.sleep(3)
-        wait_until(lambda: abs(guest.live("MemorySampleTime - time()")) < 15, timeout=20)
+        wait_until(lambda: abs(guest.live("MemorySampleTime - time()")) < 15, timeout=45)
         assert guest.live("MemoryStale") is False and guest.live("MemwatchWithheld") == 0
     assert f"{running}.0" not in guest.events(4)

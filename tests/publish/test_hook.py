@@ -101,6 +101,26 @@ def test_a_shortage_ends_the_hooks_rest_at_the_next_sample(tree, tmp_path, capsy
     assert parse(capsys.readouterr().out)[-1].eval("MemoryStarvedReason").startswith("100 MiB")
 
 
+@pytest.mark.parametrize("stalled_s", [0, 100])
+def test_the_kill_that_ends_a_shortage_is_seen_and_held_in_full(
+    tree, tmp_path, capsys, monkeypatch, stalled_s
+):
+    running = hook.Hook(tree.kernel, QuietStartd(tmp_path, MEMWATCH_REOPEN_S="1"), 10)
+
+    def sample(now_s, available, kills):
+        tree.write("proc/meminfo", meminfo(available))
+        tree.write("proc/vmstat", f"nr_free_pages 1\nallocstall_normal {kills}\noom_kill {kills}\n")
+        running.step(now_s)
+
+    sample(0, 100, kills=0)
+    with monkeypatch.context() as patch:
+        patch.setattr(hook.time, "monotonic", iter([0, stalled_s]).__next__)
+        sample(0.25, 7000, kills=1)
+    for later_s in (1, 2, 3, 50):
+        sample(stalled_s + later_s, 7000, kills=1)
+    assert "the kernel killed" in parse(capsys.readouterr().out)[-1].eval("MemoryStarvedReason")
+
+
 def test_a_fault_is_reported_once(tree, run_hook):
     texts = ["junk", meminfo(3000), "junk", "more junk"]
     printed = run_hook(*(lambda text=text: tree.write("proc/meminfo", text) for text in texts))

@@ -19,6 +19,8 @@ UID_DOMAIN = node
 FILESYSTEM_DOMAIN = node
 TRUST_UID_DOMAIN = true
 RUNBENCHMARKS = false
+# Probing the transfer plugins takes a guest 40 s.
+ENABLE_URL_TRANSFERS = false
 # HTCondor 25 would ask 1 GiB of disk for each job, and the test root has 4.
 JOB_DEFAULT_REQUESTDISK = 1024
 NEGOTIATOR_INTERVAL = 2

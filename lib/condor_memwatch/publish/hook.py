@@ -60,7 +60,9 @@ class Hook:
             return cadence.SAMPLE_S
         self._kernel.faults.clear()
         self._startd.reap()
+        began_s = time.monotonic()
         node = survey.read(now_s)
+        now_s += int(time.monotonic() - began_s)  # on a thrashing node, that can take a minute
         totals = survey.layout.totals if survey.layout else None
         self._state = gate.step(self._state, node, survey.census, totals, self.settings, now_s)
         verdict, problems = self._state.verdict, self._problems()

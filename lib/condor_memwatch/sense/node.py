@@ -30,6 +30,7 @@ class NodeSensor:
         self._use_cgroup_limit = use_cgroup_limit
         self._limited: list[cgroup.Cgroup] = []
         self._kills = vmstat.Kills()
+        self._was_roomy = False
         self.locate()
 
     def locate(self) -> None:
@@ -45,8 +46,10 @@ class NodeSensor:
         limits = cgroup.limits(kernel, self._lineage if thorough else self._limited, host.total_kib)
         self._limited = [limit.cgroup for limit in limits]
         is_roomy = not limits and 4 * (host.available_kib or 0) > (host.total_kib or 0)
-        if thorough or not is_roomy:
+        # A kill is what ends a shortage, so the first roomy reading looks too.
+        if thorough or not (is_roomy and self._was_roomy):
             self._kills = vmstat.read(kernel)
+        self._was_roomy = is_roomy
         kills = self._kills
 
         ram_kib, pressure_path, path = host.total_kib, pressure.HOST_PATH, None
