@@ -29,7 +29,7 @@ def incident(guest, name):
     before = oom_kills(guest)
     cluster = guest.submit(
         "periodic_remove = JobStatus == 5 || NumJobStarts > 1",  # a killed job gets no second try
-        run=f"{HOLD} sleep=8 mib=236 sleep=12", memory=256, count=6,
+        run=f"{HOLD} sleep=8 mib=236 sleep=18", memory=256, count=6,
     )  # fmt: skip
     ended = f"grep -cE '^00[59] .0*{cluster}[.]' /home/submitter/job.log"
     wait_until(lambda: guest.attempt(ended).stdout == "6\n", timeout=400, interval=2)

@@ -241,7 +241,6 @@ class Guest(Pool):
         wait_until((self.share / "ready").exists, timeout=400)
 
     def _halt(self):
-        (self.share / "out.txt").touch()  # or in-vm would boot it again
         for process in self._processes():
             if process.name().startswith("qemu"):
                 process.kill()
@@ -251,7 +250,12 @@ class Guest(Pool):
         call = self.share / str(self._calls)
         (self.share / "next").write_text(script)
         (self.share / "next").rename(f"{call}.sh")
-        wait_until(Path(f"{call}.status").exists, timeout=400, interval=0.1)
+
+        def has_answered():
+            assert self._launcher.poll() is None, (self.share / "console.txt").read_text()
+            return Path(f"{call}.status").exists()
+
+        wait_until(has_answered, timeout=400, interval=0.1)
         status, out, err = (Path(f"{call}.{end}").read_text() for end in ("status", "out", "err"))
         return subprocess.CompletedProcess(script, int(status), out, err)
 
