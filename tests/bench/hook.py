@@ -81,12 +81,13 @@ def idle():
 def busy():
     with Pool("25") as pool:
         _with_real_meminfo(pool, NUM_CPUS=256, MODIFY_REQUEST_EXPR_REQUESTMEMORY="RequestMemory")
-        pool.write("/tmp/six", "#!/bin/sh\nfor n in 1 2 3 4 5; do sleep 9999 & done; wait\n")
-        pool.run("chmod 755 /tmp/six")
-        pool.submit(run="/tmp/six", memory=32, count=256)
+        pool.write("/share/six", "#!/bin/sh\nfor n in 1 2 3 4 5; do sleep 9999 & done; wait\n")
+        pool.run("chmod 755 /share/six")
+        pool.submit(run="/share/six", memory=32, count=256)
         wait_until(lambda: pool.started() == 256, timeout=400, interval=5)
         time.sleep(30)
         processes = pool.run("ps -e --no-headers | wc -l")
+        assert int(processes) >= 2000
         _watch(pool, f"the hook with 256 jobs among {processes} processes", "0.5%", 180)
         assert pool.slots("RealMemoryUsage", direct=True).count([None]) == 1
 
