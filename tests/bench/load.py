@@ -6,12 +6,13 @@ import re
 import time
 
 from testbed import roots
-from testbed.pool import Pool, wait_until
+from testbed.pool import HOOK_PATTERN, Pool, wait_until
 
 from . import cpu_s, row
 
 # Bytes are counted on the collector's own port. The startd is left as it ships.
 PLAIN = {"USE_SHARED_PORT": "false", "STARTD_ENVIRONMENT": "", "ENABLE_URL_TRANSFERS": "true"}
+STARTD = "^condor_startd"
 
 
 def throughput():
@@ -23,9 +24,18 @@ def throughput():
                     pool.submit(run=job, memory=128, count=5000)
                 time.sleep(15)
                 before = [len(pool.events(5)) for pool in pools]
+                watched = ((stock, STARTD), (ours, STARTD), (ours, HOOK_PATTERN))
+                before_s = [cpu_s(*process, children=False) for process in watched]
                 time.sleep(90)
+                spent_s = [cpu_s(*p, children=False) - s for p, s in zip(watched, before_s)]
                 rates = [(len(pool.events(5)) - n) / 1.5 for pool, n in zip(pools, before)]
-            result = f"{rates[1] / rates[0]:.1%} ({rates[1]:.0f} against {rates[0]:.0f})"
+            stock_ms, our_ms, hook_ms = (
+                1000 * s / (1.5 * rate) for s, rate in zip(spent_s, [*rates, rates[1]])
+            )
+            result = (
+                f"{rates[1] / rates[0]:.1%} ({rates[1]:.0f} against {rates[0]:.0f}); CPU for each: "
+                f"startd {our_ms:.1f} ms, stock {stock_ms:.1f} ms, hook {hook_ms:.1f} ms"
+            )
             row(f"`{job[5:]}` jobs finished per minute, HTCondor {version}", result, "98%")
 
 
@@ -33,7 +43,7 @@ def _counters(pool):
     sockets = pool.run("ss -Htinp state established dport = :9618")
     sent = sum(map(int, re.findall(r'"condor_startd".*\n.*bytes_sent:(\d+)', sockets)))
     cycles = int(pool.run("grep -c 'Finished Negotiation' /var/log/condor/NegotiatorLog"))
-    return sent, cpu_s(pool, "^condor_negotiator"), cycles, cpu_s(pool, "^condor_startd")
+    return sent, cpu_s(pool, "^condor_negotiator"), cycles, cpu_s(pool, STARTD)
 
 
 def _loaded(pool, slots, plugin):
