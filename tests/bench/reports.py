@@ -1,12 +1,20 @@
 """`pool` and `why`, against a real collector that holds made-up nodes."""
 
-import time
+import json
 
 from testbed.pool import Pool, wait_until
 
 from . import row
 
-# Copies of this node's real ads, under other names and with other figures.
+# Each kind of node has 8 cores: its config, and how many one-core jobs it runs.
+KINDS = {
+    "full": ("", 8),
+    "one core free": ("", 7),
+    "idle": ("", 0),
+    "static, full": ("use FEATURE : StaticSlots", 8),
+}
+
+# Copies of this node's real ads, under other names and with other figures. A tenth are short.
 ADVERTISE = """
 import sys, classad2, htcondor2
 collector = htcondor2.Collector()
@@ -22,42 +30,61 @@ for n in range(*map(int, sys.argv[1:3])):
     collector.advertise(ads, "UPDATE_STARTD_AD")
 """
 
-
-def _best_s(pool, command):
-    times = []
-    for _ in range(3):
+# Runs inside the pool, so that entering it is not timed. The commands take turns.
+BEST_TIMES = """
+import json, subprocess, sys, time
+best = {}
+for _ in range(5):
+    for name, command in json.load(open(sys.argv[1])).items():
         began = time.monotonic()
-        pool.run(f"{command} >/dev/null")
-        times.append(time.monotonic() - began)
-    return min(times)
+        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+        best[name] = min(best.get(name, 1e9), time.monotonic() - began)
+print(json.dumps(best))
+"""
+
+# The least that any program built on the bindings must do.
+NAMES_ALONE = """
+import os, htcondor2
+htcondor2.Collector().query(htcondor2.AdType.Startd, "DynamicSlot isnt true", ["Name"])
+os._exit(0)
+"""
+PYTHON = "/opt/memwatch/bin/python"
 
 
 def reports():
-    for running in (0, 7):
+    for kind, (config, running) in KINDS.items():
         with Pool("25") as pool:
-            pool.start(STARTD_ENVIRONMENT="")
-            if running:
-                pool.submit(memory=128, count=running)
-                wait_until(
-                    lambda running=running: pool.slots("Activity").count(["Busy"]) == running
-                )
-            pool.run("condor_off -daemon negotiator")
-            wait_until(lambda: pool.attempt("pgrep condor_negot").returncode)
-            job = pool.submit("requirements = DetectedFreeMemory > 2000")
-            pool.write("/tmp/advertise.py", ADVERTISE)
+            jobs = _prepare(pool, config, running)
             for first, nodes in ((1, 1000), (1000, 10_000)):
-                pool.run(f"/opt/memwatch/bin/python /tmp/advertise.py {first} {nodes}")
+                pool.run(f"{PYTHON} /tmp/advertise.py {first} {nodes}")
                 wait_until(lambda nodes=nodes: len(pool.memwatch("pool")["nodes"]) == nodes)
-                stock_s = _best_s(pool, "condor_status")
-                times = {
-                    name: _best_s(pool, f"condor_memwatch {name}")
-                    for name in ("pool", f"why {job}")
-                }
-                result = ", ".join(
-                    f"`{n.split()[0]}` {s / stock_s:.1f}x ({s:.2f} s)" for n, s in times.items()
-                )
-                row(
-                    f"{nodes:,} nodes, {nodes * (running + 1):,} slots",
-                    result,
-                    "2x `condor_status`",
-                )
+                measure = f"{nodes:,} nodes, {kind}: {len(pool.slots('Name')):,} slots"
+                row(measure, _ratios(pool, *jobs), "2x `condor_status`")
+
+
+def _prepare(pool, config, running):
+    """Returns two idle jobs: one that suits the nodes, and one that suits none."""
+    pool.start(config, STARTD_ENVIRONMENT="")
+    if running:
+        pool.submit(memory=128, count=running)
+        wait_until(lambda: pool.slots("Activity").count(["Busy"]) == running)
+    pool.run("condor_off -daemon negotiator")
+    wait_until(lambda: pool.attempt("pgrep condor_negot").returncode)
+    pool.write("/tmp/advertise.py", ADVERTISE)
+    pool.write("/tmp/best_times.py", BEST_TIMES)
+    wants = "requirements = DetectedFreeMemory > 2000"
+    return pool.submit(wants), pool.submit(f'{wants} && OpSys == "BeOS"')
+
+
+def _ratios(pool, suited, unsuited):
+    commands = {
+        "condor_status": ["condor_status"],
+        "pool": ["condor_memwatch", "pool"],
+        "why": ["condor_memwatch", "why", str(suited)],
+        "why, unsuited": ["condor_memwatch", "why", str(unsuited)],
+        "names alone": [PYTHON, "-c", NAMES_ALONE],
+    }
+    pool.write("/tmp/commands.json", json.dumps(commands))
+    best_s = json.loads(pool.run(f"{PYTHON} /tmp/best_times.py /tmp/commands.json"))
+    stock_s = best_s["condor_status"]
+    return ", ".join(f"{name} {s / stock_s:.1f}x ({s:.2f} s)" for name, s in best_s.items())

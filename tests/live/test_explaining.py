@@ -55,6 +55,19 @@ def test_causes_on_a_healthy_node(pool):
     assert why(pool, f"{running}.0 -pool 127.0.0.1 -name node")["status"] == "running"
 
 
+def test_a_taken_static_slot_counts_where_the_first_would_never_do(pool):
+    pool.start(
+        SLOT_TYPE_1="cpus=1, memory=512", SLOT_TYPE_2="cpus=1, memory=4096",
+        NUM_SLOTS_TYPE_1=1, NUM_SLOTS_TYPE_2=1,
+        SLOT_TYPE_1_PARTITIONABLE=False, SLOT_TYPE_2_PARTITIONABLE=False,
+    )  # fmt: skip
+    cluster = pool.submit(memory=2000, count=2)
+    wait_until(lambda: pool.slots("Activity") == [["Idle"], ["Busy"]])
+    [node] = why(pool, cluster)["nodes"]
+    assert (node["cause"], node["too_big"]) == ("cpus", False)
+    assert [node["status"] for node in pool.memwatch("pool")["nodes"]] == ["ok"]
+
+
 def test_owner_state_and_draining(pool):
     pool.start("use POLICY : Desktop\nStartIdleTime = 2000000000")
     wait_until(lambda: pool.advertised("State") == "Owner")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import importlib
 import io
 import os
@@ -75,6 +76,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+    if options.command in ("pool", "why"):
+        # They race condor_status, and keep every ad to the end: tidying up is wasted time.
+        gc.disable()
+        os._exit(_run(options))
+    return _run(options)
+
+
+def _run(options: argparse.Namespace) -> int:
     try:
         if (
             options.command in ("pool", "why", "job")

@@ -17,30 +17,28 @@ def run(options: argparse.Namespace) -> int:
     idle_cores = sum(node.cores_idle_for_memory for node in found)
     statuses = collections.Counter(node.status for node in found)
     if options.json:
-        listed = [vars(node) for node in found]
+        listed = [node._asdict() for node in found]
         print_json({"nodes": listed, "statuses": statuses, "cores_idle_for_memory": idle_cores})
         return 0
     # Laid out by hand: a rich Table takes seconds over 10,000 rows.
-    width = min(max((len(node.node) for node in found), default=0), 60) + 2
-    say(
-        f"{'NODE':<{max(width, 6)}}{'STATUS':<15}{'AVAILABLE':<27}{'OUTSIDE':>10}{'HEADROOM':>11}",
-        "bold",
-    )
-    for node in found:
-        style = _STYLES[node.status]
-        available, outside, headroom = (
-            "-" if mib is None else size(mib)
-            for mib in (node.available_mib, node.outside_mib, node.headroom_mib)
-        )
-        print(
-            f"{printable(node.node):<{max(width, 6)}}{paint(f'{node.status:<15}', style)}"
-            f"{bar(node.available_mib or 0, node.total_mib or 0, 16, style)}"
-            f"{available:>11}{outside:>10}{headroom:>11}"
-        )
-        if node.detail:
-            say(f"    {node.detail}")
-    say()
+    width = min(max([len("NODE"), *(len(node.node) for node in found)]), 60) + 2
+    say(f"{'NODE':<{width}}{'STATUS':<15}{'AVAILABLE':<27}{'OUTSIDE':>10}{'HEADROOM':>11}", "bold")
+    print("".join(_row(node, width) for node in found))
     tally = ", ".join(f"{number} {status}" for status, number in statuses.items())
     say(f"{count(len(found), 'node')}{': ' * bool(found)}{tally}.")
     say(f"{count(idle_cores, 'core')} idle for lack of memory.")
     return 0
+
+
+def _row(node: nodes.Node, name_width: int) -> str:
+    style = _STYLES[node.status]
+    return (
+        f"{printable(node.node).ljust(name_width)}{paint(node.status.ljust(15), style)}"
+        f"{bar(node.available_mib or 0, node.total_mib or 0, 16, style)}"
+        f"{_cell(node.available_mib, 11)}{_cell(node.outside_mib, 10)}"
+        f"{_cell(node.headroom_mib, 11)}\n"
+    ) + (node.detail and f"    {printable(node.detail)}\n")
+
+
+def _cell(mib: float | None, width: int) -> str:
+    return ("-" if mib is None else size(mib)).rjust(width)

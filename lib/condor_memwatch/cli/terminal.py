@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import sys
@@ -21,9 +22,13 @@ def say(line: str = "", style: str = "") -> None:
     print(paint(printable(line), style))
 
 
+@functools.cache
+def _wants_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.getenv("TERM") != "dumb"
+
+
 def paint(text: str, style: str) -> str:
-    wanted = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    if not (style and wanted and sys.stdout.isatty()):
+    if not (style and _wants_colour()):
         return text
     from rich.style import Style  # slow to import, and of no use to a pipe
 

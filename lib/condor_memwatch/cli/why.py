@@ -18,7 +18,7 @@ def run(options: argparse.Namespace) -> int:
         raise MemwatchError(f"{options.job} is not a job number, such as 12.0")
     answer = why.explain(Daemons(options.timeout, options.pool, options.name), job_id)
     if options.json:
-        print_json({**vars(answer), "nodes": [vars(node) for node in answer.nodes]})
+        print_json({**answer._asdict(), "nodes": [node._asdict() for node in answer.nodes]})
         return 0
     say(f"Job {answer.job} requests {size(answer.request_memory_mib)}. {answer.summary}", "bold")
     for _, same_cause in itertools.groupby(answer.nodes, lambda node: (node.cause, node.too_big)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ..text import size
@@ -14,10 +15,7 @@ ORDER = (
     "fits", "real-memory", "stale", "slot-memory", "cpus", "other-resources", "start-policy",
     "owner", "draining", "job-requirements",
 )  # fmt: skip
-ATTRIBUTES = (
-    "Start", "Requirements", "WithinResourceLimits", "Draining", "Offline", "Disk",
-    "TotalSlotMemory", "TotalSlotCpus", "TotalSlotDisk",
-)  # fmt: skip
+_ATTRIBUTES = ("Start", "Requirements", "WithinResourceLimits", "Draining", "Offline")
 
 _PLENTY = {
     "DetectedFreeMemory": 1 << 30, "CacheAdjustedFreeMemory": 1 << 30, "MemoryHeadroom": 1 << 30,
@@ -25,8 +23,8 @@ _PLENTY = {
     "MemoryStarved": False, "MemoryStale": False,
 }  # fmt: skip
 _REQUIREMENTS = expression("MY.Requirements")
+_MATCH = expression("MY.Requirements && TARGET.Requirements")
 _START = expression("MY.Start")
-_REQUEST_MEMORY, _REQUEST_CPUS = expression("MY.RequestMemory"), expression("MY.RequestCpus")
 
 
 class Finding(NamedTuple):
@@ -34,33 +32,48 @@ class Finding(NamedTuple):
     detail: str
     too_big: bool = False  # for this slot even when it is empty
 
+    @property
+    def rank(self) -> tuple[bool, int]:
+        return self.too_big, ORDER.index(self.cause)
+
 
 class Matcher:
     def __init__(self, job: Ad) -> None:
         self._job = job
         requirements = job.lookup("Requirements")
-        self.references = [name.rpartition(".")[2] for name in job.externalRefs(requirements)]
+        references = [name.rpartition(".")[2] for name in job.externalRefs(requirements)]
+        self._totals = {
+            name: f"TotalSlot{name}" for name in ("Memory", "Cpus", "Disk", *references) if name
+        }
+        # The collector adds whatever these attributes refer to.
+        self.attributes = {*_ATTRIBUTES, *self._totals, *self._totals.values()}
         self._wants_figures = any(
-            name.lower() == figure.lower() for name in self.references for figure in _PLENTY
+            name.lower() == figure.lower() for name in references for figure in _PLENTY
         )
-        self._clauses = [(text, expression(text)) for text in _conjuncts(str(requirements))]
+        self._memory, self._cpus = _request(job, "RequestMemory"), _request(job, "RequestCpus")
+        self._clauses = _conjuncts(str(requirements))
+        # A digit for each clause, since one evaluation costs little more for all than for one.
+        digits = (f"int((({clause}) && true) is true)" for clause in self._clauses)
+        self._clause_digits = expression(f"strcat({', '.join(digits)})")
+
+    def nearest(self, slots: Sequence[Ad], node: Node) -> Finding:
+        """For the slot that is nearest to running the job."""
+        findings = []
+        for slot in slots:
+            findings.append(self.explain(slot, node))
+            if findings[-1].cause == "fits":
+                break
+        return min(findings, key=lambda finding: finding.rank)
 
     def explain(self, slot: Ad, node: Node) -> Finding:
         """This changes `slot`, to see what would have to be different."""
         job = self._job
-        memory = number(_REQUEST_MEMORY.eval(job, slot)) or 0
-        cpus = number(_REQUEST_CPUS.eval(job, slot)) or 1
         state = value(slot, "State")
         is_free = state == "Unclaimed" or (state == "Claimed" and value(slot, "PartitionableSlot"))
-        job_agrees = _holds(_REQUIREMENTS, job, slot)
-        if (
-            is_free
-            and job_agrees
-            and _holds(_REQUIREMENTS, slot, job)
-            and not value(slot, "Offline")
-        ):
+        if is_free and _holds(_MATCH, job, slot) and not value(slot, "Offline"):
             return Finding("fits", "")
 
+        memory, cpus = self._memory(slot) or 0, self._cpus(slot) or 1
         free_memory, free_cpus = (number(value(slot, name)) or 0 for name in ("Memory", "Cpus"))
         all_memory = number(value(slot, "TotalSlotMemory")) or free_memory
         all_cpus = number(value(slot, "TotalSlotCpus")) or free_cpus
@@ -79,7 +92,7 @@ class Matcher:
             slot["MemwatchWithheld"] = 0
             if not _holds(_START, slot, job):
                 return Finding("start-policy", "the site's own START refuses this job")
-        wants_more = False
+        job_agrees, wants_more = _holds(_REQUIREMENTS, job, slot), False
         has_figures = node.status not in ("no-plugin", "bad-attributes")
         if not job_agrees and self._wants_figures and has_figures:
             slot.update(_PLENTY)
@@ -108,14 +121,23 @@ class Matcher:
         return Finding("other-resources", "too little disk, GPUs or the like is free")
 
     def _empty(self, slot: Ad) -> None:
-        for name in ("Memory", "Cpus", "Disk", *self.references):
-            if (total := number(value(slot, f"TotalSlot{name}"))) is not None:
+        for name, total_name in self._totals.items():
+            if (total := number(value(slot, total_name))) is not None:
                 slot[name] = total
 
     def _unmet(self, slot: Ad, node: Node) -> str:
-        unmet = [text for text, clause in self._clauses if not _holds(clause, self._job, slot)]
+        digits = self._clause_digits.eval(self._job, slot)
+        unmet = [clause for clause, digit in zip(self._clauses, digits) if digit == "0"]
         no_plugin = self._wants_figures and node.status == "no-plugin"
         return f"not true here: {' and '.join(unmet)}" + "; the node has no plugin" * no_plugin
+
+
+def _request(job: Ad, name: str) -> Callable[[Ad], float | None]:
+    """What the job asks of a slot. Most requests are plain numbers, the same for every slot."""
+    if (fixed := number(job.get(name))) is not None:
+        return lambda _: fixed
+    request = expression(f"MY.{name}")
+    return lambda slot: number(request.eval(job, slot))
 
 
 def _shortage(node: Node, request_mib: float, gate_is_shut: bool) -> str:

@@ -59,18 +59,23 @@ def checked_constraint(text: str) -> str:
         raise MemwatchError(f"the constraint is not a ClassAd expression: {text}") from None
 
 
+@functools.cache
+def _reference(name: str) -> Any:
+    """`ad.eval(name)` would copy the attribute's expression each time."""
+    return expression("'" + re.sub(r"['\\]", r"\\\g<0>", name) + "'")
+
+
 def value(ad: Ad, name: str) -> Any:
     """The attribute's value, or None if it is missing, undefined or an error."""
     try:
-        found = ad.eval(name)
-    except (KeyError, UnicodeError):
+        found = _reference(name).eval(ad)
+    except UnicodeError:
         return None
-    return None if isinstance(found, classad2.Value) else found
+    return None if type(found) is classad2.Value else found
 
 
-def number(found: object) -> float | None:
-    is_number = isinstance(found, (int, float)) and not isinstance(found, (bool, classad2.Value))
-    return found if is_number and abs(found) < 1e15 else None  # type: ignore[return-value, arg-type]
+def number(found: Any) -> float | None:
+    return found if type(found) in (int, float) and abs(found) < 1e15 else None
 
 
 def job_name(ad: Ad) -> str:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..settings import Settings
 from .daemons import Ad, Daemons, checked_constraint, number, value
 
-TOP_LEVEL = "DynamicSlot isnt true"
+# Most of a busy pool's ads are of slots that can take no job, and only repeat their node's figures.
+_IS_TAKEN = '(SlotID > 1 && State == "Claimed" && PartitionableSlot isnt true) is true'
+FIRST_OR_FREE = f"DynamicSlot isnt true && !({_IS_TAKEN})"
+OTHER_STATIC = f"DynamicSlot isnt true && {_IS_TAKEN}"
 _SIZES = ("DetectedFreeMemory", "NonCondorMemory", "MemoryHeadroom", "MemorySampleTime")
 ATTRIBUTES = (
     "Name", "State", "Cpus", "Memory", "TotalMemory", "PartitionableSlot", "BackfillSlot", *_SIZES,
@@ -19,8 +22,7 @@ ATTRIBUTES = (
 WORST_FIRST = ("starved", "stale", "bad-attributes", "short", "no-plugin", "ok")
 
 
-@dataclass
-class Node:
+class Node(NamedTuple):
     node: str
     status: str
     total_mib: float | None
@@ -40,7 +42,7 @@ def by_node(slots: Iterable[Ad]) -> dict[str, list[Ad]]:
 
 
 def describe(name: str, slots: Sequence[Ad]) -> Node:
-    # A busy slot is resent more often than its idle neighbours.
+    # A slot is also resent on its own, when its state changes.
     ad = slots[0]
     if len(slots) > 1:
         ad = max(slots, key=lambda slot: number(value(slot, "MemorySampleTime")) or 0)
@@ -66,35 +68,35 @@ def describe(name: str, slots: Sequence[Ad]) -> Node:
         status, detail = "stale", detail or "the hook has fallen silent"
     elif starved:
         status, detail = "starved", str(value(ad, "MemoryStarvedReason") or "")
-    node = Node(
-        name, status, number(value(ad, "TotalMemory")), available, outside, headroom, detail
-    )
-    if status in ("ok", "starved"):
-        _count_idle_cores(node, slots)
-    return node
+    total = number(value(ad, "TotalMemory"))
+    return Node(name, status, total, available, outside, headroom, detail)
 
 
-def _count_idle_cores(node: Node, slots: Sequence[Ad]) -> None:
+def _with_idle_cores(node: Node, slots: Sequence[Ad]) -> Node:
     """Free cores that the headroom cannot supply with their share of the free slots' Memory."""
+    if node.status not in ("ok", "starved"):
+        return node
     cores = memory = 0.0
     for slot in slots:
         if value(slot, "State") == "Unclaimed" and not value(slot, "BackfillSlot"):
             cores += number(value(slot, "Cpus")) or 0
             memory += number(value(slot, "Memory")) or 0
     if node.status == "starved":
-        node.cores_idle_for_memory = int(cores)
-    elif node.headroom_mib is not None and max(node.headroom_mib, 0) < memory:
-        node.status = "short"
-        node.cores_idle_for_memory = math.ceil(cores * (1 - max(node.headroom_mib, 0) / memory))
+        return node._replace(cores_idle_for_memory=int(cores))
+    if node.headroom_mib is None or max(node.headroom_mib, 0) >= memory:
+        return node
+    idle = math.ceil(cores * (1 - max(node.headroom_mib, 0) / memory))
+    return node._replace(status="short", cores_idle_for_memory=idle)
 
 
 def worst_first(daemons: Daemons, constraints: Sequence[str]) -> list[Node]:
     constraint = " && ".join(f"({checked_constraint(text)})" for text in constraints)
-    nodes = by_node(daemons.slots(TOP_LEVEL, ATTRIBUTES))
+    nodes = by_node(daemons.slots(FIRST_OR_FREE, ATTRIBUTES))
     if constraint:  # it may be true of a dynamic slot alone
         wanted = by_node(daemons.slots(constraint, ["Name"]))
         nodes = {name: slots for name, slots in nodes.items() if name in wanted}
-    return sorted((describe(name, slots) for name, slots in nodes.items()), key=_severity)
+    described = (_with_idle_cores(describe(name, slots), slots) for name, slots in nodes.items())
+    return sorted(described, key=_severity)
 
 
 def _severity(node: Node) -> tuple[int, float, str]:

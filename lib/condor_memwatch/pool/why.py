@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from ..errors import MemwatchError
 from ..text import size
@@ -23,8 +24,7 @@ NEXT_STEPS = {
 }
 
 
-@dataclass
-class NodeCause:
+class NodeCause(NamedTuple):
     node: str
     cause: str
     detail: str
@@ -35,14 +35,13 @@ class NodeCause:
     headroom_mib: float | None
 
 
-@dataclass
-class Answer:
+class Answer(NamedTuple):
     job: str
     status: str
     request_memory_mib: float | None
-    summary: str = ""
-    note: str | None = None
-    nodes: list[NodeCause] = field(default_factory=list)
+    summary: str
+    note: str | None
+    nodes: Sequence[NodeCause]
 
 
 def explain(daemons: Daemons, job_id: JobId) -> Answer:
@@ -55,57 +54,74 @@ def explain(daemons: Daemons, job_id: JobId) -> Answer:
         raise MemwatchError(f"{job_id} is in neither the queue nor the history")
     job = found[0]
     status = STATUSES.get(value(job, "JobStatus"), "unknown")
-    answer = Answer(job_name(job), status, number(value(job, "RequestMemory")))
+    summary = _why_no_node_matters(job, status)
+    surveyed = [] if summary else _survey(daemons, job)
+    return Answer(
+        job_name(job), status, number(value(job, "RequestMemory")),
+        summary or _summary(surveyed), _note_on_cache(surveyed), surveyed,
+    )  # fmt: skip
+
+
+def _why_no_node_matters(job: Ad, status: str) -> str | None:
     if status == "held":
-        answer.summary = (
-            f"It is held: {value(job, 'HoldReason')}. Put that right, then run "
-            f"`condor_release {answer.job}`."
-        )
-    elif status in ("running", "suspended"):
-        answer.summary = (
-            f"It is already {status}, on {value(job, 'RemoteHost') or 'the submit host'}."
-        )
-    elif status != "idle":
-        answer.summary = f"It is {status}; `condor_memwatch job {answer.job}` shows what it used."
-    elif value(job, "JobUniverse") in (7, 9, 12):
-        answer.summary = "It is a scheduler, grid or local job, which no node of this pool runs."
-    else:
-        _survey(daemons, job, answer)
-    return answer
+        release = f"condor_release {job_name(job)}"
+        return f"It is held: {value(job, 'HoldReason')}. Put that right, then run `{release}`."
+    if status in ("running", "suspended"):
+        return f"It is already {status}, on {value(job, 'RemoteHost') or 'the submit host'}."
+    if status != "idle":
+        return f"It is {status}; `condor_memwatch job {job_name(job)}` shows what it used."
+    if value(job, "JobUniverse") in (7, 9, 12):
+        return "It is a scheduler, grid or local job, which no node of this pool runs."
+    return None
 
 
-def _survey(daemons: Daemons, job: Ad, answer: Answer) -> None:
+def _survey(daemons: Daemons, job: Ad) -> list[NodeCause]:
     matcher = causes.Matcher(job)
-    # The collector adds whatever these attributes refer to.
-    projection = {*nodes.ATTRIBUTES, *causes.ATTRIBUTES, *matcher.references}
-    projection |= {f"TotalSlot{name}" for name in matcher.references}
-    for name, slots in nodes.by_node(daemons.slots(nodes.TOP_LEVEL, sorted(projection))).items():
+    projection = sorted({*nodes.ATTRIBUTES, *matcher.attributes})
+    found = {}
+    for name, slots in nodes.by_node(daemons.slots(nodes.FIRST_OR_FREE, projection)).items():
         node = nodes.describe(name, slots)
-        findings = [matcher.explain(slot, node) for slot in slots]
-        best = min(findings, key=lambda found: (found.too_big, causes.ORDER.index(found.cause)))
-        next_step = (
-            "lower the request: it can never fit" if best.too_big else NEXT_STEPS[best.cause]
-        )
-        answer.nodes.append(
-            NodeCause(
-                name, best.cause, best.detail, next_step, best.too_big,
-                node.available_mib, node.outside_mib, node.headroom_mib,
-            )
-        )  # fmt: skip
-    answer.nodes.sort(key=lambda node: (causes.ORDER.index(node.cause), node.too_big, node.node))
+        found[name] = node, matcher.nearest(slots, node)
+    # A taken slot matters only if it would suit the job, and the others would not.
+    unsuited = {name for name, (node, best) in found.items() if best.rank > _best_if_taken(node)}
+    taken = nodes.by_node(daemons.slots(nodes.OTHER_STATIC, projection)) if unsuited else {}
+    for name in unsuited & taken.keys():
+        node, best = found[name]
+        found[name] = node, min(best, matcher.nearest(taken[name], node), key=lambda f: f.rank)
+    surveyed = [_node_cause(node, best) for node, best in found.values()]
+    return sorted(surveyed, key=lambda n: (causes.ORDER.index(n.cause), n.too_big, n.node))
 
-    fitting = sum(node.cause == "fits" for node in answer.nodes)
-    if not answer.nodes:
-        answer.summary = "The pool has no nodes."
-    elif all(node.too_big for node in answer.nodes):
-        answer.summary = "It is too big for any node in this pool, and will never start as it is."
-    elif fitting:
-        answer.summary = f"It fits on {fitting} of {len(answer.nodes)} nodes."
-    else:
-        answer.summary = "No node will take it now."
-    measured = [node for node in answer.nodes if node.available_mib is not None]
-    if measured and not fitting:
-        answer.note = (
-            "Page cache is not the cause: HTCondor ignores it, and it already counts as available "
-            f"({size(measured[0].available_mib)} on {measured[0].node})."
-        )
+
+def _best_if_taken(node: nodes.Node) -> tuple[bool, int]:
+    return causes.Finding("real-memory" if node.status == "starved" else "cpus", "").rank
+
+
+def _node_cause(node: nodes.Node, best: causes.Finding) -> NodeCause:
+    next_step = "lower the request: it can never fit" if best.too_big else NEXT_STEPS[best.cause]
+    return NodeCause(
+        node.node, best.cause, best.detail, next_step, best.too_big,
+        node.available_mib, node.outside_mib, node.headroom_mib,
+    )  # fmt: skip
+
+
+def _summary(surveyed: Sequence[NodeCause]) -> str:
+    if not surveyed:
+        return "The pool has no nodes."
+    if all(node.too_big for node in surveyed):
+        return "It is too big for any node in this pool, and will never start as it is."
+    fitting = sum(node.cause == "fits" for node in surveyed)
+    return (
+        f"It fits on {fitting} of {len(surveyed)} nodes."
+        if fitting
+        else "No node will take it now."
+    )
+
+
+def _note_on_cache(surveyed: Sequence[NodeCause]) -> str | None:
+    measured = next((node for node in surveyed if node.available_mib is not None), None)
+    if measured is None or any(node.cause == "fits" for node in surveyed):
+        return None
+    return (
+        "Page cache is not the cause: HTCondor ignores it, and it already counts as available "
+        f"({size(measured.available_mib)} on {measured.node})."
+    )

@@ -1,0 +1,77 @@
+import classad2
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from condor_memwatch.pool import causes, nodes, why
+from condor_memwatch.pool.daemons import Daemons, JobId, value
+
+JOB = """[ClusterId = 1; ProcId = 0; JobStatus = 1; RequestMemory = 1000; RequestCpus = 1;
+    Requirements = TARGET.Licensed && TARGET.Memory >= RequestMemory]"""
+POLICY = """[Requirements = Start; Start = Allowed && MemwatchWithheld == 0; Cpus = 1;
+    DetectedFreeMemory = 5000; MemorySampleTime = 1; MemoryStale = false]"""
+SLOTS = st.fixed_dictionaries({
+    "State": st.sampled_from(["Claimed", "Claimed", "Unclaimed", "Owner", "Drained"]),
+    "PartitionableSlot": st.booleans(), "Memory": st.sampled_from([2000, 500]),
+    "Licensed": st.sampled_from([True, False]), "Allowed": st.sampled_from([True, False]),
+    "MemwatchWithheld": st.sampled_from([0, 2000]),
+})  # fmt: skip
+
+
+class OneNode(Daemons):
+    def __init__(self, slots, starved=False):
+        self._slots, self._starved, self.sent = slots, starved, 0
+
+    def queued(self, *_, **__):
+        return [classad2.ClassAd(JOB)]
+
+    def slots(self, constraint, _=()):
+        ads = [classad2.ClassAd(POLICY) for _ in self._slots]
+        for n, (ad, slot) in enumerate(zip(ads, self._slots), 1):
+            ad.update(slot, Name=f"slot{n}@node", SlotID=n, MemoryStarved=self._starved)
+        matching = [ad for ad in ads if classad2.ExprTree(constraint).eval(ad) is True]
+        self.sent += len(matching)
+        return matching
+
+
+@settings(max_examples=400)
+@given(st.lists(SLOTS, min_size=1, max_size=4), st.booleans())
+def test_skipping_taken_slots_changes_no_cause(slots, starved):
+    collector = OneNode(slots, starved)
+    every = collector.slots("true")
+    matcher, node = causes.Matcher(classad2.ClassAd(JOB)), nodes.describe("node", every)
+    expected = min(matcher.explain(slot, node).rank for slot in every)
+    [found] = why.explain(collector, JobId(1, 0)).nodes
+    assert (found.too_big, causes.ORDER.index(found.cause)) == expected
+
+
+def test_a_full_node_of_static_slots_costs_one_ad():
+    taken = {"State": "Claimed", "Memory": 2000, "Licensed": True, "Allowed": True}
+    collector = OneNode([{**taken, "MemwatchWithheld": 0}] * 64)
+    assert why.explain(collector, JobId(1, 0)).nodes[0].cause == "cpus"
+    assert collector.sent == 1
+
+
+@pytest.mark.parametrize(("request_memory", "asked"), [("300", 300), ("TARGET.Memory * 3", 600)])
+def test_a_request_may_depend_on_the_slot(request_memory, asked):
+    job = classad2.ClassAd(f"[RequestMemory = {request_memory}; Requirements = false]")
+    slot = classad2.ClassAd({"Memory": 200})
+    found = causes.Matcher(job).explain(slot, nodes.describe("node", [slot]))
+    assert found.detail == f"the whole slot has 200 MiB; the job asks {asked} MiB"
+
+
+def test_a_clause_that_is_undefined_or_an_error_is_unmet():
+    job = classad2.ClassAd('[Requirements = Cpus && Nothing && Cpus > "x" && Name && Cpus == 1]')
+    slot = classad2.ClassAd({"Cpus": 1, "Name": "node", "Start": True})
+    found = causes.Matcher(job).explain(slot, nodes.describe("node", [slot]))
+    assert found.detail == 'not true here: Nothing and Cpus > "x" and Name'
+
+
+@pytest.mark.parametrize("name", ["Memory", "it's", "a\\", "a' + 'b", "true", "größe"])
+def test_an_attributes_name_stays_a_name(name):
+    assert value(classad2.ClassAd({name: 7, "a": 1, "b": 1}), name) == 7
+    assert value(classad2.ClassAd({"a": 1, "b": 1}), name) is None
+
+
+def test_an_attribute_that_refers_to_itself_has_no_value():
+    assert value(classad2.ClassAd("[a = b; b = a + 1]"), "a") is None
