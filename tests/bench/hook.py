@@ -15,7 +15,7 @@ from condor_memwatch.publish.hook import Hook
 from condor_memwatch.sense.kernel import Kernel
 from condor_memwatch.sense.node import NodeSensor
 from condor_memwatch.settings import Settings
-from publish.test_hook import QuietStartd
+from publish.test_hook import Clock, QuietStartd
 from testbed import roots
 from testbed.pool import HOOK_PATTERN, Pool, wait_until
 
@@ -99,9 +99,11 @@ def leak():
         open(os.devnull, "w") as sink,
         contextlib.redirect_stdout(sink),
     ):
-        hook = Hook(Kernel(), QuietStartd(folder, EXECUTE=folder), os.getppid())
+        clock = Clock()
+        hook = Hook(Kernel(), QuietStartd(folder, EXECUTE=folder), os.getppid(), clock)
         for tick in range(1_000_000):
-            hook.step(tick * 0.8)
+            clock.now_s = tick * 0.8
+            hook.step()
             if tick in (9_999, 999_999):
                 resident.append(psutil.Process().memory_info().rss)
     result = f"{(resident[1] - resident[0]) / 1024:+.0f} KiB"

@@ -28,15 +28,15 @@ def throughput():
                 before_s = [cpu_s(*process, children=False) for process in watched]
                 time.sleep(90)
                 spent_s = [cpu_s(*p, children=False) - s for p, s in zip(watched, before_s)]
-                rates = [(len(pool.events(5)) - n) / 1.5 for pool, n in zip(pools, before)]
+                stock_jobs, our_jobs = (len(pool.events(5)) - n for pool, n in zip(pools, before))
             stock_ms, our_ms, hook_ms = (
-                1000 * s / (1.5 * rate) for s, rate in zip(spent_s, [*rates, rates[1]])
+                1000 * s / jobs for s, jobs in zip(spent_s, (stock_jobs, our_jobs, our_jobs))
             )
             result = (
-                f"{rates[1] / rates[0]:.1%} ({rates[1]:.0f} against {rates[0]:.0f}); CPU for each: "
+                f"{our_jobs / stock_jobs:.1%} ({our_jobs} against {stock_jobs}); CPU for each: "
                 f"startd {our_ms:.1f} ms, stock {stock_ms:.1f} ms, hook {hook_ms:.1f} ms"
             )
-            row(f"`{job[5:]}` jobs finished per minute, HTCondor {version}", result, "98%")
+            row(f"`{job[5:]}` jobs finished in 90 s, HTCondor {version}", result, "98%")
 
 
 def _counters(pool):

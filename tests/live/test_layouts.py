@@ -150,8 +150,7 @@ def test_a_policy_that_preempts_on_start_evicts_nothing(pool):
 
 
 def test_the_ledger_is_off_where_the_slots_cannot_be_listed(pool):
-    # The hook cannot learn the version either, so on 23 only a routine update carries its ad.
-    pool.start(available=3700, UPDATE_INTERVAL=3, **{"STARTD.DENY_READ": "*"})
+    pool.start(available=3700, **{"STARTD.DENY_READ": "*"})
     assert "cannot list the startd's slots" in pool.advertised("MemwatchProblem")
     pool.submit(count=8)
     pool.expect_starts(8, seconds=0)

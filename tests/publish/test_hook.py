@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 import time
@@ -26,16 +27,25 @@ class QuietStartd(Startd):
         return self._macros
 
     def layout(self, _):
-        return Layout(self._slots, Slots(8192), (25, 14, 1))
+        return Layout(self._slots, Slots(8192))
+
+
+class Clock:
+    now_s = 0.0
+
+    def __call__(self):
+        return self.now_s
 
 
 @pytest.fixture
 def run_hook(tree, tmp_path, capsys):
     def run(*changes, **options):
-        running = hook.Hook(tree.kernel, QuietStartd(tmp_path, **options), 10)
-        for tick, change in enumerate([lambda: None, *changes]):
+        clock = Clock()
+        running = hook.Hook(tree.kernel, QuietStartd(tmp_path, **options), 10, clock)
+        for change in [lambda: None, *changes]:
             change()
-            running.step(100.0 + 5 * tick)
+            clock.now_s += 5
+            running.step()
         return capsys.readouterr()
 
     return run
@@ -94,28 +104,28 @@ def test_the_startd_is_not_fooled_by_a_step_of_the_clock(run_hook, sampled_s, re
 
 
 def test_a_shortage_ends_the_hooks_rest_at_the_next_sample(tree, tmp_path, capsys):
-    running = hook.Hook(tree.kernel, QuietStartd(tmp_path), 10)
-    for now_s, available in ((0, 6000), (0.8, 6001), (1.6, 100)):
+    clock = Clock()
+    running = hook.Hook(tree.kernel, QuietStartd(tmp_path), 10, clock)
+    for available in (6000, 6001, 100):
         tree.write("proc/meminfo", meminfo(available))
-        running.step(now_s)
+        running.step()
+        clock.now_s += 0.8
     assert parse(capsys.readouterr().out)[-1].eval("MemoryStarvedReason").startswith("100 MiB")
 
 
 @pytest.mark.parametrize("stalled_s", [0, 100])
-def test_the_kill_that_ends_a_shortage_is_seen_and_held_in_full(
-    tree, tmp_path, capsys, monkeypatch, stalled_s
-):
-    running = hook.Hook(tree.kernel, QuietStartd(tmp_path, MEMWATCH_REOPEN_S="1"), 10)
+def test_the_kill_that_ends_a_shortage_is_seen_and_held_in_full(tree, tmp_path, capsys, stalled_s):
+    times_s = []
+    running = hook.Hook(tree.kernel, QuietStartd(tmp_path, MEMWATCH_REOPEN_S="1"), 10, times_s.pop)
 
-    def sample(now_s, available, kills):
+    def sample(now_s, available, kills, takes_s=0):
+        times_s[:] = now_s + takes_s, now_s
         tree.write("proc/meminfo", meminfo(available))
         tree.write("proc/vmstat", f"nr_free_pages 1\nallocstall_normal {kills}\noom_kill {kills}\n")
-        running.step(now_s)
+        running.step()
 
     sample(0, 100, kills=0)
-    with monkeypatch.context() as patch:
-        patch.setattr(hook.time, "monotonic", iter([0, stalled_s]).__next__)
-        sample(0.25, 7000, kills=1)
+    sample(0.25, 7000, kills=1, takes_s=stalled_s)
     for later_s in (1, 2, 3, 50):
         sample(stalled_s + later_s, 7000, kills=1)
     assert "the kernel killed" in parse(capsys.readouterr().out)[-1].eval("MemoryStarvedReason")
@@ -144,6 +154,12 @@ def test_the_hook_imports_only_the_standard_library():
     # -S leaves every other package out of reach.
     script = "import sys; sys.path.append('lib'); import condor_memwatch.publish.hook"
     subprocess.run([sys.executable, "-I", "-S", "-c", script], cwd=CHECKOUT, check=True)
+
+
+def test_the_ledger_and_the_gate_agree_on_when_a_slot_has_a_job():
+    config = (CHECKOUT / "condor_config.d/zz-memwatch.conf").read_text()
+    [has_job] = re.findall(r"(?m)^_MEMWATCH_HAS_JOB = (.+)$", config)
+    assert has_job in classad.promises_ads([Slot("slot1", 8192)])
 
 
 def test_the_config_and_the_code_agree_on_the_lagging_versions():

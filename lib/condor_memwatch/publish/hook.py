@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Callable
 
 from .. import __version__
 from .. import settings as settings_module
@@ -21,7 +22,7 @@ from ..sense.node import NodeReading, NodeSensor
 from ..text import printable, size
 from . import classad, prometheus
 from .deadman import DeadmanSwitch
-from .startd import NO_PUSH, Slot, Startd, has_fault, updates_often
+from .startd import NO_PUSH, Slot, Startd, has_fault, parse_version, updates_often
 from .survey import Survey
 
 _USAGE_PRINT_S = 4
@@ -32,9 +33,13 @@ _PUSH_REFUSED = (
 
 
 class Hook:
-    def __init__(self, kernel: Kernel, startd: Startd, startd_pid: int) -> None:
-        self._kernel, self._startd = kernel, startd
+    def __init__(
+        self, kernel: Kernel, startd: Startd, startd_pid: int, clock_s: Callable[[], float]
+    ) -> None:
+        self._kernel, self._startd, self._clock_s = kernel, startd, clock_s
         self._macros = startd.macros()
+        version = parse_version(self._macros.get("CONDOR_VERSION", ""))
+        self._pushes_by_tool = has_fault(version, NO_PUSH)
         ram_mib = NodeSensor(kernel).read().ram_mib
         self.settings, self._bad_settings = settings_module.parse(self._macros, ram_mib)
         sandboxes = None
@@ -53,16 +58,15 @@ class Hook:
         self._largest_s = self._usage_s = self._usage_sampled_at = -math.inf
         self._usage_was_empty = False
 
-    def step(self, now_s: float) -> float:
+    def step(self) -> float:
         """One sample. Returns how long to sleep."""
-        survey = self._survey
+        survey, now_s = self._survey, self._clock_s()
         if survey.is_at_rest(now_s):
             return cadence.SAMPLE_S
         self._kernel.faults.clear()
         self._startd.reap()
-        began_s = time.monotonic()
         node = survey.read(now_s)
-        now_s += int(time.monotonic() - began_s)  # on a thrashing node, that can take a minute
+        now_s = self._clock_s()  # on a thrashing node, that can take a minute
         totals = survey.layout.totals if survey.layout else None
         self._state = gate.step(self._state, node, survey.census, totals, self.settings, now_s)
         verdict, problems = self._state.verdict, self._problems()
@@ -115,7 +119,7 @@ class Hook:
         slots_mib = layout.totals.total_mib if layout else None
         first_slot = self._slots[0].name if self._slots else None
         _emit(classad.node_ad(values, verdict, first_slot, slots_mib, self.settings, push))
-        if push and layout and has_fault(layout.version, NO_PUSH):
+        if push and self._pushes_by_tool:
             self._startd.push(self._macros)
         self._write_textfile(values, len(problems))
         # The startd keeps our stderr in memory.
@@ -153,12 +157,11 @@ def main(tools_folder: str = "") -> int:
     # A reconfig sends SIGHUP. The startd then starts a new hook, with the new settings and code.
     signal.signal(signal.SIGHUP, lambda *_: sys.exit(0))
     try:
-        hook = Hook(Kernel(), Startd(tools_folder), os.getppid())
+        hook = Hook(Kernel(), Startd(tools_folder), os.getppid(), time.monotonic)
         deadman = DeadmanSwitch(max(4 * hook.settings.stale_s, 60))
         while True:
-            now_s = time.monotonic()
-            deadman.postpone(now_s)
-            time.sleep(hook.step(now_s))
+            deadman.postpone(time.monotonic())
+            time.sleep(hook.step())
     except MemwatchError as error:
         print(f"memwatch: {error}", file=sys.stderr)
         return 1

@@ -14,7 +14,7 @@ from ..errors import MemwatchError
 _TIMEOUT_S = 8
 _MACROS = (
     "MEMWATCH_|^(STARTD[.])?(LOCK|EXECUTE|(DETECTED_)?MEMORY|STARTD_ADDRESS_FILE|UPDATE_INTERVAL"
-    "|LOCAL_CONFIG_DIR|STARTER_NESTED_SCRATCH)$"
+    "|LOCAL_CONFIG_DIR|STARTER_NESTED_SCRATCH|CONDOR_VERSION)$"
 )
 
 Version = tuple[int, ...]
@@ -54,7 +54,6 @@ class Slot(NamedTuple):
 class Layout(NamedTuple):
     slots: list[Slot]  # dynamic ones too
     totals: Slots
-    version: Version
 
 
 class Startd:
@@ -77,9 +76,9 @@ class Startd:
     def layout(self, macros: Mapping[str, str]) -> Layout:
         listing = self._run(
             "condor_status", "-direct", address(macros), "-af:t", "Name", "TotalSlotMemory",
-            "DynamicSlot is true", "BackfillSlot is true", "TotalMemory", "CondorVersion",
+            "DynamicSlot is true", "BackfillSlot is true", "TotalMemory",
         )  # fmt: skip
-        rows = re.findall(r"(?m)^(\w+)@.*\t(\d+)\t(\w+)\t(\w+)\t(\d+)\t(.*)$", listing, re.ASCII)
+        rows = re.findall(r"(?m)^(\w+)@.*\t(\d+)\t(\w+)\t(\w+)\t(\d+)$", listing, re.ASCII)
         if not rows:
             raise MemwatchError("the startd lists no slots")
         slots = [Slot(row[0], int(row[1]), row[2] == "true", row[3] == "true") for row in rows]
@@ -90,7 +89,7 @@ class Startd:
         )
         is_set = macros.get("MEMORY", "") not in ("", "0", macros.get("DETECTED_MEMORY"))
         totals = Slots(total_mib, int(rows[0][4]) if is_set else None)
-        return Layout(slots, totals, parse_version(rows[0][5]))
+        return Layout(slots, totals)
 
     def push(self, macros: Mapping[str, str]) -> None:
         """Have the slot ads resent, on versions where `- update:true` does nothing."""
