@@ -2,7 +2,7 @@
 
 import json
 
-from testbed.pool import Pool, wait_until
+from testbed.pool import PYTHON, Pool, wait_until
 
 from . import row
 
@@ -13,22 +13,6 @@ KINDS = {
     "idle": ("", 0),
     "static, full": ("use FEATURE : StaticSlots", 8),
 }
-
-# Copies of this node's real ads, under other names and with other figures. A tenth are short.
-ADVERTISE = """
-import sys, classad2, htcondor2
-collector = htcondor2.Collector()
-real = collector.query(htcondor2.AdType.Startd, 'Machine == "node"')
-for n in range(*map(int, sys.argv[1:3])):
-    ads = [classad2.ClassAd(str(ad)) for ad in real]
-    for ad in ads:
-        withheld = 7500 * (n % 10 == 0)
-        ad["Name"] = ad["Name"].replace("@node", f"@node{n}")
-        ad.update({"Machine": f"node{n}", "ClassAdLifetime": 9999, "MemwatchWithheld": withheld})
-        free = 7900 - withheld - n % 97
-        ad["DetectedFreeMemory"] = classad2.ExprTree(f"MemoryStale ? undefined : {free}")
-    collector.advertise(ads, "UPDATE_STARTD_AD")
-"""
 
 # Runs inside the pool, so that entering it is not timed. The commands take turns.
 BEST_TIMES = """
@@ -48,7 +32,6 @@ import os, htcondor2
 htcondor2.Collector().query(htcondor2.AdType.Startd, "DynamicSlot isnt true", ["Name"])
 os._exit(0)
 """
-PYTHON = "/opt/memwatch/bin/python"
 
 
 def reports():
@@ -56,8 +39,7 @@ def reports():
         with Pool("25") as pool:
             jobs = _prepare(pool, config, running)
             for first, nodes in ((1, 1000), (1000, 10_000)):
-                pool.run(f"{PYTHON} /tmp/advertise.py {first} {nodes}")
-                wait_until(lambda nodes=nodes: len(pool.memwatch("pool")["nodes"]) == nodes)
+                pool.grow(first, nodes)
                 measure = f"{nodes:,} nodes, {kind}: {len(pool.slots('Name')):,} slots"
                 row(measure, _ratios(pool, *jobs), "2x `condor_status`")
 
@@ -68,9 +50,7 @@ def _prepare(pool, config, running):
     if running:
         pool.submit(memory=128, count=running)
         wait_until(lambda: pool.slots("Activity").count(["Busy"]) == running)
-    pool.run("condor_off -daemon negotiator")
-    wait_until(lambda: pool.attempt("pgrep condor_negot").returncode)
-    pool.write("/tmp/advertise.py", ADVERTISE)
+    pool.stop_matching()
     pool.write("/tmp/best_times.py", BEST_TIMES)
     wants = "requirements = DetectedFreeMemory > 2000"
     return pool.submit(wants), pool.submit(f'{wants} && OpSys == "BeOS"')
@@ -81,7 +61,7 @@ def _ratios(pool, suited, unsuited):
         "condor_status": ["condor_status"],
         "pool": ["condor_memwatch", "pool"],
         "why": ["condor_memwatch", "why", str(suited)],
-        "why, unsuited": ["condor_memwatch", "why", str(unsuited)],
+        "why (unsuited)": ["condor_memwatch", "why", str(unsuited)],
         "names alone": [PYTHON, "-c", NAMES_ALONE],
     }
     pool.write("/tmp/commands.json", json.dumps(commands))

@@ -1,5 +1,6 @@
 """`why` and `pool`, as an ordinary user runs them."""
 
+import json
 import time
 
 from testbed.pool import wait_until
@@ -47,12 +48,26 @@ def test_causes_on_a_healthy_node(pool):
     assert why(pool, running)["status"] == "running"
     assert cause(pool, pool.submit(memory=2000)) == "slot-memory"
     assert cause(pool, pool.submit("request_cpus = 3", memory=128)) == "cpus"
-    pool.run("condor_off -daemon negotiator")
-    wait_until(lambda: pool.attempt("pgrep condor_negot").returncode)
+    pool.stop_matching()
     assert cause(pool, pool.submit(memory=128)) == "fits"
     assert len(pool.memwatch("pool -constraint 'RemoteUser =!= undefined'")["nodes"]) == 1
     assert pool.memwatch("pool -pool 127.0.0.1 -constraint 'Cpus > 99'")["nodes"] == []
     assert why(pool, f"{running}.0 -pool 127.0.0.1 -name node")["status"] == "running"
+
+
+def test_nodes_that_share_a_policy_each_get_their_own_cause(pool):
+    pool.start().stop_matching()
+    pool.submit("requirements = DetectedFreeMemory > 7875")
+    pool.grow(1, 30)
+    short = {"node10", "node20", "node25", "node26", "node27", "node28", "node29"}
+    # With HTCondor's own bindings too.
+    pool.run("mkdir /opt/alone && cp -r /opt/memwatch/lib/*/*/condor_memwatch /opt/alone")
+    for command in ("condor_memwatch", "PYTHONPATH=/opt/alone python3 -m condor_memwatch"):
+        found = json.loads(pool.run(f"{command} why 1 --json", "submitter"))["nodes"]
+        assert [node["cause"] for node in found] == ["fits"] * 23 + ["real-memory"] * 7
+        assert {node["node"] for node in found[23:]} == short
+        gated = [node["node"] for node in found if "headroom" in node["detail"]]
+        assert gated == ["node10", "node20"]
 
 
 def test_a_taken_static_slot_counts_where_the_first_would_never_do(pool):

@@ -14,6 +14,7 @@ import psutil
 from . import roots
 
 CONFIG_DIR = "/etc/condor/config.d"
+PYTHON = "/opt/memwatch/bin/python"
 HOOK_PATTERN = "[h]ooks/memwatch "
 NODE = {"NUM_CPUS": 8, "MEMORY": 8192}
 # Only waiting is shortened. UPDATE_INTERVAL keeps its default, so pushes are really tested.
@@ -147,6 +148,16 @@ class Pool:
     def reconfigure(self, text="", name="60-change", **macros):
         self.configure(text, name, **macros)
         self.run("condor_reconfig")
+
+    def stop_matching(self):
+        self.run("condor_off -daemon negotiator")
+        wait_until(lambda: self.attempt("pgrep condor_negot").returncode)
+
+    def grow(self, nodes_now, nodes):
+        """Adds made-up copies of this node to the collector."""
+        shutil.copy(roots.HERE / "advertise_copies.py", self.share)
+        self.run(f"{PYTHON} /share/advertise_copies.py {nodes_now} {nodes}")
+        wait_until(lambda: len({machine for [machine] in self.slots("Machine")}) == nodes)
 
     def _table(self, command, expressions):
         done = self.attempt(f"{command} -af:t {' '.join(map(shlex.quote, expressions))}")

@@ -23,7 +23,6 @@ _PLENTY = {
     "MemoryStarved": False, "MemoryStale": False,
 }  # fmt: skip
 _REQUIREMENTS = expression("MY.Requirements")
-_MATCH = expression("MY.Requirements && TARGET.Requirements")
 _START = expression("MY.Start")
 
 
@@ -47,9 +46,8 @@ class Matcher:
         }
         # The collector adds whatever these attributes refer to.
         self.attributes = {*_ATTRIBUTES, *self._totals, *self._totals.values()}
-        self._wants_figures = any(
-            name.lower() == figure.lower() for name in references for figure in _PLENTY
-        )
+        mentioned = {name.lower() for name in references}
+        self._plenty = [figure for figure in _PLENTY.items() if figure[0].lower() in mentioned]
         self._memory, self._cpus = _request(job, "RequestMemory"), _request(job, "RequestCpus")
         self._clauses = _conjuncts(str(requirements))
         # A digit for each clause, since one evaluation costs little more for all than for one.
@@ -70,11 +68,14 @@ class Matcher:
         job = self._job
         state = value(slot, "State")
         is_free = state == "Unclaimed" or (state == "Claimed" and value(slot, "PartitionableSlot"))
-        if is_free and _holds(_MATCH, job, slot) and not value(slot, "Offline"):
+        job_agrees = _holds(_REQUIREMENTS, job, slot)
+        may_match = is_free and job_agrees and not value(slot, "Offline")
+        if may_match and _holds(_REQUIREMENTS, slot, job):
             return Finding("fits", "")
 
         memory, cpus = self._memory(slot) or 0, self._cpus(slot) or 1
-        free_memory, free_cpus = (number(value(slot, name)) or 0 for name in ("Memory", "Cpus"))
+        free_memory = number(value(slot, "Memory")) or 0
+        free_cpus = number(value(slot, "Cpus")) or 0
         all_memory = number(value(slot, "TotalSlotMemory")) or free_memory
         all_cpus = number(value(slot, "TotalSlotCpus")) or free_cpus
         if memory > all_memory:
@@ -92,15 +93,15 @@ class Matcher:
             slot["MemwatchWithheld"] = 0
             if not _holds(_START, slot, job):
                 return Finding("start-policy", "the site's own START refuses this job")
-        job_agrees, wants_more = _holds(_REQUIREMENTS, job, slot), False
+        wants_more = False
         has_figures = node.status not in ("no-plugin", "bad-attributes")
-        if not job_agrees and self._wants_figures and has_figures:
-            slot.update(_PLENTY)
+        if not job_agrees and self._plenty and has_figures:
+            for name, plenty in self._plenty:
+                slot[name] = plenty
             job_agrees = wants_more = _holds(_REQUIREMENTS, job, slot)
-        if not job_agrees:
-            self._empty(slot)
-            if not _holds(_REQUIREMENTS, job, slot):
-                return Finding("job-requirements", self._unmet(slot, node))
+        if not job_agrees and (unmet := self._unmet_when_empty(slot)):
+            hint = "; the node has no plugin" if self._plenty and node.status == "no-plugin" else ""
+            return Finding("job-requirements", f"not true here: {' and '.join(unmet)}{hint}")
 
         if not (node.status == "starved" and gate_is_shut):
             if not is_free or cpus > free_cpus:
@@ -120,16 +121,12 @@ class Matcher:
             return Finding("real-memory", _shortage(node, memory, gate_is_shut))
         return Finding("other-resources", "too little disk, GPUs or the like is free")
 
-    def _empty(self, slot: Ad) -> None:
+    def _unmet_when_empty(self, slot: Ad) -> list[str]:
         for name, total_name in self._totals.items():
             if (total := number(value(slot, total_name))) is not None:
                 slot[name] = total
-
-    def _unmet(self, slot: Ad, node: Node) -> str:
         digits = self._clause_digits.eval(self._job, slot)
-        unmet = [clause for clause, digit in zip(self._clauses, digits) if digit == "0"]
-        no_plugin = self._wants_figures and node.status == "no-plugin"
-        return f"not true here: {' and '.join(unmet)}" + "; the node has no plugin" * no_plugin
+        return [clause for clause, digit in zip(self._clauses, digits) if digit == "0"]
 
 
 def _request(job: Ad, name: str) -> Callable[[Ad], float | None]:

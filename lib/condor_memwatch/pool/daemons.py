@@ -52,6 +52,14 @@ def expression(text: str) -> Any:
     return classad2.ExprTree(text)
 
 
+def share_equal_expressions() -> None:
+    """From now on, parse a START that thousands of slots have in common only once.
+
+    The bindings turn HTCondor's ClassAd cache off as they load; the config turns it back on.
+    """
+    htcondor2.reload_config()
+
+
 def checked_constraint(text: str) -> str:
     try:
         return str(expression(text))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..errors import MemwatchError
 from ..text import size
 from . import causes, nodes
-from .daemons import STATUSES, Ad, Daemons, JobId, job_name, number, value
+from .daemons import STATUSES, Ad, Daemons, JobId, job_name, number, share_equal_expressions, value
 
 NEXT_STEPS = {
     "fits": "wait for a negotiation cycle; if it stays idle, see condor_userprio and any limits",
@@ -77,6 +77,7 @@ def _why_no_node_matters(job: Ad, status: str) -> str | None:
 
 def _survey(daemons: Daemons, job: Ad) -> list[NodeCause]:
     matcher = causes.Matcher(job)
+    share_equal_expressions()
     projection = sorted({*nodes.ATTRIBUTES, *matcher.attributes})
     found = {}
     for name, slots in nodes.by_node(daemons.slots(nodes.FIRST_OR_FREE, projection)).items():

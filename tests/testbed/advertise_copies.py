@@ -1,0 +1,21 @@
+"""advertise_copies.py FIRST END: this node's real ads, under other names and with other figures.
+
+Each tenth copy is short of memory.
+"""
+
+import sys
+
+import classad2
+import htcondor2
+
+collector = htcondor2.Collector()
+real = collector.query(htcondor2.AdType.Startd, 'Machine == "node"')
+for n in range(*map(int, sys.argv[1:3])):
+    ads = [classad2.ClassAd(str(ad)) for ad in real]
+    for ad in ads:
+        withheld = 7500 * (n % 10 == 0)
+        ad["Name"] = ad["Name"].replace("@node", f"@node{n}")
+        ad.update({"Machine": f"node{n}", "ClassAdLifetime": 9999, "MemwatchWithheld": withheld})
+        free = 7900 - withheld - n % 97
+        ad["DetectedFreeMemory"] = classad2.ExprTree(f"MemoryStale ? undefined : {free}")
+    collector.advertise(ads, "UPDATE_STARTD_AD")
