@@ -2,6 +2,7 @@
 
 import json
 
+from condor_memwatch.pool.nodes import FIRST_OR_FREE
 from testbed.pool import PYTHON, Pool, wait_until
 
 from . import row
@@ -26,10 +27,11 @@ for _ in range(5):
 print(json.dumps(best))
 """
 
-# The least that any program built on the bindings must do.
-NAMES_ALONE = """
+# The least that any program built on the bindings must do, without a look at the answer.
+BARE_QUERY = f"""
 import os, htcondor2
-htcondor2.Collector().query(htcondor2.AdType.Startd, "DynamicSlot isnt true", ["Name"])
+figures = ["Name", "DetectedFreeMemory", "NonCondorMemory", "MemoryHeadroom"]
+htcondor2.Collector().query(htcondor2.AdType.Startd, {FIRST_OR_FREE!r}, figures)
 os._exit(0)
 """
 
@@ -62,7 +64,7 @@ def _ratios(pool, suited, unsuited):
         "pool": ["condor_memwatch", "pool"],
         "why": ["condor_memwatch", "why", str(suited)],
         "why (unsuited)": ["condor_memwatch", "why", str(unsuited)],
-        "names alone": [PYTHON, "-c", NAMES_ALONE],
+        "bare query": [PYTHON, "-c", BARE_QUERY],
     }
     pool.write("/tmp/commands.json", json.dumps(commands))
     best_s = json.loads(pool.run(f"{PYTHON} /tmp/best_times.py /tmp/commands.json"))

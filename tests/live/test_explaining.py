@@ -1,9 +1,10 @@
 """`why` and `pool`, as an ordinary user runs them."""
 
 import json
+import shlex
 import time
 
-from testbed.pool import wait_until
+from testbed.pool import PYTHON, wait_until
 
 
 def why(pool, job):
@@ -70,7 +71,7 @@ def test_nodes_that_share_a_policy_each_get_their_own_cause(pool):
         assert gated == ["node10", "node20"]
 
 
-def test_a_taken_static_slot_counts_where_the_first_would_never_do(pool):
+def start_with_a_small_slot_and_a_taken_one(pool):
     pool.start(
         SLOT_TYPE_1="cpus=1, memory=512", SLOT_TYPE_2="cpus=1, memory=4096",
         NUM_SLOTS_TYPE_1=1, NUM_SLOTS_TYPE_2=1,
@@ -78,9 +79,45 @@ def test_a_taken_static_slot_counts_where_the_first_would_never_do(pool):
     )  # fmt: skip
     cluster = pool.submit(memory=2000, count=2)
     wait_until(lambda: pool.slots("Activity") == [["Idle"], ["Busy"]])
+    pool.stop_matching()
+    return cluster
+
+
+def test_a_taken_static_slot_counts_where_the_first_would_never_do(pool):
+    cluster = start_with_a_small_slot_and_a_taken_one(pool)
     [node] = why(pool, cluster)["nodes"]
     assert (node["cause"], node["too_big"]) == ("cpus", False)
     assert [node["status"] for node in pool.memwatch("pool")["nodes"]] == ["ok"]
+
+
+ODDLY_NAMED = """
+import sys, classad2, htcondor2
+collector = htcondor2.Collector()
+real = collector.query(htcondor2.AdType.Startd)
+for name in sys.argv[1:]:
+    ads = [classad2.ClassAd(repr(ad)) for ad in real]
+    for ad in ads:
+        ad["Name"] = f"slot{ad['SlotID']}@{name}"
+    collector.advertise(ads, "UPDATE_STARTD_AD")
+"""
+
+
+def test_names_and_constraints_reach_the_collector_as_they_are(pool):
+    cluster = start_with_a_small_slot_and_a_taken_one(pool)
+    names = ["größe", 'a" || true || "', "b\\", 'c\\"', "d\\t", "pilot@e", "node7"]
+    pool.run(shlex.join([PYTHON, "-c", ODDLY_NAMED, *names]))
+    wait_until(lambda: len(pool.slots("SlotID")) == 2 + 2 * len(names))
+    found = {node["node"]: node["cause"] for node in why(pool, cluster)["nodes"]}
+    assert found == dict.fromkeys(["node", *names], "cpus")
+    for constraint, name in (
+        (r'regexp("@node\d$", Name)', "node7"),
+        ('Name == "slot2@größe"', "größe"),
+        ('SlotID == 1 &&\n regexp("pilot", Name)', "pilot@e"),
+    ):
+        option = f"-constraint {shlex.quote(constraint)}"
+        assert pool.run(f"condor_status {option} -af Name").endswith(name)
+        assert [node["node"] for node in pool.memwatch(f"pool {option}")["nodes"]] == [name]
+    assert "knows no schedd" in pool.attempt("condor_memwatch why 1 -name 'x\\'").stderr
 
 
 def test_owner_state_and_draining(pool):

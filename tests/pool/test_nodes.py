@@ -2,8 +2,9 @@ import classad2
 import pytest
 
 from condor_memwatch.cli import main, pool
+from condor_memwatch.errors import MemwatchError
 from condor_memwatch.pool import causes, nodes
-from condor_memwatch.pool.daemons import Daemons, JobId
+from condor_memwatch.pool.daemons import Daemons, JobId, checked_constraint
 
 SLOT = {
     "State": "Unclaimed", "Cpus": 8, "Memory": 8192, "TotalMemory": 8192, "MyCurrentTime": 100,
@@ -67,3 +68,9 @@ def test_a_busy_slot_is_told_from_an_unsuitable_one(requirements, cause, detail)
 )
 def test_job_numbers(text, parsed):
     assert JobId.parse(text) == parsed
+
+
+@pytest.mark.parametrize("text", ["", "Memory >", "a b", "a) || (b", "a; b = c", '"open', r"a \ b"])
+def test_a_malformed_constraint_is_refused(text):
+    with pytest.raises(MemwatchError, match="not a ClassAd expression"):
+        checked_constraint(text)

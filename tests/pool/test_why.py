@@ -1,3 +1,5 @@
+from unittest import mock
+
 import classad2
 import pytest
 from hypothesis import given, settings
@@ -19,6 +21,8 @@ SLOTS = st.fixed_dictionaries({
 
 
 class OneNode(Daemons):
+    """The live tests prove what a real collector makes of these constraints."""
+
     def __init__(self, slots, starved=False):
         self._slots, self._starved, self.sent = slots, starved, 0
 
@@ -35,13 +39,15 @@ class OneNode(Daemons):
 
 
 @settings(max_examples=400)
+@pytest.mark.parametrize("most_named", [0, 1])
 @given(st.lists(SLOTS, min_size=1, max_size=4), st.booleans())
-def test_skipping_taken_slots_changes_no_cause(slots, starved):
+def test_skipping_taken_slots_changes_no_cause(most_named, slots, starved):
     collector = OneNode(slots, starved)
     every = collector.slots("true")
     matcher, node = causes.Matcher(classad2.ClassAd(JOB)), nodes.describe("node", every)
     expected = min(matcher.explain(slot, node).rank for slot in every)
-    [found] = why.explain(collector, JobId(1, 0)).nodes
+    with mock.patch.object(nodes, "_MOST_NAMED", most_named):
+        [found] = why.explain(collector, JobId(1, 0)).nodes
     assert (found.too_big, causes.ORDER.index(found.cause)) == expected
 
 

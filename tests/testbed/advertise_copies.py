@@ -1,6 +1,6 @@
 """advertise_copies.py FIRST END: this node's real ads, under other names and with other figures.
 
-Each tenth copy is short of memory.
+Each tenth copy is short of memory, and each hundredth runs another system.
 """
 
 import sys
@@ -16,6 +16,8 @@ for n in range(*map(int, sys.argv[1:3])):
         withheld = 7500 * (n % 10 == 0)
         ad["Name"] = ad["Name"].replace("@node", f"@node{n}")
         ad.update({"Machine": f"node{n}", "ClassAdLifetime": 9999, "MemwatchWithheld": withheld})
+        if n % 100 == 99:
+            ad["OpSys"] = "WINDOWS"
         free = 7900 - withheld - n % 97
         ad["DetectedFreeMemory"] = classad2.ExprTree(f"MemoryStale ? undefined : {free}")
     collector.advertise(ads, "UPDATE_STARTD_AD")

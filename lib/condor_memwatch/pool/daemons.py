@@ -52,6 +52,13 @@ def expression(text: str) -> Any:
     return classad2.ExprTree(text)
 
 
+def quoted(text: str) -> str:
+    """For a constraint, which is in the old ClassAd syntax. `classad2.quote` writes the new one."""
+    inner = text.replace('"', '\\"')
+    # A backslash is plain text there, except before a quote.
+    return f'substr("{inner} ", 0, -1)' if text.endswith("\\") else f'"{inner}"'
+
+
 def share_equal_expressions() -> None:
     """From now on, parse a START that thousands of slots have in common only once.
 
@@ -61,10 +68,14 @@ def share_equal_expressions() -> None:
 
 
 def checked_constraint(text: str) -> str:
+    """As typed: the strict parser knows only the new syntax, and would change backslashes."""
+    plain = re.sub(r'\\(?!")', "#", text)
     try:
-        return str(expression(text))
+        for form in (plain, f"({plain})"):  # one alone would pass `a; b = c`, or `a) || (b`
+            expression(form)
     except FAILURES:
         raise MemwatchError(f"the constraint is not a ClassAd expression: {text}") from None
+    return text
 
 
 @functools.cache
@@ -120,7 +131,7 @@ class Daemons:
             return list(htcondor2.Collector(address).query(htcondor2.AdType.Startd, constraint))
 
     def slot_now(self, name: str) -> Ad | None:
-        constraint = f"Name == {classad2.quote(name)}"
+        constraint = f"Name == {quoted(name)}"
         for ad in self.slots(constraint, ["MyAddress"]):
             return next(iter(self.startd_slots(str(value(ad, "MyAddress")), constraint)), None)
         return None
@@ -131,11 +142,11 @@ class Daemons:
             with self._asking("the local schedd"):
                 return htcondor2.Schedd()
         name = self._schedd_name or htcondor2.param.get("FULL_HOSTNAME")
-        quoted = classad2.quote(name)
+        text = quoted(name)
         with self._asking(self._collector_name):
             found = htcondor2.Collector(self._pool).query(
                 htcondor2.AdType.Schedd,
-                f'Name == {quoted} || Machine == {quoted} || split(Name, ".")[0] == {quoted}',
+                f'Name == {text} || Machine == {text} || split(Name, ".")[0] == {text}',
             )
         if not found:
             raise MemwatchError(f"{self._collector_name} knows no schedd {name}; see -name")

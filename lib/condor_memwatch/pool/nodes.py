@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from ..settings import Settings
-from .daemons import Ad, Daemons, checked_constraint, number, value
+from .daemons import Ad, Daemons, checked_constraint, number, quoted, value
 
 # Most of a busy pool's ads are of slots that can take no job, and only repeat their node's figures.
 _IS_TAKEN = '(SlotID > 1 && State == "Claimed" && PartitionableSlot isnt true) is true'
 FIRST_OR_FREE = f"DynamicSlot isnt true && !({_IS_TAKEN})"
-OTHER_STATIC = f"DynamicSlot isnt true && {_IS_TAKEN}"
+_MOST_NAMED = 256  # the collector logs a constraint, and searches its list for each slot
 _SIZES = ("DetectedFreeMemory", "NonCondorMemory", "MemoryHeadroom", "MemorySampleTime")
 ATTRIBUTES = (
     "Name", "State", "Cpus", "Memory", "TotalMemory", "PartitionableSlot", "BackfillSlot", *_SIZES,
@@ -39,6 +39,19 @@ def by_node(slots: Iterable[Ad]) -> dict[str, list[Ad]]:
     for slot in slots:
         nodes.setdefault(str(value(slot, "Name")).split("@", 1)[-1], []).append(slot)
     return nodes
+
+
+def taken_static_slots(
+    daemons: Daemons, names: Collection[str], projection: Sequence[str]
+) -> dict[str, list[Ad]]:
+    """The static slots of these nodes that FIRST_OR_FREE leaves out."""
+    if not names:
+        return {}
+    constraint = f"DynamicSlot isnt true && {_IS_TAKEN}"
+    if len(names) <= _MOST_NAMED:
+        constraint += f" && member(splitSlotName(Name)[1], {{{', '.join(map(quoted, names))}}})"
+    found = by_node(daemons.slots(constraint, projection))
+    return {name: slots for name, slots in found.items() if name in names}
 
 
 def describe(name: str, slots: Sequence[Ad]) -> Node:

@@ -85,10 +85,9 @@ def _survey(daemons: Daemons, job: Ad) -> list[NodeCause]:
         found[name] = node, matcher.nearest(slots, node)
     # A taken slot matters only if it would suit the job, and the others would not.
     unsuited = {name for name, (node, best) in found.items() if best.rank > _best_if_taken(node)}
-    taken = nodes.by_node(daemons.slots(nodes.OTHER_STATIC, projection)) if unsuited else {}
-    for name in unsuited & taken.keys():
+    for name, slots in nodes.taken_static_slots(daemons, unsuited, projection).items():
         node, best = found[name]
-        found[name] = node, min(best, matcher.nearest(taken[name], node), key=lambda f: f.rank)
+        found[name] = node, min(best, matcher.nearest(slots, node), key=lambda f: f.rank)
     surveyed = [_node_cause(node, best) for node, best in found.values()]
     return sorted(surveyed, key=lambda n: (causes.ORDER.index(n.cause), n.too_big, n.node))
 
