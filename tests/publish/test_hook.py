@@ -1,3 +1,4 @@
+import itertools
 import re
 import subprocess
 import sys
@@ -111,6 +112,23 @@ def test_a_shortage_ends_the_hooks_rest_at_the_next_sample(tree, tmp_path, capsy
         running.step()
         clock.now_s += 0.8
     assert parse(capsys.readouterr().out)[-1].eval("MemoryStarvedReason").startswith("100 MiB")
+
+
+def test_a_slow_look_at_an_idle_node_does_not_hide_the_next_job(
+    tree, tmp_path, run_hook, monkeypatch
+):
+    monkeypatch.setattr(time, "process_time", itertools.count(step=0.2).__next__)
+    execute = tmp_path / "execute"
+    execute.mkdir()
+
+    def start_job():
+        (execute / "dir_20").mkdir()
+        tree.starter(20)
+        tree.process(21, "job", 20, mib=100)
+
+    ads = parse(run_hook(start_job, EXECUTE=str(execute)).out)
+    tables = [ad["FirstUpdateMemwatchJobs"] for ad in ads if "FirstUpdateMemwatchJobs" in ad]
+    assert tables[0] == "" and ",100,100,100," in tables[-1]
 
 
 @pytest.mark.parametrize("stalled_s", [0, 100])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 CORE_SHARE = 0.003
 _FEW_PROCESSES = 32  # are cheap on any real node, so one slow reading leaves no gap
-_SAVINGS_S = 1.0  # CPU time that may be spent early, to check a sudden fall
+_SAVINGS_S = 1.0  # CPU time that may be spent early, on a sudden fall or a first job
 
 
 class Budget(NamedTuple):

@@ -89,15 +89,17 @@ class Survey:
         return node
 
     def _scan_is_due(self, now_s: float) -> bool:
-        if now_s < self._budget.due_s:
-            return False
-        if self.jobs or now_s - self._scanned_s >= _IDLE_SCAN_S:
+        is_in_turn = now_s >= self._budget.due_s
+        if is_in_turn and (self.jobs or now_s - self._scanned_s >= _IDLE_SCAN_S):
             return True
+        # The first job may jump the queue, or one slow look at an idle node would hide its start.
+        if self.jobs or not (is_in_turn or self._budget.may_hurry(now_s)):
+            return False
         # A starter makes its sandbox first, and this costs far less than listing /proc.
         try:
             stamp = os.stat(self._macros.get("EXECUTE", "")).st_mtime_ns
         except OSError:
-            return True
+            return is_in_turn
         changed, self._sandbox_stamp = stamp != self._sandbox_stamp, stamp
         return changed
 
