@@ -28,6 +28,8 @@ NEGOTIATOR_CYCLE_DELAY = 1
 NEGOTIATOR_MIN_INTERVAL = 1
 SCHEDD_INTERVAL = 2
 PERIODIC_EXPR_INTERVAL = 5
+# After one pass that a thrashing guest has slowed, the schedd would wait up to 20 minutes.
+MAX_PERIODIC_EXPR_INTERVAL = 5
 # As root, the master would otherwise change the kernel's settings.
 ENABLE_KERNEL_TUNING = false
 CONFIG
