@@ -54,7 +54,8 @@ def test_a_missing_broken_or_silent_hook_is_found(pool):
 
 
 def test_a_refused_push_is_reported_where_it_is_needed(pool):
-    pool.start(**{"STARTD.DENY_WRITE": "*"})
+    pool.install()  # and not by start(), which would wait for the very push that is refused
+    pool.start(plugin=False, **{"STARTD.DENY_WRITE": "*"})
     if pool.version == "25":
         expect(pool, 0, "the gate is on")
         return

@@ -154,3 +154,6 @@ def test_the_ledger_is_off_where_the_slots_cannot_be_listed(pool):
     assert "cannot list the startd's slots" in pool.advertised("MemwatchProblem")
     pool.submit(count=8)
     pool.expect_starts(8, seconds=0)
+    time.sleep(10)  # until the claims' own updates are over
+    pool.set_available(100)
+    wait_until(lambda: pool.advertised("MemoryStarved"), timeout=30)
