@@ -24,13 +24,18 @@ def hold_outside(guest, mib, prefix=""):
     guest.run(f"{prefix}fallocate -l {mib}M /dev/shm/outside")
 
 
-def incident(guest, name):
+def incident(guest, name, hold_until_a_kill=False):
     """Six jobs request 256 MiB and grow to 240. Returns the OOM kills, and the jobs that finish."""
     before = oom_kills(guest)
+    release = "/home/submitter/release"
+    last_step = f" until={release}" * hold_until_a_kill
     cluster = guest.submit(
         "periodic_remove = JobStatus == 5 || NumJobStarts > 1",  # a killed job gets no second try
-        run=f"{HOLD} sleep=8 mib=236 sleep=18", memory=256, count=6,
+        run=f"{HOLD} sleep=8 mib=236 sleep=18{last_step}", memory=256, count=6,
     )  # fmt: skip
+    if hold_until_a_kill:
+        wait_until(lambda: oom_kills(guest) > before, timeout=400, interval=2)
+        guest.run(f"touch {release}")
     ended = f"grep -cE '^00[59] .0*{cluster}[.]' /home/submitter/job.log"
     wait_until(lambda: guest.attempt(ended).stdout == "6\n", timeout=400, interval=2)
     wait_until(lambda: len(guest.history("ProcId", job=cluster)) == 6)
@@ -59,7 +64,8 @@ def test_the_incident_without_the_plugin(guest):
     guest.run("chmod 755 /usr/local/bin/free-memory")
     guest.reconfigure(USUAL_RECIPE)
     wait_until(lambda: (guest.live("FreeMemory") or 0) > 500 and len(guest.slots("Name")) == 1)
-    kills, finished = incident(guest, "usual recipe")
+    # Thrashing can hold some jobs back until the others' 18 s are over, and then none is killed.
+    kills, finished = incident(guest, "usual recipe", hold_until_a_kill=True)
     assert kills > 0 and finished < 6
 
 
