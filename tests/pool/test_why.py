@@ -66,6 +66,19 @@ def test_a_request_may_depend_on_the_slot(request_memory, asked):
     assert found.detail == f"the whole slot has 200 MiB; the job asks {asked} MiB"
 
 
+@pytest.mark.parametrize(
+    ("wanted", "ram", "too_big"),
+    [(4096, 4096, False), (4097, 4096, True), (4097, None, False), (1000, 512, False)],
+)
+def test_wanting_more_free_memory_than_the_node_has_ram_is_too_big(wanted, ram, too_big):
+    job = classad2.ClassAd(f"[Requirements = TARGET.DetectedFreeMemory >= {wanted}]")
+    slot = classad2.ClassAd(POLICY)
+    slot.update(State="Unclaimed", Allowed=True, MemwatchWithheld=0, DetectedMemory=ram)
+    slot.update(DetectedFreeMemory=900, NonCondorMemory=100)
+    found = causes.Matcher(job).explain(slot, nodes.describe("node", [slot]))
+    assert (found.cause, found.too_big) == ("real-memory", too_big)
+
+
 def test_a_clause_that_is_undefined_or_an_error_is_unmet():
     job = classad2.ClassAd('[Requirements = Cpus && Nothing && Cpus > "x" && Name && Cpus == 1]')
     slot = classad2.ClassAd({"Cpus": 1, "Name": "node", "Start": True})

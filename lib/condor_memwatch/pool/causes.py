@@ -15,10 +15,13 @@ ORDER = (
     "fits", "real-memory", "stale", "slot-memory", "cpus", "other-resources", "start-policy",
     "owner", "draining", "job-requirements",
 )  # fmt: skip
-_ATTRIBUTES = ("Start", "Requirements", "WithinResourceLimits", "Draining", "Offline")
+_ATTRIBUTES = (
+    "Start", "Requirements", "WithinResourceLimits", "Draining", "Offline", "DetectedMemory",
+)  # fmt: skip
 
+_AT_MOST_RAM = ("DetectedFreeMemory", "CacheAdjustedFreeMemory")
 _PLENTY = {
-    "DetectedFreeMemory": 1 << 30, "CacheAdjustedFreeMemory": 1 << 30, "MemoryHeadroom": 1 << 30,
+    **dict.fromkeys(_AT_MOST_RAM, 1 << 30), "MemoryHeadroom": 1 << 30,
     "NonCondorMemory": 0, "MemoryPressureSome": 0.0, "MemoryPressureFull": 0.0,
     "MemoryStarved": False, "MemoryStale": False,
 }  # fmt: skip
@@ -34,6 +37,11 @@ class Finding(NamedTuple):
     @property
     def rank(self) -> tuple[bool, int]:
         return self.too_big, ORDER.index(self.cause)
+
+
+def best_if_taken(node: Node) -> Finding:
+    """No slot of this node that runs another job can be nearer than this."""
+    return Finding("real-memory" if node.status == "starved" else "cpus", "")
 
 
 class Matcher:
@@ -99,6 +107,9 @@ class Matcher:
             for name, plenty in self._plenty:
                 slot[name] = plenty
             job_agrees = wants_more = _holds(_REQUIREMENTS, job, slot)
+        if wants_more and (ram := self._ram_if_too_little(slot, node)):
+            detail = f"the node has {size(ram)} of RAM; the job's requirements want more than that"
+            return Finding("real-memory", detail, too_big=True)
         if not job_agrees and (unmet := self._unmet_when_empty(slot)):
             hint = "; the node has no plugin" if self._plenty and node.status == "no-plugin" else ""
             return Finding("job-requirements", f"not true here: {' and '.join(unmet)}{hint}")
@@ -120,6 +131,14 @@ class Matcher:
         if gate_is_shut or wants_more:
             return Finding("real-memory", _shortage(node, memory, gate_is_shut))
         return Finding("other-resources", "too little disk, GPUs or the like is free")
+
+    def _ram_if_too_little(self, slot: Ad, node: Node) -> float | None:
+        if not (detected := number(value(slot, "DetectedMemory"))):
+            return None
+        ram = max(detected, (node.available_mib or 0) + (node.outside_mib or 0))
+        for name in _AT_MOST_RAM:
+            slot[name] = int(ram)
+        return None if _holds(_REQUIREMENTS, self._job, slot) else ram
 
     def _unmet_when_empty(self, slot: Ad) -> list[str]:
         for name, total_name in self._totals.items():

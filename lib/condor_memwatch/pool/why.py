@@ -84,7 +84,9 @@ def _survey(daemons: Daemons, job: Ad) -> list[NodeCause]:
         node = nodes.describe(name, slots)
         found[name] = node, matcher.nearest(slots, node)
     # A taken slot matters only if it would suit the job, and the others would not.
-    unsuited = {name for name, (node, best) in found.items() if best.rank > _best_if_taken(node)}
+    unsuited = {
+        name for name, (node, best) in found.items() if best.rank > causes.best_if_taken(node).rank
+    }
     for name, slots in nodes.taken_static_slots(daemons, unsuited, projection).items():
         node, best = found[name]
         found[name] = node, min(best, matcher.nearest(slots, node), key=lambda f: f.rank)
@@ -92,12 +94,8 @@ def _survey(daemons: Daemons, job: Ad) -> list[NodeCause]:
     return sorted(surveyed, key=lambda n: (causes.ORDER.index(n.cause), n.too_big, n.node))
 
 
-def _best_if_taken(node: nodes.Node) -> tuple[bool, int]:
-    return causes.Finding("real-memory" if node.status == "starved" else "cpus", "").rank
-
-
 def _node_cause(node: nodes.Node, best: causes.Finding) -> NodeCause:
-    next_step = "lower the request: it can never fit" if best.too_big else NEXT_STEPS[best.cause]
+    next_step = "ask for less: it can never fit" if best.too_big else NEXT_STEPS[best.cause]
     return NodeCause(
         node.node, best.cause, best.detail, next_step, best.too_big,
         node.available_mib, node.outside_mib, node.headroom_mib,
