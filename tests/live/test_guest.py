@@ -27,7 +27,7 @@ def hold_outside(guest, mib, prefix=""):
 def incident(guest, name, hold_until_a_kill=False):
     """Six jobs request 256 MiB and grow to 240. Returns the OOM kills, and the jobs that finish."""
     before = oom_kills(guest)
-    release = "/home/submitter/release"
+    release = f"/home/submitter/release{before}"
     last_step = f" until={release}" * hold_until_a_kill
     cluster = guest.submit(
         "periodic_remove = JobStatus == 5 || NumJobStarts > 1",  # a killed job gets no second try
@@ -44,6 +44,14 @@ def incident(guest, name, hold_until_a_kill=False):
     return result
 
 
+def incident_ends_badly(guest, name):
+    """Returns the OOM kills."""
+    # Thrashing can hold some jobs back until the others' 18 s are over, and then none is killed.
+    kills, finished = incident(guest, name, hold_until_a_kill=True)
+    assert kills > 0 and finished < 6
+    return kills
+
+
 @pytest.mark.parametrize("runs", [3, 2])  # in two guests, to save time
 def test_the_incident_ends_well_five_times_of_five(guest, runs):
     hold_outside(guest, 950)
@@ -54,8 +62,7 @@ def test_the_incident_ends_well_five_times_of_five(guest, runs):
 def test_the_incident_without_the_plugin(guest):
     hold_outside(guest, 950)
     guest.start(MEMORY="", plugin=False)
-    kills, finished = incident(guest, "stock")
-    assert kills > 0 and finished < 6
+    incident_ends_badly(guest, "stock")
 
     script = (
         """#!/bin/sh\nawk '/MemAvailable/ {print "FreeMemory =", int($2/1024)}' /proc/meminfo\n"""
@@ -64,9 +71,7 @@ def test_the_incident_without_the_plugin(guest):
     guest.run("chmod 755 /usr/local/bin/free-memory")
     guest.reconfigure(USUAL_RECIPE)
     wait_until(lambda: (guest.live("FreeMemory") or 0) > 500 and len(guest.slots("Name")) == 1)
-    # Thrashing can hold some jobs back until the others' 18 s are over, and then none is killed.
-    kills, finished = incident(guest, "usual recipe", hold_until_a_kill=True)
-    assert kills > 0 and finished < 6
+    incident_ends_badly(guest, "usual recipe")
 
 
 def test_the_incident_in_a_pilot(opened):
@@ -81,8 +86,7 @@ def test_the_incident_in_a_pilot(opened):
     guest.configure(NUM_CPUS=8, MEMORY=2048)
     guest.run(inside + "su submitter -c condor_master")
     guest.wait_for_daemons()
-    kills, finished = incident(guest, "pilot, stock")
-    assert kills > 0 and finished < 6
+    kills = incident_ends_badly(guest, "pilot, stock")
 
     guest.run("condor_memwatch install && condor_reconfig", "submitter")
     wait_until(lambda: 600 < (guest.advertised("DetectedFreeMemory") or 0) < 1100)
