@@ -41,7 +41,7 @@ def reports():
         with Pool("25") as pool:
             jobs = _prepare(pool, config, running)
             for first, nodes in ((1, 1000), (1000, 10_000)):
-                pool.grow(first, nodes)
+                pool.add_nodes([f"node{n}" for n in range(first, nodes)])
                 measure = f"{nodes:,} nodes, {kind}: {len(pool.slots('Name')):,} slots"
                 row(measure, _ratios(pool, *jobs), "2x `condor_status`")
 

@@ -4,7 +4,7 @@ import json
 import shlex
 import time
 
-from testbed.pool import PYTHON, wait_until
+from testbed.pool import wait_until
 
 
 def why(pool, job):
@@ -29,7 +29,11 @@ def test_causes_on_a_node_that_is_short_of_memory(pool):
         cluster = pool.submit(*lines, memory=128)
         assert cause(pool, cluster) == expected
     assert why(pool, cluster)["nodes"][0]["detail"] == 'not true here: OpSys == "BeOS"'
-    for line, expected in (("request_memory = 9000", "slot-memory"), ("request_cpus = 9", "cpus")):
+    for line, expected in (
+        ("request_memory = 9000", "slot-memory"),
+        ("request_cpus = 9", "cpus"),
+        ("requirements = DetectedFreeMemory > 99000000", "real-memory"),
+    ):
         answer = why(pool, pool.submit(line))
         assert answer["nodes"][0]["cause"] == expected and "too big for any" in answer["summary"]
     assert why(pool, pool.submit("hold = true"))["status"] == "held"
@@ -59,7 +63,7 @@ def test_causes_on_a_healthy_node(pool):
 def test_nodes_that_share_a_policy_each_get_their_own_cause(pool):
     pool.start().stop_matching()
     pool.submit("requirements = DetectedFreeMemory > 7875")
-    pool.grow(1, 30)
+    pool.add_nodes([f"node{n}" for n in range(1, 30)])
     short = {"node10", "node20", "node25", "node26", "node27", "node28", "node29"}
     # With HTCondor's own bindings too.
     pool.run("mkdir /opt/alone && cp -r /opt/memwatch/lib/*/*/condor_memwatch /opt/alone")
@@ -90,23 +94,10 @@ def test_a_taken_static_slot_counts_where_the_first_would_never_do(pool):
     assert [node["status"] for node in pool.memwatch("pool")["nodes"]] == ["ok"]
 
 
-ODDLY_NAMED = """
-import sys, classad2, htcondor2
-collector = htcondor2.Collector()
-real = collector.query(htcondor2.AdType.Startd)
-for name in sys.argv[1:]:
-    ads = [classad2.ClassAd(repr(ad)) for ad in real]
-    for ad in ads:
-        ad["Name"] = f"slot{ad['SlotID']}@{name}"
-    collector.advertise(ads, "UPDATE_STARTD_AD")
-"""
-
-
 def test_names_and_constraints_reach_the_collector_as_they_are(pool):
     cluster = start_with_a_small_slot_and_a_taken_one(pool)
     names = ["größe", 'a" || true || "', "b\\", 'c\\"', "d\\t", "pilot@e", "node7"]
-    pool.run(shlex.join([PYTHON, "-c", ODDLY_NAMED, *names]))
-    wait_until(lambda: len(pool.slots("SlotID")) == 2 + 2 * len(names))
+    pool.add_nodes(names)
     found = {node["node"]: node["cause"] for node in why(pool, cluster)["nodes"]}
     assert found == dict.fromkeys(["node", *names], "cpus")
     for constraint, name in (

@@ -1,4 +1,4 @@
-"""advertise_copies.py FIRST END: this node's real ads, under other names and with other figures.
+"""Advertises this node's real ads under each name on stdin, with other figures.
 
 Each tenth copy is short of memory, and each hundredth runs another system.
 """
@@ -10,12 +10,12 @@ import htcondor2
 
 collector = htcondor2.Collector()
 real = collector.query(htcondor2.AdType.Startd, 'Machine == "node"')
-for n in range(*map(int, sys.argv[1:3])):
+for n, name in enumerate(sys.stdin.read().splitlines(), 1):
     ads = [classad2.ClassAd(str(ad)) for ad in real]
     for ad in ads:
         withheld = 7500 * (n % 10 == 0)
-        ad["Name"] = ad["Name"].replace("@node", f"@node{n}")
-        ad.update({"Machine": f"node{n}", "ClassAdLifetime": 9999, "MemwatchWithheld": withheld})
+        ad["Name"] = ad["Name"].replace("@node", f"@{name}")
+        ad.update({"Machine": name, "ClassAdLifetime": 9999, "MemwatchWithheld": withheld})
         if n % 100 == 99:
             ad["OpSys"] = "WINDOWS"
         free = 7900 - withheld - n % 97

@@ -153,11 +153,14 @@ class Pool:
         self.run("condor_off -daemon negotiator")
         wait_until(lambda: self.attempt("pgrep condor_negot").returncode)
 
-    def grow(self, nodes_now, nodes):
+    def add_nodes(self, names):
         """Adds made-up copies of this node to the collector."""
+        before = self.slots('Machine == "node"')
         shutil.copy(roots.HERE / "advertise_copies.py", self.share)
-        self.run(f"{PYTHON} /share/advertise_copies.py {nodes_now} {nodes}")
-        wait_until(lambda: len({machine for [machine] in self.slots("Machine")}) == nodes)
+        (self.share / "names").write_text("\n".join(names))
+        self.run(f"{PYTHON} /share/advertise_copies.py </share/names")
+        expected = len(before) + before.count([True]) * len(names)
+        wait_until(lambda: len(self.slots("SlotID")) == expected)
 
     def _table(self, command, expressions):
         done = self.attempt(f"{command} -af:t {' '.join(map(shlex.quote, expressions))}")
