@@ -29,11 +29,12 @@ print(json.dumps(best))
 
 # The least that any program built on the bindings must do, without a look at the answer.
 BARE_QUERY = f"""
-import os, htcondor2
-figures = ["Name", "DetectedFreeMemory", "NonCondorMemory", "MemoryHeadroom"]
-htcondor2.Collector().query(htcondor2.AdType.Startd, {FIRST_OR_FREE!r}, figures)
+import os, sys, htcondor2
+htcondor2.reload_config()
+ads = htcondor2.Collector().query(htcondor2.AdType.Startd, {FIRST_OR_FREE!r}, sys.argv[1:])
 os._exit(0)
 """
+FIGURES = ["Name", "DetectedFreeMemory", "NonCondorMemory", "MemoryHeadroom"]
 
 
 def reports():
@@ -64,7 +65,8 @@ def _ratios(pool, suited, unsuited):
         "pool": ["condor_memwatch", "pool"],
         "why": ["condor_memwatch", "why", str(suited)],
         "why (unsuited)": ["condor_memwatch", "why", str(unsuited)],
-        "bare query": [PYTHON, "-c", BARE_QUERY],
+        "bare query": [PYTHON, "-c", BARE_QUERY, *FIGURES],
+        "with policy": [PYTHON, "-c", BARE_QUERY, *FIGURES, "Requirements"],
     }
     pool.write("/tmp/commands.json", json.dumps(commands))
     best_s = json.loads(pool.run(f"{PYTHON} /tmp/best_times.py /tmp/commands.json"))
