@@ -36,8 +36,7 @@ def incident(guest, name, hold_until_a_kill=False):
     if hold_until_a_kill:
         wait_until(lambda: oom_kills(guest) > before, timeout=400, interval=2)
         guest.run(f"touch {release}")
-    ended = f"grep -cE '^00[59] .0*{cluster}[.]' /home/submitter/job.log"
-    wait_until(lambda: guest.attempt(ended).stdout == "6\n", timeout=400, interval=2)
+    guest.run(f"condor_wait /home/submitter/job.log {cluster}")  # polling would slow the guest
     wait_until(lambda: len(guest.history("ProcId", job=cluster)) == 6)
     result = oom_kills(guest) - before, guest.history("ExitCode", job=cluster).count([0])
     print(f"INCIDENT {name}: {result[0]} OOM kills, {result[1]} of 6 finished")
