@@ -8,6 +8,8 @@ import pytest
 
 from trees import Tree
 
+# The bindings must not read this machine's config. With ONLY_ENV they would never read another.
+os.environ["CONDOR_CONFIG"] = os.devnull
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from condor_memwatch import attributes, settings
+from condor_memwatch.condor import versions
 from condor_memwatch.decide.gate import Verdict
 from condor_memwatch.pool import causes, nodes, why
 from condor_memwatch.publish import prometheus
@@ -31,9 +32,17 @@ def test_machine_attributes():
 def test_job_attributes():
     expected = [(f"`{a.name}`", a.unit, a.meaning, f"`{key}`") for key, a in attributes.JOB.items()]
     assert table("docs/users.md", "attribute |") == expected
-    config = (CHECKOUT / "condor_config.d/zz-memwatch.conf").read_text()
-    columns = re.findall(r"(\w+Usage) = SlotEval.*\[(\d)\]", config)
-    assert columns == [(a.name, str(n)) for n, a in enumerate(attributes.JOB.values(), start=1)]
+
+
+def test_faulty_versions():
+    def shown(version):
+        return ".".join(map(str, version)).replace("999", "x")
+
+    expected = [
+        ", ".join(f"{shown(first)} to {shown(last)}" for first, last in fault)
+        for fault in (versions.NO_PUSH, versions.LAGGING_START)
+    ]
+    assert [row[0] for row in table("docs/admins.md", "versions |")] == expected
 
 
 def test_settings_and_their_defaults():

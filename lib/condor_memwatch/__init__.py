@@ -1,3 +1,50 @@
-"""Makes a node's real memory part of HTCondor's match."""
+"""Makes a node's real memory part of HTCondor's match. docs/api.md describes the names below."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from . import released
+from .errors import MemwatchError, MemwatchTimeout
+
+if TYPE_CHECKING:
+    from .api import (
+        Answer,
+        JobUsage,
+        Node,
+        NodeCause,
+        NodeReport,
+        UsageReport,
+        explain_job,
+        list_pool,
+        read_node,
+        read_usage,
+    )
 
 __version__ = "1.0.0"
+__all__ = [
+    "Answer",
+    "JobUsage",
+    "MemwatchError",
+    "MemwatchTimeout",
+    "Node",
+    "NodeCause",
+    "NodeReport",
+    "UsageReport",
+    "explain_job",
+    "list_pool",
+    "read_node",
+    "read_usage",
+]
+
+released.keep_old_paths()
+
+if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
+
+    def __getattr__(name: str) -> object:
+        """The API is loaded on first use. The hook imports this file, but has no bindings."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        import importlib
+
+        return getattr(importlib.import_module(".api", __name__), name)

@@ -11,6 +11,11 @@ class Attribute(NamedTuple):
     meaning: str
     metric: str | None = None  # its Prometheus name, less the prefix
     expires: bool = False  # turns undefined when the hook falls silent
+    reading: str | None = None  # the field of NodeReading that it shows
+    plenty: int | float | bool | None = None  # its value on a node with no shortage at all
+
+
+_AMPLE_MIB = 1 << 30
 
 
 MACHINE = (
@@ -18,36 +23,47 @@ MACHINE = (
         "DetectedFreeMemory", "MiB",
         "RAM that a new job can get without swapping, cache and ZFS ARC included, "
         "under any cgroup limit",
-        "available_bytes", expires=True,
+        "available_bytes", expires=True, reading="available_mib", plenty=_AMPLE_MIB,
     ),
     Attribute(
         "CacheAdjustedFreeMemory", "MiB",
         "free + buffers + cached + reclaimable slab - shmem, under the same limit",
-        "cache_adjusted_free_bytes", expires=True,
+        "cache_adjusted_free_bytes", expires=True, reading="cache_adjusted_mib", plenty=_AMPLE_MIB,
     ),
-    Attribute("FreeSwapMemory", "MiB", "unused swap", "swap_free_bytes", expires=True),
+    Attribute(
+        "FreeSwapMemory", "MiB", "unused swap",
+        "swap_free_bytes", expires=True, reading="free_swap_mib",
+    ),
     Attribute(
         "NonCondorMemory", "MiB", "RAM in use outside HTCondor's jobs",
-        "non_condor_bytes", expires=True,
+        "non_condor_bytes", expires=True, plenty=0,
     ),
-    Attribute("MemoryHeadroom", "MiB", "what can still be promised to new jobs on this node"),
+    Attribute(
+        "MemoryHeadroom", "MiB", "what can still be promised to new jobs on this node",
+        plenty=_AMPLE_MIB,
+    ),
     Attribute(
         "MemoryPressureSome", "percent",
         "share of the last 10 s in which some task waited for memory",
-        "pressure_some_ratio", expires=True,
+        "pressure_some_ratio", expires=True, reading="pressure_some_percent", plenty=0.0,
     ),
     Attribute(
         "MemoryPressureFull", "percent",
         "share of the last 10 s in which all tasks waited for memory",
-        "pressure_full_ratio", expires=True,
+        "pressure_full_ratio", expires=True, reading="pressure_full_percent", plenty=0.0,
     ),
-    Attribute("MemoryStarved", "boolean", "the node should take no job now", "starved"),
+    Attribute(
+        "MemoryStarved", "boolean", "the node should take no job now", "starved", plenty=False
+    ),
     Attribute("MemoryStarvedReason", "string", "why, in one sentence; empty when not starved"),
-    Attribute("MemoryOomKills", "count", "the kernel's OOM kills since boot", "oom_kills_total"),
+    Attribute(
+        "MemoryOomKills", "count", "the kernel's OOM kills since boot",
+        "oom_kills_total", reading="oom_kills",
+    ),
     Attribute(
         "MemorySampleTime", "Unix time", "when this was measured", "sample_timestamp_seconds"
     ),
-    Attribute("MemoryStale", "boolean", "the hook has fallen silent"),
+    Attribute("MemoryStale", "boolean", "the hook has fallen silent", plenty=False),
     Attribute(
         "MemwatchWithheld", "MiB", "how much of this slot's `Memory` the gate keeps from jobs"
     ),
@@ -55,7 +71,7 @@ MACHINE = (
 )  # fmt: skip
 
 # The starter copies only names of the forms FooUsage, FooAverageUsage and RecentFooUsage.
-# The keys are fields of jobs.usage.Usage, and keys of `condor_memwatch job --json`.
+# The keys are those of `condor_memwatch job --json`.
 JOB = {
     "current_memory_mib": Attribute("RecentRealMemoryUsage", "MiB", "memory at the last sample"),
     "peak_memory_mib": Attribute("RealMemoryUsage", "MiB", "peak memory"),

@@ -1,7 +1,10 @@
+"""Writing and opening files where others may be looking, or meddling."""
+
 from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Iterator
 
 
 def write_atomically(path: str, text: str) -> None:
@@ -18,3 +21,13 @@ def write_atomically(path: str, text: str) -> None:
         with contextlib.suppress(OSError):
             os.unlink(draft)
         raise
+
+
+@contextlib.contextmanager
+def opened_folder(path: str) -> Iterator[int]:
+    """A descriptor for `dir_fd`. The folder may not be a link, and cannot be swapped once open."""
+    folder = os.open(path, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        yield folder
+    finally:
+        os.close(folder)

@@ -8,6 +8,8 @@ import re
 import stat
 import subprocess
 import sys
+import sysconfig
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from .errors import MemwatchError
@@ -16,6 +18,8 @@ from .settings import PREFIX, Settings
 
 SETTINGS = "99-memwatch.conf"
 MACHINERY = "zz-memwatch.conf"
+# These do nothing without MACHINERY, so that one is written last and removed first.
+PARTS = tuple(f"zz-memwatch.{part}.conf" for part in ("gate", "pss", "usage", "versions"))
 _PSS_LINE = "MEMWATCH_PSS = $(MEMWATCH_PSS:true)"
 
 _PACKAGE = Path(__file__).absolute().parent
@@ -32,7 +36,7 @@ def install(folder: Path, pss: bool) -> list[str]:
             raise MemwatchError(f"HTCondor's config cannot hold a quote or $ in a path: {place}")
     pss = pss or has_pss(folder)
     if pss and os.geteuid() == 0:
-        _require_root_only(Path(sys.executable), HOOKS / "memwatch_pss")
+        require_root_only(_helper_code())
     machinery = _read(_TEMPLATES / MACHINERY)
     for name, place in places.items():
         default = re.findall(rf"(?m)^MEMWATCH_{name} = .*$", machinery)[0]
@@ -42,6 +46,8 @@ def install(folder: Path, pss: bool) -> list[str]:
 
     warnings = []
     _keep_settings(folder, create=True)
+    for name in PARTS:
+        _write(folder / name, _read(_TEMPLATES / name))
     _write(folder / MACHINERY, machinery)
     obstacle = hook_obstacle(sys.executable, HOOKS)
     closed = _closed_to_others(Path(sys.executable).resolve()) or _closed_to_others(HOOKS)
@@ -50,7 +56,12 @@ def install(folder: Path, pss: bool) -> list[str]:
     if obstacle:
         warnings.append(f"{obstacle}. Until that is put right, the gate stays open")
     for path in sorted(folder.iterdir()):
-        is_later = path.name > MACHINERY and path.is_file() and os.access(path, os.R_OK)
+        is_later = (
+            path.name > PARTS[0]
+            and path.name not in PARTS
+            and path.is_file()
+            and os.access(path, os.R_OK)
+        )
         if is_later and re.search(
             r"(?im)^\s*(START\s*=(?!.*\$\(START\))|use\s+POLICY)", _read(path)
         ):
@@ -62,12 +73,19 @@ def has_pss(folder: Path) -> bool:
     return (folder / MACHINERY).exists() and _PSS_LINE in _read(folder / MACHINERY)
 
 
+def missing_files(macros: Mapping[str, str]) -> list[str]:
+    """The parts that HTCondor should have read, and has not. Release 1.0 had no parts."""
+    read = macros.get("_MEMWATCH_FILES", "").split()
+    return [name for name in PARTS if name not in read] if MACHINERY in read else []
+
+
 def uninstall(folder: Path) -> list[str]:
     """Returns a note for each file that is left."""
     _require_writable(folder)
     notes = []
     _keep_settings(folder, create=False)
-    (folder / MACHINERY).unlink(missing_ok=True)
+    for name in (MACHINERY, *PARTS):
+        (folder / name).unlink(missing_ok=True)
     if (folder / SETTINGS).exists():
         if _read(folder / SETTINGS) == _read(_TEMPLATES / SETTINGS):
             (folder / SETTINGS).unlink()
@@ -108,13 +126,30 @@ def _closed_to_others(path: Path) -> Path | None:
     return None
 
 
-def _require_root_only(*programs: Path) -> None:
-    for program in programs:
-        for part in (*program.parents, program.resolve(), *program.resolve().parents):
+def _helper_code() -> list[Path]:
+    """All that the PSS helper runs with privilege: Python, its library, and our own files."""
+    python = [Path(sys.executable), Path(sysconfig.get_path("stdlib"))]
+    # A venv's pyvenv.cfg says which library its Python loads.
+    python += Path(sys.prefix).glob("pyvenv.cfg")
+    # A module that is added to one of these folders could be imported in place of ours.
+    folders = [_PACKAGE.parent, _PACKAGE, HOOKS.parent]
+    return [*python, *folders, HOOKS / "memwatch_pss", *_PACKAGE.rglob("*")]
+
+
+def require_root_only(paths: Iterable[Path]) -> None:
+    """Refuses a path that anyone but root could change or replace."""
+    for path in paths:
+        for part in (*path.parents, path.resolve(), *path.resolve().parents):
             status = part.stat()
-            open_to_all = status.st_mode & stat.S_IWOTH and not status.st_mode & stat.S_ISVTX
-            if status.st_uid != 0 or open_to_all:
-                raise MemwatchError(f"--pss starts {program} as root, but others can change {part}")
+            # With an ACL, the group's bits show the most that any named user may do.
+            is_shared = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+            # Others can add names to a sticky folder, but not replace root's. That is safe above
+            # our files, as with /tmp, but not in a folder from which Python imports.
+            is_sticky = status.st_mode & stat.S_ISVTX and part != path.resolve()
+            if status.st_uid != 0 or (is_shared and not is_sticky):
+                raise MemwatchError(
+                    f"--pss runs {path} with privilege, but others can change {part}"
+                )
 
 
 def _require_writable(folder: Path) -> None:
@@ -125,9 +160,10 @@ def _require_writable(folder: Path) -> None:
 
 
 def _keep_settings(folder: Path, create: bool) -> None:
-    """Settings that the admin typed into our own file move to theirs."""
+    """Settings that the admin typed into our own files move to theirs."""
     names = "|".join(PREFIX + field for field in Settings._fields)
-    machinery = _read(folder / MACHINERY) if (folder / MACHINERY).exists() else ""
+    ours = (folder / name for name in (MACHINERY, *PARTS))
+    machinery = "\n".join(_read(path) for path in ours if path.exists())
     typed = re.findall(rf"(?im)^[ \t]*((?:{names})[ \t]*=.*)$", machinery)
     moved = "".join(f"\n{line}\n" for line in typed if line != _PSS_LINE)
     exists = (folder / SETTINGS).exists()

@@ -45,6 +45,10 @@ _LIMITS = {
     "startup_wait_s": (0, 600),
     "job_interval_s": (1, 300),
 }
+# zz-memwatch.conf reads these too, by the same rules. It puts the text inside a ClassAd string,
+# so it cannot read a value with a double quote, even in a comment.
+READ_BY_THE_CONFIG = ("publish_only", "startup_wait_s", "close_on_silence", "job_usage", "pss")
+YES, NO = "^(true|yes|on|1) *(#|$)", "^(false|no|off|0) *(#|$)"
 _UNITS = {
     "mib": {"": 1, "m": 1, "mb": 1, "mib": 1, "g": 1024, "gb": 1024, "gib": 1024},
     "s": {"": 1, "s": 1},
@@ -76,12 +80,13 @@ def _read(field: str, text: str, ram_mib: int | None) -> bool | int | str:
         if not (path.startswith("/") and path.endswith(".prom")):
             raise ValueError("an absolute path that ends in .prom")
         return path
+    if field in READ_BY_THE_CONFIG and '"' in text:
+        raise ValueError("free of double quotes")
     if field in _LIMITS:
         return _read_number(field, text, ram_mib)
-    # The config file reads its switches with the same patterns.
-    if re.match(r"(?i)(true|yes|on|1) *(#|$)", text):
+    if re.match(YES, text, re.IGNORECASE | re.ASCII):
         return True
-    if re.match(r"(?i)(false|no|off|0) *(#|$)", text):
+    if re.match(NO, text, re.IGNORECASE | re.ASCII):
         return False
     raise ValueError("true or false")
 
@@ -89,7 +94,7 @@ def _read(field: str, text: str, ram_mib: int | None) -> bool | int | str:
 def _read_number(field: str, text: str, ram_mib: int | None) -> int:
     least, most = _LIMITS[field]
     if field == "reserve_mib" and ram_mib:
-        most = ram_mib // 2  # more is a slip of units, and would starve a healthy node
+        most = ram_mib // 2  # more must be in the wrong unit, and would starve a healthy node
     units = _UNITS[field.rpartition("_")[2]]
     match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?) *([a-z%]*) *(?:#.*)?", text.lower())
     if match and match[2] in units:

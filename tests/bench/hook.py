@@ -10,12 +10,12 @@ import time
 
 import psutil
 
+from agent.test_hook import Clock, QuietStartd
+from condor_memwatch.agent.hook import Hook
 from condor_memwatch.decide import census, gate
-from condor_memwatch.publish.hook import Hook
 from condor_memwatch.sense.kernel import Kernel
 from condor_memwatch.sense.node import NodeSensor
 from condor_memwatch.settings import Settings
-from publish.test_hook import Clock, QuietStartd
 from testbed import roots
 from testbed.pool import HOOK_PATTERN, Pool, wait_until
 

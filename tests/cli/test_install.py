@@ -56,7 +56,7 @@ def test_a_failed_write_leaves_no_part_of_a_file(folder):
         ["sh", "-c", command], cwd=folder, env={"PYTHONPATH": roots.CHECKOUT / "lib"},
         capture_output=True, text=True, check=False,
     )  # fmt: skip
-    assert done.returncode == 1 and "zz-memwatch.conf: File too large" in done.stderr
+    assert done.returncode == 1 and "zz-memwatch.gate.conf: File too large" in done.stderr
     assert contents(folder).keys() == {"99-memwatch.conf"}
 
 
@@ -64,6 +64,23 @@ def test_a_path_that_config_would_expand_is_refused(folder, monkeypatch):
     monkeypatch.setattr(sys, "executable", "/opt/$(X)/bin/python")
     with pytest.raises(MemwatchError, match="cannot hold"):
         installation.install(folder, pss=False)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="the guard is for an install by root")
+@pytest.mark.parametrize(
+    ("name", "mode", "owner"),
+    [("a/code.py", 0o664, 0), ("a/code.py", 0o646, 0), ("a/code.py", 0o644, 1234),
+     ("a", 0o775, 0), ("a", 0o1777, 0), (".", 0o775, 0), (".", 0o755, 1234)],
+)  # fmt: skip
+def test_privilege_is_refused_to_code_that_others_can_change(folder, name, mode, owner):
+    (folder / "a").mkdir(0o755)
+    (folder / "a/code.py").touch(0o644)
+    code = [folder / "a", folder / "a/code.py"]
+    installation.require_root_only(code)
+    os.chown(folder / name, owner, 1234)
+    os.chmod(folder / name, mode)
+    with pytest.raises(MemwatchError, match=f"others can change {folder / name}$"):
+        installation.require_root_only(code)
 
 
 def test_a_later_start_is_warned_of(folder):

@@ -36,8 +36,8 @@ def test_a_dip_that_a_slot_update_may_have_carried_is_corrected():
     assert told_at([CALM, low, *[dip] * 5, *[low] * 200])[1] == [0, 1, 61]
 
 
-def test_the_push_for_a_rivals_exit_is_repeated_once_its_claim_has_gone():
-    running = CALM._replace(rivals=frozenset("a"))
+def test_the_push_for_a_jobs_exit_is_repeated_once_its_claim_has_gone():
+    running = CALM._replace(job_keys=frozenset("a"))
     assert told_at([running, *[CALM] * 200])[1] == [0, 1, 61]
 
 

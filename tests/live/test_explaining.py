@@ -4,7 +4,8 @@ import json
 import shlex
 import time
 
-from testbed.pool import wait_until
+from testbed import roots
+from testbed.pool import PYTHON, wait_until
 
 
 def why(pool, job):
@@ -158,3 +159,20 @@ def test_failures_are_one_line_and_in_time(pool):
     fails_with("why 1.0", "the schedd gave no answer in 5 s")
     fails_with("pool", "gave no answer in 5 s")
     pool.run("pkill -CONT condor_")
+
+
+def test_the_example_in_the_api_manual(pool):
+    pool.start(available=3700)
+    pool.submit(run="/share/hold mib=30 sleep=999", count=4)
+    wait_until(lambda: pool.slots("RealMemoryUsage > 0", direct=True).count([True]) == 3)
+    wait_until(lambda: pool.advertised("Cpus") == 5)
+    page = (roots.CHECKOUT / "docs/api.md").read_text()
+    pool.write("/tmp/example.py", page.split("```python\n")[1].split("```")[0])
+    lines = pool.run(f"{PYTHON} /tmp/example.py", "submitter").split("\n")
+    assert lines[:3] == ["3700 True", "node short", "1.3 real-memory"]
+    assert lines[3].startswith("1.0 3") and lines[6:] == ["1.3 None"]
+
+    pool.run("pkill -STOP -x condor_schedd")
+    lines = pool.run(f"{PYTHON} /tmp/example.py", "submitter").split("\n")
+    assert "the schedd gave no answer in 10 s" in lines[-1]
+    pool.run("pkill -CONT -x condor_schedd")

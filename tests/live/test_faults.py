@@ -115,6 +115,18 @@ def test_the_gate_holds_through_a_reconfig_and_a_restart(pool):
     wait_until(lambda: len(pool.hook_pids()) == 1)
 
 
+def test_a_stuck_condor_status_delays_no_verdict(pool):
+    pool.run("cp /usr/bin/condor_status /usr/local/bin")  # for the test's own use
+    pool.start(available=3700)
+    pool.write("/usr/bin/condor_status", "#!/bin/sh\nexec sleep 777\n")
+    pool.submit(run="/share/hold mib=50 sleep=999")  # the hook will ask for its request
+    stuck = wait_until(lambda: pool.attempt("pgrep -fx 'sleep 777'").stdout, interval=0.2)
+    pool.set_available(100)
+    wait_until(lambda: pool.live("MemoryStarved"), interval=0.2)
+    assert pool.attempt("pgrep -fx 'sleep 777'").stdout == stuck
+    wait_until(lambda: "condor_status gave no answer" in str(pool.live("MemwatchProblem")))
+
+
 def test_hidden_processes_turn_the_ledger_off(pool):
     pool.run("mount -o remount,hidepid=2 /proc")
     pool.start(available=3700)

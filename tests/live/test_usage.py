@@ -92,6 +92,45 @@ def test_a_job_cannot_steer_the_helper_to_another_file(pool):
     assert pool.slots("PssUsage", direct=True)[-1] != [None]
 
 
+def test_user_condor_cannot_steer_the_helper(pool):
+    pool.start(flags="--pss")
+    pool.run("mkdir /etc/precious; echo as it was >/etc/precious/file")
+    pool.run("setsid -f /share/hold mib=90 sleep=999 &>/dev/null")
+    pool.submit(run="/share/hold mib=20 sleep=999")
+    wait_until(lambda: pool.slots("PssUsage", direct=True)[-1] != [None])
+    folder = pool.run("condor_config_val LOCK") + "/memwatch"
+    sandbox = pool.run("ls -d /var/lib/condor/execute/dir_*")
+    key = pool.run(f"kill -STOP {pool.hook_pids()[0]}; cut -d' ' -f1 {folder}/pss")
+    request = f"{key} {pool.run('pgrep -u root -x hold')} EvilUsage=1 PssUsage=1"
+
+    def as_condor(trap):
+        pool.run(
+            f"setpriv --reuid condor sh -ec 'cd {folder}; {trap}; echo {request} >pss.request'"
+        )
+        time.sleep(5)
+
+    as_condor("ln -sf /etc/precious/file pss~")
+    assert 20 <= int(pool.run(f"cat {folder}/pss").split()[1]) / 1024 < 40
+    assert "Evil" not in pool.run(f"find {sandbox} -name .update.ad -exec cat {{}} +")
+    as_condor(f"mv {sandbox} {sandbox}.old; ln -s /etc/precious {sandbox}")
+    pool.run(f"echo {request} >/etc/precious/pss.request")
+    as_condor(f"mv {folder} {folder}.old; ln -s /etc/precious {folder}")
+    assert pool.run("cd /etc/precious; ls -A; cat file") == "file\npss.request\nas it was"
+
+
+def test_the_helper_outlives_a_reconfig(pool):
+    pool.start(flags="--pss")
+    find = "pgrep -u condor -f '[h]ooks/memwatch_pss'"
+    pid = wait_until(lambda: pool.attempt(find).stdout.strip())
+    capabilities = pool.run(f"grep ^Cap /proc/{pid}/status")
+    for _ in range(3):
+        pool.run("condor_reconfig; sleep 1")
+    pool.submit(run="/share/hold mib=20 sleep=999")
+    wait_until(lambda: pool.slots("PssUsage", direct=True)[-1] != [None])
+    assert (pool.run(find), pool.run(f"grep ^Cap /proc/{pid}/status")) == (pid, capabilities)
+    assert "died" not in pool.run("cat /var/log/condor/MasterLog")
+
+
 def test_follow_streams_a_running_job_to_its_end(pool):
     pool.start()
     pool.submit(run="/share/hold mib=50 sleep=20 mib=150 sleep=20")

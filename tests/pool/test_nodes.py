@@ -2,9 +2,10 @@ import classad2
 import pytest
 
 from condor_memwatch.cli import main, pool
+from condor_memwatch.condor.ads import JobId, checked_constraint
+from condor_memwatch.condor.daemons import Daemons
 from condor_memwatch.errors import MemwatchError
 from condor_memwatch.pool import causes, nodes
-from condor_memwatch.pool.daemons import Daemons, JobId, checked_constraint
 
 SLOT = {
     "State": "Unclaimed", "Cpus": 8, "Memory": 8192, "TotalMemory": 8192, "MyCurrentTime": 100,

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from condor_memwatch.condor.ads import JobId, value
+from condor_memwatch.condor.daemons import Daemons
 from condor_memwatch.pool import causes, nodes, why
-from condor_memwatch.pool.daemons import Daemons, JobId, value
 
 JOB = """[ClusterId = 1; ProcId = 0; JobStatus = 1; RequestMemory = 1000; RequestCpus = 1;
     Requirements = TARGET.Licensed && TARGET.Memory >= RequestMemory]"""

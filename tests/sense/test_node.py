@@ -108,10 +108,9 @@ def test_a_garbled_file_costs_only_its_own_figures(tree, path, lost, garbage):
     tree.write("proc/spl/kstat/zfs/arcstats", ARC)
     before = read(tree)._asdict()
     tree.write(path, garbage)
-    kernel = tree.kernel
-    after = NodeSensor(kernel).read()
+    after = read(tree)
     assert {k for k, v in after._asdict().items() if v is None and before[k] is not None} == lost
-    assert list(kernel.faults) == [f"/{path}"]
+    assert [fault.path for fault in after.faults] == [f"/{path}"]
     assert (after.available_mib, after.may_have_more) == ((7000, False) if lost else (6000, True))
 
 

@@ -2,7 +2,8 @@ from __future__ import annotations
 
 import argparse
 
-from ..publish import classad, snapshot
+from ..agent import snapshot
+from ..publish import classad
 from ..sense.kernel import Kernel
 from .terminal import print_json, warn
 

@@ -2,9 +2,9 @@ from __future__ import annotations
 
 import argparse
 
+from ..condor.daemons import Daemons
 from ..errors import MemwatchError
-from ..pool import check, deadline
-from ..pool.daemons import Daemons
+from ..pool import check
 from .terminal import print_json, say
 
 _LEVELS = ("OK", "WARNING", "CRITICAL", "UNKNOWN")
@@ -13,8 +13,6 @@ _STYLES = ("green", "yellow", "red", "magenta")
 
 def run(options: argparse.Namespace) -> int:
     try:
-        if (status := deadline.supervise()) is not None:
-            return status
         findings = check.findings(Daemons(options.timeout))
     except (MemwatchError, OSError) as error:
         findings = [check.Finding(check.UNKNOWN, str(error))]

@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 
 from .. import installation
+from ..condor.tools import Startd
 from ..errors import MemwatchError
-from ..publish.startd import Startd
 from .terminal import say, warn
 
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import argparse
-import gc
 import importlib
 import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
 from .. import __version__
-from ..errors import MemwatchError
-from ..pool import deadline
+from ..condor.deadline import DEFAULT_TIMEOUT_S, isolated
+from ..errors import MemwatchError, MemwatchTimeout
 from ..text import printable
 
 
@@ -44,8 +44,8 @@ def _parser() -> argparse.ArgumentParser:
             sub.add_argument("-name", "--name", metavar="SCHEDD", help="the schedd to ask")
         if "timeout" in options:
             sub.add_argument(
-                "--timeout", type=_seconds, default=20, metavar="SECONDS",
-                help="how long to wait for each daemon (default: 20)",
+                "--timeout", type=_seconds, default=DEFAULT_TIMEOUT_S, metavar="SECONDS",
+                help="how long to wait for each daemon (default: %(default)s)",
             )  # fmt: skip
         if "folder" in options:
             sub.add_argument("--config-dir", metavar="DIR", help="default: LOCAL_CONFIG_DIR")
@@ -76,24 +76,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-    if options.command in ("pool", "why"):
-        # They race condor_status, and keep every ad to the end: tidying up is wasted time.
-        gc.disable()
-        os._exit(_run(options))
-    return _run(options)
-
-
-def _run(options: argparse.Namespace) -> int:
     try:
-        if (
-            options.command in ("pool", "why", "job")
-            and (ended := deadline.supervise()) is not None
-        ):
-            return ended
-        command = importlib.import_module(f"{__package__}.{options.command or 'node'}")
-        status = int(command.run(options))
-        sys.stdout.flush()
-        return status
+        if options.command not in ("pool", "why", "job"):
+            return _run(options)
+        return _run_in_child(options)
     except BrokenPipeError:  # as in `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
@@ -102,3 +88,21 @@ def _run(options: argparse.Namespace) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+
+
+def _run(options: argparse.Namespace) -> int:
+    command = importlib.import_module(f"{__package__}.{options.command or 'node'}")
+    status = int(command.run(options))
+    sys.stdout.flush()
+    return status
+
+
+def _run_in_child(options: argparse.Namespace) -> int:
+    """One child makes all the queries and prints the report, so that no ad need be copied back."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that the child is ended too
+    try:
+        return isolated(lambda: _run(options))
+    except (MemwatchTimeout, KeyboardInterrupt, SystemExit):
+        if sys.stderr.isatty():  # clear the child's progress line, and show the cursor again
+            sys.stderr.write("\r\x1b[K\x1b[?25h")
+        raise

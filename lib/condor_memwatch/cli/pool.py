@@ -3,8 +3,8 @@ from __future__ import annotations
 import argparse
 import collections
 
+from ..condor.daemons import Daemons
 from ..pool import nodes
-from ..pool.daemons import Daemons
 from ..text import printable, size
 from .terminal import bar, count, paint, print_json, say
 
@@ -20,7 +20,7 @@ def run(options: argparse.Namespace) -> int:
         listed = [node._asdict() for node in found]
         print_json({"nodes": listed, "statuses": statuses, "cores_idle_for_memory": idle_cores})
         return 0
-    # Laid out by hand: a rich Table takes seconds over 10,000 rows.
+    # The columns are padded here, because a rich Table takes seconds over 10,000 rows.
     width = min(max([len("NODE"), *(len(node.node) for node in found)]), 60) + 2
     say(f"{'NODE':<{width}}{'STATUS':<15}{'AVAILABLE':<27}{'OUTSIDE':>10}{'HEADROOM':>11}", "bold")
     print("".join(_row(node, width) for node in found))

@@ -3,9 +3,9 @@ from __future__ import annotations
 import argparse
 import itertools
 
-from ..errors import MemwatchError
+from ..condor.ads import JobId
+from ..condor.daemons import Daemons
 from ..pool import why
-from ..pool.daemons import Daemons, JobId
 from ..text import size
 from .terminal import count, print_json, say
 
@@ -13,9 +13,7 @@ _NODES_SHOWN = 5
 
 
 def run(options: argparse.Namespace) -> int:
-    job_id = JobId.parse(options.job)
-    if job_id is None:
-        raise MemwatchError(f"{options.job} is not a job number, such as 12.0")
+    job_id = JobId.require(options.job)
     answer = why.explain(Daemons(options.timeout, options.pool, options.name), job_id)
     if options.json:
         print_json({**answer._asdict(), "nodes": [node._asdict() for node in answer.nodes]})

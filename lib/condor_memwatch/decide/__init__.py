@@ -1,1 +1,1 @@
-"""Readings, settings and a time in, verdicts out. No I/O."""
+"""A state and a tick in, a new state and a decision out. No I/O, and no clock."""

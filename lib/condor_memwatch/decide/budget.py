@@ -1,11 +1,13 @@
-"""Keeps the reading of jobs within a share of one core, however many there are."""
+"""Keeps the scans of jobs within a share of one core, however many there are."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
 CORE_SHARE = 0.003
-_FEW_PROCESSES = 32  # are cheap on any real node, so one slow reading leaves no gap
+# So few processes are cheap to read on any node. A slow scan of them is a fluke, and does not
+# put off the next.
+_FEW_PROCESSES = 32
 _SAVINGS_S = 1.0  # CPU time that may be spent early, on a sudden fall or a first job
 
 
@@ -18,7 +20,7 @@ class Budget(NamedTuple):
         return self._savings_at(now_s) > 0
 
     def after(self, cost_s: float, now_s: float, interval_s: float, processes: int) -> Budget:
-        # Routine reads leave a tenth over, so that the savings come back.
+        # Routine scans use nine tenths of the share, so that the savings build up again.
         wait_s = max(interval_s, cost_s / (0.9 * CORE_SHARE))
         if 0 < processes <= _FEW_PROCESSES:
             wait_s = interval_s

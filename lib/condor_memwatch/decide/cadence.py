@@ -1,18 +1,20 @@
-"""When to sample, when to tell the startd, and when to tell the collector."""
+"""When to print a sample for the startd, and when to push it on to the collector."""
 
 from __future__ import annotations
 
 import math
 from typing import NamedTuple
 
+from ..released import old_fields
 from .gate import MARGIN_MIB, TIGHT_SHARE
 
 SAMPLE_S = 0.8
 SHORT_SAMPLE_S = 0.25
 PUSH_S = 60
-_CLAIM_SETTLES_S = 10  # a promise outlives its job by a moment
+_CLAIM_SETTLES_S = 10  # a slot stays claimed for a moment after its job has ended
 
 
+@old_fields(rivals="job_keys")
 class News(NamedTuple):
     """The part of a sample that decides whether it is worth telling."""
 
@@ -20,17 +22,19 @@ class News(NamedTuple):
     available_mib: int | None
     usable_mib: int | None
     problem: str = ""
-    # Under the ledger, a job on one slot changes what the other slots may take.
-    rivals: frozenset[str] = frozenset()
+    # On a short node, a job on one slot changes what the other slots may take.
+    job_keys: frozenset[str] = frozenset()
     jobs_want_push: bool = False
 
 
 class Told(NamedTuple):
+    """What the startd and the collector have last heard."""
+
     printed: News | None = None
     printed_at: float = -math.inf  # by the wall clock, as the startd judges it
     pushed: News | None = None
-    large_push_s: float = -math.inf
-    push_owed_s: float = -math.inf  # until there has been a push at or after this time
+    large_push_s: float = -math.inf  # the last push of those that are limited to one a minute
+    push_owed_s: float = -math.inf  # one such push must come at or after this time
 
 
 class Action(NamedTuple):
@@ -49,8 +53,9 @@ def decide(told: Told, news: News, now_s: float, wall_time: float, stale_s: int)
     pushed, printed = told.pushed, told.printed
     if pushed is None or printed is None or _kind(news) != _kind(pushed) or silent_s >= stale_s:
         return Action(True, True, Told(news, wall_time, news, told.large_push_s))
-    # A push stays owed if the change is undone: a slot's own update may have carried it meanwhile.
-    if news.rivals != pushed.rivals:
+    # A change that is undone still needs its push. The startd may have sent the changed figure
+    # meanwhile, in an update of its own.
+    if news.job_keys != pushed.job_keys:
         told = told._replace(push_owed_s=now_s + _CLAIM_SETTLES_S)
     elif (
         _moved(pushed.available_mib, news.available_mib, MARGIN_MIB, 0.2)

@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from ..released import old_fields
 from ..sense.jobs import JobReading
 from ..sense.node import NodeReading
 
 
+@old_fields(reachable_mib="for_jobs_mib", promisable_mib="for_requests_mib")
 class Census(NamedTuple):
     outside_mib: int
-    reachable_mib: int  # available, plus what jobs hold
-    promisable_mib: int  # the same, less what jobs hold beyond their requests
+    for_jobs_mib: int  # what is available, plus what jobs hold
+    for_requests_mib: int  # the same, but each job counts only up to its request
     held_mib: Mapping[str, int]  # by job
-    provisional: bool = False
+    provisional: bool = False  # it counts on pages that an exiting job has yet to free
 
 
 def take(
@@ -29,7 +31,7 @@ def take(
     for job in jobs:
         estimate = job.held_kib // 1024
         request = requests_mib.get(job.key, estimate)
-        # Beyond the request, only pages that cannot be double-counted are believed.
+        # The estimate may count shared pages twice, so it is believed only up to the request.
         held_mib[job.key] = max(job.surely_held_kib // 1024, min(estimate, request))
         within_requests_mib += min(estimate, request)
     held = sum(held_mib.values())
@@ -43,15 +45,18 @@ def take(
 
 
 def _allow_for_exits(census: Census, last: Census) -> Census:
-    """An exiting job's pages leave its account before they are free: wait one census for them."""
+    """An exiting job stops holding its pages a moment before they are free.
+
+    They would look like outside use meanwhile, so they get until the next census to turn up.
+    """
     released = sum(max(mib - census.held_mib.get(key, 0), 0) for key, mib in last.held_mib.items())
-    in_transit = min(released, last.reachable_mib - census.reachable_mib)
+    in_transit = min(released, last.for_jobs_mib - census.for_jobs_mib)
     if in_transit <= 0:
         return census
     return Census(
         max(census.outside_mib - in_transit, 0),
-        census.reachable_mib + in_transit,
-        census.promisable_mib + in_transit,
+        census.for_jobs_mib + in_transit,
+        census.for_requests_mib + in_transit,
         census.held_mib,
         provisional=True,
     )

@@ -5,15 +5,17 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from ..released import old_fields
 from ..sense.node import NodeReading
 from ..settings import Settings
 from ..text import size
 from .census import Census
 from .ratchet import Ratchet, follow
 
-MARGIN_MIB = 128
-TIGHT_SHARE = 0.15  # with more than this available, pressure and kills are some job's own affair
-_STALL_TO_KILL_S = 5
+MARGIN_MIB = 128  # a smaller change may be noise
+# With more than this share of RAM available, pressure or a kill comes from one job's own limit.
+TIGHT_SHARE = 0.15
+_STALL_TO_KILL_S = 5  # a kill this soon after the whole node stalled is due to the node
 
 
 class Slots(NamedTuple):
@@ -24,16 +26,17 @@ class Slots(NamedTuple):
 class Verdict(NamedTuple):
     starved: bool | None = None
     reason: str = ""
-    usable_mib: int | None = None  # the ledger's sum; None while the ledger does not apply
+    usable_mib: int | None = None  # what all jobs may request together; None unless it is short
 
 
+@old_fields(reachable="for_jobs", promisable="for_requests")
 class State(NamedTuple):
     verdict: Verdict = Verdict()
     decided_s: float = -math.inf
     available: Ratchet | None = None
-    calm: Ratchet | None = None  # pressure, negated
-    reachable: Ratchet | None = None
-    promisable: Ratchet | None = None
+    calm: Ratchet | None = None  # pressure with its sign turned, since a ratchet falls at once
+    for_jobs: Ratchet | None = None
+    for_requests: Ratchet | None = None
     oom_kills: int | None = None
     stalls: int | None = None
     stalled_s: float = -math.inf
@@ -76,15 +79,18 @@ def step(
     if reason and census and census.outside_mib:
         reason += f"; {size(census.outside_mib)} is held outside HTCondor"
 
-    reachable = promisable = usable = None
+    for_jobs = for_requests = usable = None
     if census and slots:
-        reachable = follow(state.reachable, census.reachable_mib, now_s, MARGIN_MIB, hold_s)
-        promisable = follow(state.promisable, census.promisable_mib, now_s, MARGIN_MIB, hold_s)
-        if reachable.value < healthy_mib(node.ram_mib, slots, settings):
-            usable = int(max(promisable.value - reserve, 0) * _overcommit(node.ram_mib, slots))
+        for_jobs = follow(state.for_jobs, census.for_jobs_mib, now_s, MARGIN_MIB, hold_s)
+        for_requests = follow(
+            state.for_requests, census.for_requests_mib, now_s, MARGIN_MIB, hold_s
+        )
+        if for_jobs.value < healthy_mib(node.ram_mib, slots, settings):
+            spare = spare_mib(int(for_requests.value), node.ram_mib, settings)
+            usable = int(spare * _overcommit(node.ram_mib, slots))
     return State(
         Verdict(bool(reason), reason, usable), now_s,
-        available, calm, reachable, promisable,
+        available, calm, for_jobs, for_requests,
         node.oom_kills, node.stalls, stalled_s, killed_s,
     )  # fmt: skip
 
@@ -93,8 +99,22 @@ def reserve_mib(ram_mib: int, settings: Settings) -> int:
     return min(settings.reserve_mib, ram_mib // 2)
 
 
+def spare_mib(mib: int, ram_mib: int, settings: Settings) -> int:
+    """How much of `mib` may go to jobs."""
+    return max(mib - reserve_mib(ram_mib, settings), 0)
+
+
+def limit_mib(verdict: Verdict, unlimited_mib: int | None) -> int | None:
+    """Headroom before promises are taken off. A healthy node has `unlimited_mib`."""
+    if verdict.starved is None:
+        return None
+    if verdict.starved:
+        return 0
+    return unlimited_mib if verdict.usable_mib is None else verdict.usable_mib
+
+
 def healthy_mib(ram_mib: int, slots: Slots, settings: Settings) -> float:
-    """While jobs can reach this much, the node takes what it takes without the plugin."""
+    """While this much is left for jobs, the node takes what it takes without the plugin."""
     allowance = settings.allowance_mib
     if allowance is None:
         allowance = max(round(0.03 * ram_mib), 512)

@@ -1,1 +1,1 @@
-"""What single jobs used: running averages, event logs and history."""
+"""What users are told of their jobs: records from logs and history, and advice."""

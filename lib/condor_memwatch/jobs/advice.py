@@ -43,4 +43,4 @@ def for_jobs(records: Sequence[Record]) -> Advice:
 
 
 def _rounded(mib: float) -> int:
-    return 128 * math.ceil(mib / 128)  # as a slot is rounded anyway
+    return 128 * math.ceil(mib / 128)  # HTCondor rounds a slot up to this anyway

@@ -7,21 +7,32 @@ import re
 from collections.abc import Callable
 from typing import Any, TextIO
 
-from ..pool.daemons import number
-from . import logfile
+from ..condor import logfile
+from ..condor.ads import htcondor2, number
 from .record import Record
 
-_EXECUTE, _EVICTED, _TERMINATED, _IMAGE_SIZE, _EXCEPTION = 1, 4, 5, 6, 7
-_ABORTED, _HELD, _RELEASED, _AD_INFORMATION = 9, 12, 13, 28
+_Event = htcondor2.JobEventType
 _STATUS_AFTER = {
-    _EXECUTE: "running", _EVICTED: "idle", _TERMINATED: "finished", _IMAGE_SIZE: "running",
-    _ABORTED: "removed", _HELD: "held", _RELEASED: "idle",
-}  # fmt: skip
+    _Event.EXECUTE: "running",
+    _Event.IMAGE_SIZE: "running",
+    _Event.JOB_EVICTED: "idle",
+    _Event.JOB_RELEASED: "idle",
+    _Event.JOB_HELD: "held",
+    _Event.JOB_ABORTED: "removed",
+    _Event.JOB_TERMINATED: "finished",
+}
+# What each event is called in a report, and the attribute that has its reason.
 _INCIDENTS = {
-    _EVICTED: ("eviction", "Reason"), _HELD: ("hold", "HoldReason"),
-    _ABORTED: ("removal", "Reason"), _EXCEPTION: ("eviction", "Message"),
-}  # fmt: skip
-_ABOUT_NO_JOB = (8, 35, 36, 37, 38)  # a log's own header, and a cluster's factory
+    _Event.JOB_EVICTED: ("eviction", "Reason"),
+    _Event.SHADOW_EXCEPTION: ("eviction", "Message"),
+    _Event.JOB_HELD: ("hold", "HoldReason"),
+    _Event.JOB_ABORTED: ("removal", "Reason"),
+}
+# A log's own header is a generic event.
+_ABOUT_NO_JOB = (
+    _Event.GENERIC, _Event.CLUSTER_SUBMIT, _Event.CLUSTER_REMOVE, _Event.FACTORY_PAUSED,
+    _Event.FACTORY_RESUMED,
+)  # fmt: skip
 
 
 def read(
@@ -29,7 +40,7 @@ def read(
 ) -> None:
     """Adds to `records`, so that the parts of a rotated log make one story."""
     for event in logfile.events(iter(functools.partial(file.readline, 1 << 16), ""), warn):
-        job, kind = f"{event.cluster}.{event.proc}", int(event.type)
+        job, kind = f"{event.cluster}.{event.proc}", event.type
         if event.proc >= 0 and kind not in _ABOUT_NO_JOB and only in (None, job):
             if job not in records:
                 records[job] = Record(job, from_log=True)
@@ -41,11 +52,12 @@ def _apply(record: Record, kind: int, event: Any) -> None:
         found = number(event.get(name))
         return found if found is not None and found >= 0 else None
 
-    if not (kind == _IMAGE_SIZE and record.status != "idle"):  # a last update may follow a hold
+    # A last report of the job's size may follow a hold, and does not mean that it runs again.
+    if not (kind == _Event.IMAGE_SIZE and record.status != "idle"):
         record.status = _STATUS_AFTER.get(kind, record.status)
-    if kind == _EXECUTE:
+    if kind == _Event.EXECUTE:
         record.started_at = event.timestamp
-    elif kind in (_IMAGE_SIZE, _EVICTED, _TERMINATED):
+    elif kind in (_Event.IMAGE_SIZE, _Event.JOB_EVICTED, _Event.JOB_TERMINATED):
         mib = get("MemoryUsage")
         if mib is None and (resident_kib := get("ResidentSetSize")):
             mib = -(-resident_kib // 1024)
@@ -55,14 +67,17 @@ def _apply(record: Record, kind: int, event: Any) -> None:
             record.htcondor_peak_pss_mib = max(
                 record.htcondor_peak_pss_mib or 0, round(pss_kib / 1024)
             )
-    elif kind == _AD_INFORMATION:
+    elif kind == _Event.JOB_AD_INFORMATION:
         record.take_samples(get)
-    if kind in (_EVICTED, _TERMINATED, _AD_INFORMATION):
+    if kind in (_Event.JOB_EVICTED, _Event.JOB_TERMINATED, _Event.JOB_AD_INFORMATION):
         record.request_memory_mib = get("RequestMemory") or record.request_memory_mib
-    if kind in (_EVICTED, _TERMINATED, _HELD) and record.started_at is not None:
+    if (
+        kind in (_Event.JOB_EVICTED, _Event.JOB_TERMINATED, _Event.JOB_HELD)
+        and record.started_at is not None
+    ):
         run_s = event.timestamp - record.started_at
         record.run_s = run_s if run_s > 0 else None  # old dates have no year
-    if kind == _TERMINATED:
+    if kind == _Event.JOB_TERMINATED:
         record.note_signal(get("TerminatedBySignal"))
         times = re.findall(r"(\d+) (\d+):(\d+):(\d+)", str(event.get("RunRemoteUsage")))
         if times and record.run_s:

@@ -7,8 +7,9 @@ import os
 import time
 
 from .. import attributes
+from ..condor.ads import STATUSES, Ad, JobId, job_name, number, value
+from ..condor.daemons import Daemons
 from ..errors import MemwatchError
-from ..pool.daemons import STATUSES, Ad, Daemons, JobId, job_name, number, value
 from .record import Record
 
 _PROJECTION = (

@@ -71,7 +71,10 @@ class Record:
 
     @property
     def peak_mib(self) -> float | None:
-        """Ours counts shared pages once, but it must have seen the whole run, and its end."""
+        """Our own peak if the samples cover the whole run, and else the higher of the two.
+
+        Ours is the better figure, since it counts shared pages once.
+        """
         unseen_s = (self.run_s or 0) - self.sampled.get("covered_s", 0)
         is_whole = unseen_s <= max(15, 0.1 * (self.run_s or 0))
         if is_whole and "peak_memory_mib" in self.sampled and not self.incidents:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import attributes
 from . import advice
@@ -17,7 +17,31 @@ _NO_PSS_IN_LOGS = (
 )
 
 
+class JobUsage(NamedTuple):
+    job: str
+    status: str
+    request_memory_mib: float | None
+    current_memory_mib: float | None
+    peak_memory_mib: float | None
+    average_memory_mib: float | None
+    average_cpu_cores: float | None
+    covered_s: float | None
+    current_pss_mib: float | None
+    peak_pss_mib: float | None
+    average_pss_mib: float | None
+    run_s: float | None
+    htcondor_peak_memory_mib: float | None
+    pss_note: str | None
+    incidents: list[dict[str, str]]  # each has a kind and a reason
+    recommended_request_mib: int | None
+    recommendation_reason: str
+
+
 def of_job(record: Record) -> dict[str, Any]:
+    return usage_of(record)._asdict()
+
+
+def usage_of(record: Record) -> JobUsage:
     figures = {key: record.sampled.get(key) for key in attributes.JOB}
     figures["peak_memory_mib"] = record.peak_mib
     if figures["peak_pss_mib"] is None:
@@ -28,18 +52,18 @@ def of_job(record: Record) -> dict[str, Any]:
         figures["current_memory_mib"] = figures["current_pss_mib"] = None
     no_pss = _NO_PSS_IN_LOGS if record.from_log else _NO_PSS
     request_mib, reason = advice.for_job(record)
-    return {
-        "job": record.job,
-        "status": record.status,
-        "request_memory_mib": record.request_memory_mib,
+    return JobUsage(
+        job=record.job,
+        status=record.status,
+        request_memory_mib=record.request_memory_mib,
         **figures,
-        "run_s": record.run_s,
-        "htcondor_peak_memory_mib": record.htcondor_peak_mib,
-        "pss_note": no_pss if figures["peak_pss_mib"] is None else None,
-        "incidents": [{"kind": i.kind, "reason": i.reason} for i in record.incidents],
-        "recommended_request_mib": request_mib,
-        "recommendation_reason": reason,
-    }
+        run_s=record.run_s,
+        htcondor_peak_memory_mib=record.htcondor_peak_mib,
+        pss_note=no_pss if figures["peak_pss_mib"] is None else None,
+        incidents=[{"kind": i.kind, "reason": i.reason} for i in record.incidents],
+        recommended_request_mib=request_mib,
+        recommendation_reason=reason,
+    )
 
 
 def of_jobs(records: Sequence[Record]) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""Asks the daemons, and explains their answers."""
+"""What admins and users are told of nodes: this one, the pool, `why` and `check`."""

@@ -6,8 +6,9 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from .. import attributes
+from ..condor.ads import Ad, expression, number, value
 from ..text import size
-from .daemons import Ad, expression, number, value
 from .nodes import Node
 
 # Nearest to running first. A node's cause is that of its most promising slot.
@@ -20,11 +21,7 @@ _ATTRIBUTES = (
 )  # fmt: skip
 
 _AT_MOST_RAM = ("DetectedFreeMemory", "CacheAdjustedFreeMemory")
-_PLENTY = {
-    **dict.fromkeys(_AT_MOST_RAM, 1 << 30), "MemoryHeadroom": 1 << 30,
-    "NonCondorMemory": 0, "MemoryPressureSome": 0.0, "MemoryPressureFull": 0.0,
-    "MemoryStarved": False, "MemoryStale": False,
-}  # fmt: skip
+_PLENTY = {a.name: a.plenty for a in attributes.MACHINE if a.plenty is not None}
 _REQUIREMENTS = expression("MY.Requirements")
 _START = expression("MY.Start")
 
@@ -40,7 +37,7 @@ class Finding(NamedTuple):
 
 
 def best_if_taken(node: Node) -> Finding:
-    """No slot of this node that runs another job can be nearer than this."""
+    """The best finding that a slot of this node could have while it runs another job."""
     return Finding("real-memory" if node.status == "starved" else "cpus", "")
 
 
@@ -58,12 +55,12 @@ class Matcher:
         self._plenty = [figure for figure in _PLENTY.items() if figure[0].lower() in mentioned]
         self._memory, self._cpus = _request(job, "RequestMemory"), _request(job, "RequestCpus")
         self._clauses = _conjuncts(str(requirements))
-        # A digit for each clause, since one evaluation costs little more for all than for one.
+        # One expression gives a digit for each clause. That is quicker than one call for each.
         digits = (f"int((({clause}) && true) is true)" for clause in self._clauses)
         self._clause_digits = expression(f"strcat({', '.join(digits)})")
 
     def nearest(self, slots: Sequence[Ad], node: Node) -> Finding:
-        """For the slot that is nearest to running the job."""
+        """The finding for the slot that is nearest to running the job."""
         findings = []
         for slot in slots:
             findings.append(self.explain(slot, node))

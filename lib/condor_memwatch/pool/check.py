@@ -11,13 +11,14 @@ from typing import NamedTuple
 import psutil
 
 from .. import installation, settings
+from ..condor import tools, versions
+from ..condor.ads import Ad, number, value
+from ..condor.daemons import Daemons
+from ..condor.tools import Startd
 from ..errors import MemwatchError
-from ..publish import startd as startd_module
-from ..publish.startd import Startd
 from ..sense.kernel import Kernel
 from ..sense.node import NodeSensor
 from ..settings import Settings
-from .daemons import Ad, Daemons, number, value
 
 OK, WARNING, CRITICAL, UNKNOWN = range(4)  # Nagios exit codes
 _GATE = "memwatchwithheld"
@@ -38,11 +39,14 @@ def findings(daemons: Daemons) -> list[Finding]:
         fix = "run `condor_memwatch install`, then condor_reconfig"
         return [Finding(CRITICAL, "the plugin is not in HTCondor's config", fix)]
     chosen, bad_settings = settings.parse(macros, NodeSensor(Kernel()).read().ram_mib)
+    if missing := installation.missing_files(macros):
+        fix = "run `condor_memwatch install`, or copy all of condor_config.d; then condor_reconfig"
+        return [Finding(CRITICAL, f"HTCondor's config lacks {', '.join(missing)}", fix)]
     lost = [] if chosen.publish_only else list(_lost_gates(startd, macros))
     found = [*_hook(startd, macros), *lost, *_job_usage(macros, chosen)]
     found += [Finding(WARNING, bad, "correct it, then run condor_reconfig") for bad in bad_settings]
     try:
-        slots = daemons.startd_slots(startd_module.address(macros))
+        slots = daemons.startd_slots(tools.address(macros))
     except MemwatchError as error:
         found.append(Finding(CRITICAL, str(error), "start HTCondor, with STARTD in DAEMON_LIST"))
     else:
@@ -116,12 +120,12 @@ def _sample(slot: Ad, chosen: Settings, reported: list[str]) -> Iterator[Finding
 
 
 def _version(slot: Ad) -> Iterator[Finding]:
-    version = startd_module.parse_version(str(value(slot, "CondorVersion")))
+    version = versions.parse_version(str(value(slot, "CondorVersion")))
     known = f"HTCondor {'.'.join(map(str, version))} has a known update fault"
-    if startd_module.has_fault(version, startd_module.NO_PUSH):
+    if versions.has_fault(version, versions.NO_PUSH):
         # If that tool fails, the hook reports it.
         yield Finding(OK, f"{known}: it ignores a cron push, so condor_update_machine_ad is used")
-    elif startd_module.has_fault(version, startd_module.LAGGING_START):
+    elif versions.has_fault(version, versions.LAGGING_START):
         lag = "START can lag the hook by UPDATE_INTERVAL, which the gate lowers to 30 s"
         yield Finding(WARNING, f"{known}: {lag}", "upgrade HTCondor")
 

@@ -6,13 +6,15 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from ..condor.ads import Ad, checked_constraint, number, quoted, value
+from ..condor.daemons import Daemons
 from ..settings import Settings
-from .daemons import Ad, Daemons, checked_constraint, number, quoted, value
 
 # Most of a busy pool's ads are of slots that can take no job, and only repeat their node's figures.
 _IS_TAKEN = '(SlotID > 1 && State == "Claimed" && PartitionableSlot isnt true) is true'
 FIRST_OR_FREE = f"DynamicSlot isnt true && !({_IS_TAKEN})"
-_MOST_NAMED = 256  # the collector logs a constraint, and searches its list for each slot
+# A longer list of names in a constraint would slow the collector, which searches it for each slot.
+_MOST_NAMED = 256
 _SIZES = ("DetectedFreeMemory", "NonCondorMemory", "MemoryHeadroom", "MemorySampleTime")
 ATTRIBUTES = (
     "Name", "State", "Cpus", "Memory", "TotalMemory", "PartitionableSlot", "BackfillSlot", *_SIZES,
@@ -55,7 +57,7 @@ def taken_static_slots(
 
 
 def describe(name: str, slots: Sequence[Ad]) -> Node:
-    # A slot is also resent on its own, when its state changes.
+    # A slot is resent alone when its state changes, so some ads are newer than others.
     ad = slots[0]
     if len(slots) > 1:
         ad = max(slots, key=lambda slot: number(value(slot, "MemorySampleTime")) or 0)
@@ -86,7 +88,7 @@ def describe(name: str, slots: Sequence[Ad]) -> Node:
 
 
 def _with_idle_cores(node: Node, slots: Sequence[Ad]) -> Node:
-    """Free cores that the headroom cannot supply with their share of the free slots' Memory."""
+    """Counts the free cores that lack memory: with headroom for half the free Memory, half do."""
     if node.status not in ("ok", "starved"):
         return node
     cores = memory = 0.0

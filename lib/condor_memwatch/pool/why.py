@@ -5,10 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..condor.ads import (
+    STATUSES,
+    Ad,
+    JobId,
+    htcondor2,
+    job_name,
+    number,
+    share_equal_expressions,
+    value,
+)
+from ..condor.daemons import Daemons
 from ..errors import MemwatchError
 from ..text import size
 from . import causes, nodes
-from .daemons import STATUSES, Ad, Daemons, JobId, job_name, number, share_equal_expressions, value
 
 NEXT_STEPS = {
     "fits": "wait for a negotiation cycle; if it stays idle, see condor_userprio and any limits",
@@ -22,6 +32,7 @@ NEXT_STEPS = {
     "draining": "wait until the node is back in service",
     "job-requirements": "relax the job's requirements, with condor_qedit or a new submit",
 }
+_UNIVERSES_WITHOUT_NODES = (7, 9, 12)  # scheduler, grid and local; the bindings have no enum
 
 
 class NodeCause(NamedTuple):
@@ -46,7 +57,7 @@ class Answer(NamedTuple):
 
 def explain(daemons: Daemons, job_id: JobId) -> Answer:
     found = (
-        daemons.queued(f"{job_id.constraint} && JobStatus == 1", limit=1)
+        daemons.queued(f"{job_id.constraint} && JobStatus == {htcondor2.JobStatus.IDLE:d}", limit=1)
         or daemons.queued(job_id.constraint, limit=1)
         or daemons.history(job_id, ["ClusterId", "ProcId", "JobStatus", "RequestMemory"])
     )
@@ -70,7 +81,7 @@ def _why_no_node_matters(job: Ad, status: str) -> str | None:
         return f"It is already {status}, on {value(job, 'RemoteHost') or 'the submit host'}."
     if status != "idle":
         return f"It is {status}; `condor_memwatch job {job_name(job)}` shows what it used."
-    if value(job, "JobUniverse") in (7, 9, 12):
+    if value(job, "JobUniverse") in _UNIVERSES_WITHOUT_NODES:
         return "It is a scheduler, grid or local job, which no node of this pool runs."
     return None
 

@@ -1,1 +1,1 @@
-"""Verdicts in, ClassAd or Prometheus text out; and the sampling loop."""
+"""A decision in, ClassAd or Prometheus text out. No I/O."""

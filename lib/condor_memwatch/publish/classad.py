@@ -1,33 +1,46 @@
-"""The ads that the hook prints. docs/gate.md explains SlotEval and the FirstUpdate names."""
+"""The ads that the hook prints.
+
+Every expression in them comes from a template in zz-memwatch.gate.conf, which explains it. This
+file only fills in the numbers and names.
+"""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Union
 
-from .. import attributes
+from .. import attributes, released
+from ..decide import gate
 from ..decide.census import Census
+from ..decide.decision import Decision
 from ..decide.gate import Verdict
-from ..jobs.usage import Usage
+from ..decide.tick import Slot
+from ..decide.usage import Usage
 from ..sense.node import NodeReading
 from ..settings import Settings
 from ..text import printable
-from .startd import Slot
 
 Value = Union[bool, int, float, str, None]
+Templates = Mapping[str, str]  # by upper-case name
 
-_EXPIRING = {attribute.name for attribute in attributes.MACHINE if attribute.expires}
+_TEMPLATE_PREFIX = "_MEMWATCH_TEMPLATE_"
 _LONGEST_LINE = 60_000  # the startd splits a line at 64 KiB
-# MyCurrentTime stands still between the startd's refreshes, so it should only be early. A sample
-# from the future means that the clock was set back, and the hook has not spoken since.
-_AGE_IN_THE_STARTD = (
-    "max({min({MyCurrentTime, time()}) - MemorySampleTime, MemorySampleTime - time()})"
-)
-# Elsewhere time() is another machine's, and the ad is minutes old by design.
-_AGE = "(FirstUpdateMemwatchAge ?: (MyCurrentTime - MemorySampleTime))"
-_HAS_JOB = '((State == "Claimed" || State == "Preempting") && Activity != "Idle")'
-# The startd's ad about itself would otherwise get a copy, hidden names and all.
-_SLOTS_ONLY = {"SlotMergeConstraint": 'TARGET.MyType isnt "StartD"'}
+_TERMS_A_LINE = 500
+_LONGEST_PROBLEM = 400
+
+
+def templates_in(macros: Mapping[str, str]) -> Templates:
+    found = {
+        name.removeprefix(_TEMPLATE_PREFIX): text
+        for name, text in macros.items()
+        if name.startswith(_TEMPLATE_PREFIX)
+    }
+    return {**released.TEMPLATES, **found}
+
+
+def _fill(templates: Templates, name: str, **blanks: str) -> str:
+    return re.sub(r"<(\w+)>", lambda blank: blanks[blank[1]], templates[name.upper()])
 
 
 def literal(value: Value) -> str:
@@ -42,22 +55,35 @@ def literal(value: Value) -> str:
 def measured(
     node: NodeReading, census: Census | None, verdict: Verdict, wall_time: float
 ) -> dict[str, Value]:
-    return {
-        "DetectedFreeMemory": node.available_mib,
-        "CacheAdjustedFreeMemory": node.cache_adjusted_mib,
-        "FreeSwapMemory": node.free_swap_mib,
+    values: dict[str, Value] = {
+        a.name: getattr(node, a.reading) for a in attributes.MACHINE if a.reading
+    }
+    return values | {
         "NonCondorMemory": census.outside_mib if census else None,
-        "MemoryPressureSome": node.pressure_some_percent,
-        "MemoryPressureFull": node.pressure_full_percent,
         "MemoryStarved": verdict.starved,
         "MemoryStarvedReason": None if verdict.starved is None else verdict.reason,
-        "MemoryOomKills": node.oom_kills,
         "MemorySampleTime": int(wall_time),
     }
 
 
+def values_of(decision: Decision) -> dict[str, Value]:
+    return measured(decision.tick.node, decision.census, decision.verdict, decision.tick.wall_time)
+
+
 def plain_ad(values: Mapping[str, Value]) -> str:
     return "".join(f"{name} = {literal(value)}\n" for name, value in values.items())
+
+
+def decision_ad(decision: Decision, settings: Settings, templates: Templates) -> str:
+    values = values_of(decision)
+    if decision.problems:
+        values["MemwatchProblem"] = "; ".join(decision.problems)[:_LONGEST_PROBLEM]
+    first_slot = slots_mib = None
+    if layout := decision.tick.listing.layout:
+        first_slot, slots_mib = layout.fixed_slots[0].name, layout.totals.total_mib
+    return node_ad(
+        values, decision.verdict, first_slot, slots_mib, settings, decision.push_now, templates
+    )
 
 
 def node_ad(
@@ -67,53 +93,57 @@ def node_ad(
     slots_mib: int | None,
     settings: Settings,
     push: bool,
+    templates: Templates = released.TEMPLATES,
 ) -> str:
     """For every slot. The startd works out ages and promises whenever it reads them."""
+    limit_mib = gate.limit_mib(verdict, slots_mib)
+    blanks = {
+        "stale_s": literal(settings.stale_s),
+        "hold_s": literal(settings.hold_s),
+        "usable_mib": literal(verdict.usable_mib),
+        "limit_mib": literal(limit_mib),
+        "first_slot": literal(first_slot),
+    }
     ad = {name: literal(value) for name, value in values.items()}
-    for name in _EXPIRING:
-        if values[name] is not None:
-            ad[name] = f"MemoryStale ? undefined : {ad[name]}"
-    ad["FirstUpdateMemwatchAge"] = _AGE_IN_THE_STARTD
-    ad["MemoryStale"] = f"{_AGE} > {settings.stale_s}"
-    unless_given_up = f"{_AGE} > {settings.hold_s} ? undefined :"
+    for attribute in attributes.MACHINE:
+        if attribute.expires and values[attribute.name] is not None:
+            ad[attribute.name] = _fill(templates, "Figure", figure=ad[attribute.name])
+    ad["MemoryHeadroom"] = literal(None)
+    names = [
+        "FirstUpdateMemwatchAge", "MemoryStale", "FirstUpdateMemwatchUsable",
+        "FirstUpdateMemwatchHome", "SlotMergeConstraint",
+    ]  # fmt: skip
     if verdict.starved:
-        ad["MemoryStarved"] = f"{unless_given_up} true"
-    ad["FirstUpdateMemwatchUsable"] = f"{unless_given_up} {literal(verdict.usable_mib)}"
-    ad["FirstUpdateMemwatchHome"] = literal(first_slot)
-    ad["MemoryHeadroom"] = "undefined"
-    if first_slot and verdict.starved is not None:
-        usable = slots_mib if verdict.usable_mib is None else verdict.usable_mib
-        room = 0 if verdict.starved else f"max({{{usable} - FirstUpdateMemwatchPromised, 0}})"
-        ad["MemoryHeadroom"] = f'SlotEval("{first_slot}", MemoryStale ? undefined : {room})'
-    return _lines({**ad, **_SLOTS_ONLY}) + f"- update:{literal(push)}\n"
+        names.append("MemoryStarved")
+    if first_slot and limit_mib is not None:
+        names.append("MemoryHeadroom")
+    ad |= {name: _fill(templates, name, **blanks) for name in names}
+    return _lines(ad) + f"- update:{literal(push)}\n"
 
 
-def promises_ads(slots: Sequence[Slot]) -> str:
-    """For every slot, what it has promised; for the first, the sum over the node."""
-    # A backfill slot's Memory has the primary slots' use deducted too.
-    carved = "TotalSlotMemory - Memory"
-    backfill = f"min({{(sum(ChildMemory) ?: ({carved})), {carved}}})"
-    own = (
-        f"PartitionableSlot isnt true ? ({_HAS_JOB} ? Memory : 0)"
-        f" : BackfillSlot is true ? {backfill} : {carved}"
-    )
-    terms = [f'SlotEval("{slot.name}", FirstUpdateMemwatchOwn)' for slot in slots]
-    groups = {  # of 500, to keep each line short
-        f"FirstUpdateMemwatchSum{start}": f'SlotEval("{slots[0].name}", '
-        f"sum({{{', '.join(terms[start : start + 500])}}}))"
-        for start in range(0, len(terms), 500)
+def promises_ads(slots: Sequence[Slot], templates: Templates = released.TEMPLATES) -> str:
+    """Two ads: what each slot has promised, and on the first slot, the sum over the node."""
+    each = {
+        name: _fill(templates, name) for name in ("FirstUpdateMemwatchOwn", "SlotMergeConstraint")
     }
-    total = {
-        "SlotName": f'"{slots[0].name}@"',
-        **groups,
-        "FirstUpdateMemwatchPromised": " + ".join(groups),
+    terms = [_fill(templates, "Term", slot=literal(slot.name)) for slot in slots]
+    # The sum over thousands of slots is too long for one line, so it is printed in parts.
+    parts = {
+        f"FirstUpdateMemwatchSum{start}": f"SlotEval({literal(slots[0].name)}, "
+        f"sum({{{', '.join(terms[start : start + _TERMS_A_LINE])}}}))"
+        for start in range(0, len(terms), _TERMS_A_LINE)
     }
-    each = {"FirstUpdateMemwatchOwn": own, **_SLOTS_ONLY}
-    return f"{_lines(each)}- own update:false\n{_lines(total)}- sum update:false\n"
+    total = "FirstUpdateMemwatchPromised"
+    first = {
+        "SlotName": literal(f"{slots[0].name}@"),
+        **parts,
+        total: _fill(templates, total, terms=" + ".join(parts)),
+    }
+    return f"{_lines(each)}- own update:false\n{_lines(first)}- sum update:false\n"
 
 
 def usage_table_ad(first_slot: str, usages: Mapping[str, Usage], sampled_at: float) -> str:
-    """For the first slot: all jobs in one ad, since each ad printed costs a pass over all slots."""
+    """One table of all jobs, on the first slot. zz-memwatch.usage.conf gives each slot its row."""
     rows, room = [], _LONGEST_LINE
     for slot, usage in usages.items():
         figures = ",".join(map(literal, usage.figures().values()))

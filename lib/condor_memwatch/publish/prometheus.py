@@ -24,7 +24,7 @@ def textfile(values: Mapping[str, Value], verdict: Verdict, problems: int) -> st
             "",
             verdict.usable_mib is not None,
         ),
-        ("usable_bytes", "what the ledger lets all jobs request", "MiB", verdict.usable_mib),
+        ("usable_bytes", "what all jobs may request together", "MiB", verdict.usable_mib),
         ("problems", "bad settings and unreadable files", "", problems),
     ]
     text = ""

@@ -1,1 +1,1 @@
-"""Kernel files in, frozen readings out. Every reader works under a swappable root."""
+"""Kernel files in, frozen readings out, each with its faults. The root can be swapped."""

@@ -6,7 +6,7 @@ import os
 import re
 from typing import NamedTuple
 
-from .kernel import Kernel, field
+from .kernel import Fault, Faults, Kernel, broken, field, noting
 from .vmstat import Kills
 
 _NO_LIMIT = 1 << 62
@@ -38,16 +38,16 @@ class Limit(NamedTuple):
     room_kib: int | None
 
 
-def mounts(kernel: Kernel) -> list[Mount]:
-    text = kernel.require("/proc/self/mountinfo", optional=True) or b""
-    kernel.absences.pop("/proc/self/mountinfo", None)
+def find_mounts(kernel: Kernel) -> tuple[list[Mount], Faults]:
+    """Where the memory controller is mounted. A mount that shows more of the tree comes first."""
+    text, faults = kernel.load("/proc/self/mountinfo", optional=True)
     found = []
-    for line in os.fsdecode(text).split("\n"):
+    for line in os.fsdecode(text or b"").split("\n"):
         match = re.fullmatch(r"\S+ \S+ \S+ (\S+) (\S+) .* - (cgroup2?) \S* (\S+)", line)
         if match and (match[3] == "cgroup2" or "memory" in match[4].split(",")):
             root, point = (_unescape(path).rstrip("/") for path in match.group(1, 2))
             found.append(Mount(2 if match[3] == "cgroup2" else 1, root, point))
-    return sorted(found, key=lambda mount: len(mount.root))  # the widest view first
+    return sorted(found, key=lambda mount: len(mount.root)), broken(faults)
 
 
 def _unescape(path: str) -> str:
@@ -70,71 +70,79 @@ def of_process(kernel: Kernel, known: list[Mount], pid: int | str = "self") -> C
     return None
 
 
-def limits(kernel: Kernel, lineage: list[Cgroup], host_kib: int | None) -> list[Limit]:
+def measure_limits(
+    kernel: Kernel, lineage: list[Cgroup], host_kib: int | None
+) -> tuple[list[Limit], Faults]:
     """Each limit that is below the host's RAM, with the room under it."""
-    found = []
+    found: list[Limit] = []
+    faults: Faults = ()
     for cgroup in lineage:
-        limit = _limit_bytes(kernel, cgroup)
+        limit, limit_faults = _limit_bytes(kernel, cgroup)
+        faults += limit_faults
         if limit is None:
             found.append(Limit(cgroup, None, None))
         elif limit < (host_kib * 1024 if host_kib else _NO_LIMIT):
-            used = _unreclaimable_bytes(kernel, cgroup)
+            used, used_faults = _unreclaimable_bytes(kernel, cgroup)
+            faults += used_faults
             room_kib = None if used is None else min(max(limit - used, 0), limit) // 1024
             found.append(Limit(cgroup, limit // 1024, room_kib))
-    return found
+    return found, faults
 
 
-def _number(kernel: Kernel, path: str, if_absent: int | None = None) -> int | None:
-    text = kernel.require(path, optional=if_absent is not None)
+def _number(kernel: Kernel, path: str, if_absent: int | None = None) -> tuple[int | None, Faults]:
+    text, faults = kernel.load(path, optional=if_absent is not None)
     if text is None:
-        return if_absent if kernel.absences.pop(path, None) else None
+        return (None, faults) if broken(faults) else (if_absent, ())
     value = _NO_LIMIT if text == b"\nmax\n" else field(text, b"")
-    if value is None:
-        kernel.garbled(path)
-    return value
+    return value, (Fault(path),) if value is None else ()
 
 
-def _limit_bytes(kernel: Kernel, cgroup: Cgroup) -> int | None:
+def _limit_bytes(kernel: Kernel, cgroup: Cgroup) -> tuple[int | None, Faults]:
     names = ("max", "high") if cgroup.version == 2 else ("limit_in_bytes",)
     limit = _NO_LIMIT
     for name in names:
-        value = _number(kernel, f"{cgroup.folder}/memory.{name}", if_absent=_NO_LIMIT)
+        value, faults = _number(kernel, f"{cgroup.folder}/memory.{name}", if_absent=_NO_LIMIT)
         if value is None:
-            return None
+            return None, faults
         limit = min(limit, value)
-    # In a container, v1 names here the limit of an ancestor that we cannot see. The host's own
-    # top level, which alone has a release_agent, has no ancestor and is slow to read.
+    # In a container, the limit may be on an ancestor that we cannot see. v1 then gives it in
+    # memory.stat. That file is slow to read at the host's own top level, which has no ancestor
+    # and is the only level with a release_agent.
     top_of_v1 = cgroup.version == 1 and not cgroup.path
     if top_of_v1 and not os.access(f"{kernel.root}{cgroup.folder}/release_agent", os.F_OK):
-        stat = kernel.require(f"{cgroup.folder}/memory.stat", optional=True) or b""
-        limit = min(limit, field(stat, b"hierarchical_memory_limit ") or _NO_LIMIT)
-    return limit
+        stat, faults = kernel.load(f"{cgroup.folder}/memory.stat", optional=True)
+        return min(limit, field(stat or b"", b"hierarchical_memory_limit ") or _NO_LIMIT), faults
+    return limit, ()
 
 
-def _unreclaimable_bytes(kernel: Kernel, cgroup: Cgroup) -> int | None:
+def _unreclaimable_bytes(kernel: Kernel, cgroup: Cgroup) -> tuple[int | None, Faults]:
     name, prefix = ("current", b"") if cgroup.version == 2 else ("usage_in_bytes", b"total_")
-    used = _number(kernel, f"{cgroup.folder}/memory.{name}")
+    used, faults = _number(kernel, f"{cgroup.folder}/memory.{name}")
     path = f"{cgroup.folder}/memory.stat"
-    stat = kernel.require(path) or b""
+    stat, stat_faults = kernel.load(path)
+    if stat is None:
+        return None, faults + stat_faults
     # tmpfs pages are on the anonymous lists, so these two leave them out.
     active, inactive = (field(stat, prefix + key) for key in (b"active_file ", b"inactive_file "))
     if active is None or inactive is None:
-        kernel.garbled(path)
-        return None
+        return None, (*faults, Fault(path))
     slab = field(stat, b"slab_reclaimable ") or 0
-    return None if used is None else used - active - inactive - slab
+    return None if used is None else used - active - inactive - slab, faults
 
 
-def kills(kernel: Kernel, cgroup: Cgroup) -> Kills:
+def measure_kills(kernel: Kernel, cgroup: Cgroup) -> tuple[Kills, Faults]:
     """OOM kills within the cgroup, and how often it met its own limit."""
     path = f"{cgroup.folder}/memory.{'events' if cgroup.version == 2 else 'oom_control'}"
-    text = kernel.require(path, optional=True)
+    text, faults = kernel.load(path, optional=True)
     oom_kills = field(text or b"", b"oom_kill ")
     if text is not None and oom_kills is None and cgroup.version == 2:
-        kernel.garbled(path)
+        faults = (Fault(path),)
     name, key = ("events.local", b"max ") if cgroup.version == 2 else ("failcnt", b"")
-    stalls = kernel.require(f"{cgroup.folder}/memory.{name}", optional=True) or b""
-    return Kills(oom_kills, field(stalls, key))
+    stalls, stall_faults = kernel.load(f"{cgroup.folder}/memory.{name}", optional=True)
+    return Kills(oom_kills, field(stalls or b"", key)), faults + stall_faults
+
+
+mounts, limits, kills = noting(find_mounts), noting(measure_limits), noting(measure_kills)
 
 
 def held_kib(kernel: Kernel, cgroup: Cgroup) -> int | None:

@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+import heapq
+import os
+import pwd
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import psutil
-
 from . import processes
 from .kernel import Kernel
+
+_LONGEST_NAME = 15  # the kernel cuts a process's name to this
+
+
+class Holder(NamedTuple):
+    name: str
+    pid: int
+    memory_mib: int
 
 
 class Consumer(NamedTuple):
@@ -19,12 +28,36 @@ class Consumer(NamedTuple):
     memory_mib: int
 
 
+def ranked(kernel: Kernel, pids: Iterable[int], count: int) -> list[Holder]:
+    """Those that hold most, largest first."""
+    sizes = ((processes.held_kib(kernel, pid) // 1024, pid) for pid in pids)
+    return [
+        Holder(os.fsdecode(process.name), pid, mib)
+        for mib, pid in heapq.nlargest(count, sizes)
+        if mib and (process := processes.read(kernel, pid))
+    ]
+
+
 def largest(kernel: Kernel, pids: Iterable[int], count: int) -> list[Consumer]:
-    psutil.PROCFS_PATH = kernel.root + "/proc"
-    sizes = sorted(((processes.held_kib(kernel, pid) // 1024, pid) for pid in pids), reverse=True)
+    """The same with whole names and users. Looking up a user can block, so the hook does not."""
     consumers = []
-    for mib, pid in sizes[:count]:
-        with contextlib.suppress(psutil.Error, OSError, RuntimeError, ValueError, IndexError):
-            process = psutil.Process(pid)
-            consumers.append(Consumer(process.name(), pid, process.username(), mib))
-    return [consumer for consumer in consumers if consumer.memory_mib]
+    for name, pid, mib in ranked(kernel, pids, count):
+        with contextlib.suppress(OSError):  # it has just exited
+            consumers.append(Consumer(_whole(name, kernel, pid), pid, _user(kernel, pid), mib))
+    return consumers
+
+
+def _whole(name: str, kernel: Kernel, pid: int) -> str:
+    command = os.fsdecode(kernel.read(f"/proc/{pid}/cmdline"))
+    program = os.path.basename(command.partition("\0")[0])
+    return program if len(name) >= _LONGEST_NAME and program.startswith(name) else name
+
+
+def _user(kernel: Kernel, pid: int) -> str | None:
+    uid = kernel.read(f"/proc/{pid}/status").partition(b"\nUid:\t")[2].partition(b"\t")[0]
+    if not uid.isdigit():
+        return None
+    try:
+        return pwd.getpwuid(int(uid)).pw_name
+    except KeyError:
+        return uid.decode()

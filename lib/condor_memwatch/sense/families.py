@@ -25,6 +25,11 @@ class Family:
         self.in_container = False
         self.is_vm = False  # libvirt runs it, where we cannot see it
 
+    @property
+    def key(self) -> str:
+        """The starter's pid and its start time, which no later job shares."""
+        return f"{self.starter.pid}.{self.starter.started_ticks}"
+
 
 class Families:
     def __init__(self, kernel: Kernel, startd_pid: int | None) -> None:
@@ -53,7 +58,8 @@ class Families:
         ]
         self._inodes = inodes
         sessions = {s: family for family in self._by_starter.values() for s in family.sessions}
-        # Parents first; within one tick, a child has the higher pid.
+        # A parent must be sorted before its children. Of two that started in the same clock tick,
+        # the child has the higher pid.
         for process in sorted(filter(None, fresh), key=lambda p: (p.started_ticks, p.pid)):
             self._sort(process, sessions)
         return list(self._by_starter.values())
@@ -62,7 +68,8 @@ class Families:
         family = self._by_starter.get(pid) or self._family_of.get(pid)
         if family is None:
             return
-        # An inode also changes when the kernel, short of memory, drops its cached entry.
+        # A new inode does not prove a new process: a kernel that is short of memory drops its
+        # cached /proc entries, and numbers them afresh.
         now = processes.read(self._kernel, pid) if reused else None
         if pid in self._by_starter:
             if now is None or now.started_ticks != family.starter.started_ticks:
@@ -82,25 +89,29 @@ class Families:
             family = self._by_starter[process.parent]
             family.is_vm |= process.name == _VM_MANAGER
             if process.name in _HELPERS:
-                del self._inodes[pid]  # look again: a fork may yet become the job
+                self._look_again(pid)  # a fork of the starter may yet become the job
                 return
         elif family is None and process.name == _STARTER:
             if self._startd_pid in (None, process.parent):
                 self._by_starter[pid] = Family(process, self._slot_name(pid))
         elif family is None and process.parent == self._startd_pid:
             if process.name == b"condor_startd":
-                del self._inodes[pid]  # likewise, a starter
+                self._look_again(pid)  # a fork of the startd may yet become a starter
         elif family is None and process.name.startswith(b"runc"):
-            del self._inodes[pid]  # and a container, whose mounts are not made yet
+            self._look_again(pid)  # it becomes a container, once its mounts are made
         elif family is None and self._by_starter:
             family = self._container_owner(process)
         if family is not None:
             family.pids.add(pid)
             self._family_of[pid] = family
-            # An orphan keeps its session, which is how it is found.
+            # A process whose parent has exited can still be found by its session.
             if process.session != family.starter.session:
                 family.sessions.add(process.session)
                 sessions[process.session] = family
+
+    def _look_again(self, pid: int) -> None:
+        """Makes the next refresh take this process for a new one."""
+        del self._inodes[pid]
 
     def _slot_name(self, starter_pid: int) -> str | None:
         try:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from typing import NamedTuple
 
-from . import cgroup, processes
+from . import cgroup, consumers, processes
 from .cgroup import Cgroup
 from .families import Families, Family
 from .kernel import PAGE_KIB, Kernel
@@ -14,8 +13,8 @@ from .kernel import PAGE_KIB, Kernel
 class JobReading(NamedTuple):
     key: str  # "<starter's pid>.<its start time>", which no later job shares
     slot: str | None
-    held_kib: int  # too high where shared pages cannot be told apart
-    surely_held_kib: int
+    held_kib: int  # may count a shared page more than once
+    surely_held_kib: int  # counts no page twice, and so may be too low
     cpu_s: float = 0
     age_s: float | None = None  # None until the job's first process runs
     pids: tuple[int, ...] = ()
@@ -25,10 +24,10 @@ class JobSensor:
     def __init__(self, kernel: Kernel, startd_pid: int | None = None) -> None:
         self._kernel = kernel
         self._families = Families(kernel, startd_pid)
-        self._mounts = cgroup.mounts(kernel)
+        self._mounts = cgroup.find_mounts(kernel)[0]  # NodeSensor reports the faults
         self._cgroups: dict[str, Cgroup] = {}
         self._started_s: dict[str, float] = {}
-        self._sizes: dict[int, tuple[int, int]] = {}  # by pid: resident, and held at that time
+        self._sizes: dict[int, tuple[int, int]] = {}  # by pid: its last resident and held KiB
 
     def read(self, huge_anon_kib: int | None) -> list[JobReading] | None:
         """None when some job's memory is out of sight."""
@@ -46,11 +45,8 @@ class JobSensor:
     def outsiders(self) -> list[int]:
         return self._families.outsiders()
 
-    def largest_outsider(self) -> tuple[str, int, int] | None:
-        """Its name, pid and MiB."""
-        found = filter(None, (processes.read(self._kernel, pid) for pid in self.outsiders()))
-        largest = max(found, key=lambda process: process.resident_kib, default=None)
-        return largest and (os.fsdecode(largest.name), largest.pid, largest.resident_kib // 1024)
+    def largest_outsider(self) -> consumers.Holder | None:
+        return next(iter(consumers.ranked(self._kernel, self.outsiders(), 1)), None)
 
     def _read_job(
         self,
@@ -59,8 +55,7 @@ class JobSensor:
         huge_anon_kib: int | None,
         last_sizes: dict[int, tuple[int, int]],
     ) -> JobReading:
-        kernel = self._kernel
-        key = f"{family.starter.pid}.{family.starter.started_ticks}"
+        kernel, key = self._kernel, family.key
         own = self._cgroups.get(key) or self._find_cgroup(family)
         held = cgroup.held_kib(kernel, own) if own else None
         cpu_s = cgroup.cpu_s(kernel, own) if own and own.version == 2 else None
@@ -97,7 +92,8 @@ class JobSensor:
             sizes.append(held)
         least, most = max(sizes, default=0), sum(sizes)
         if huge_anon_kib is not None:
-            # A fork inherits pages without faults, so the faults count each small page once.
+            # A small page costs one fault when it is first used, and none when a fork inherits it.
+            # So the faults, plus the host's huge pages, are a cap that counts no page twice.
             faulted_kib = sum(process.faults for process in members) * PAGE_KIB
             most = min(most, faulted_kib + huge_anon_kib)
         return max(most, least), least

@@ -1,11 +1,11 @@
-"""/proc/meminfo. psutil has no `None` for a missing field, and raises on some real files."""
+"""/proc/meminfo. psutil would give 0 for a missing field, and raises on some real files."""
 
 from __future__ import annotations
 
 import re
 from typing import NamedTuple
 
-from .kernel import PAGE_KIB, Kernel, field
+from .kernel import PAGE_KIB, Fault, Faults, Kernel, field, noting
 
 PATH = "/proc/meminfo"
 
@@ -19,23 +19,25 @@ class Meminfo(NamedTuple):
     huge_anon_kib: int | None = None
 
 
-def read(kernel: Kernel) -> Meminfo:
-    text = kernel.require(PATH)
+def measure(kernel: Kernel) -> tuple[Meminfo, Faults]:
+    text, faults = kernel.load(PATH)
     if text is None:
-        return Meminfo()
+        return Meminfo(), faults
+    is_whole = text.endswith(b"\n")
 
     def get(name: bytes) -> int | None:
+        nonlocal is_whole
         value = field(text, name)
         if value is None and b"\n" + name in text:
-            kernel.garbled(PATH)
+            is_whole = False
         return value
 
     total, free, swap_free = get(b"MemTotal:") or None, get(b"MemFree:"), get(b"SwapFree:")
     buffers, cached = get(b"Buffers:"), get(b"Cached:")
     shmem, slab = get(b"Shmem:"), get(b"SReclaimable:")
     available, huge_anon = get(b"MemAvailable:"), get(b"AnonHugePages:")
-    if total is None or free is None or swap_free is None or not text.endswith(b"\n"):
-        kernel.garbled(PATH)
+    if total is None or free is None or swap_free is None:
+        is_whole = False
 
     cache_adjusted = None
     if not (free is None or buffers is None or cached is None or shmem is None or slab is None):
@@ -47,13 +49,16 @@ def read(kernel: Kernel) -> Meminfo:
             file_kib = max((buffers or 0) + (cached or 0) - (shmem or 0), 0)
         else:
             file_kib = sum(kib or 0 for kib in lists)
-        whole = free is not None and PATH not in kernel.faults
-        available = _estimate(kernel, free or 0, file_kib, slab or 0) if whole else None
-    return Meminfo(total, free, available, cache_adjusted, swap_free, huge_anon)
+        available = _estimate(kernel, free or 0, file_kib, slab or 0) if is_whole else None
+    found = Meminfo(total, free, available, cache_adjusted, swap_free, huge_anon)
+    return found, () if is_whole else (Fault(PATH),)
+
+
+read = noting(measure)
 
 
 def _estimate(kernel: Kernel, free_kib: int, file_kib: int, slab_kib: int) -> int:
-    """MemAvailable, by the rule of the kernel release that introduced it."""
+    """Works out MemAvailable as Linux 3.14 did, which introduced it."""
     try:
         marks = re.findall(rb"\n\s+low +(\d+)\n", kernel.read("/proc/zoneinfo"))
     except OSError:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from . import cgroup, meminfo, pressure, vmstat, zfs
-from .kernel import Kernel
+from .kernel import Faults, Kernel
 
 
 class NodeReading(NamedTuple):
@@ -22,6 +22,7 @@ class NodeReading(NamedTuple):
     huge_anon_kib: int | None = None
     may_have_more: bool = False  # a cache of unknown size was left out of `available_mib`
     cgroup_path: str | None = None
+    faults: Faults = ()
 
 
 class NodeSensor:
@@ -34,21 +35,25 @@ class NodeSensor:
         self.locate()
 
     def locate(self) -> None:
-        """Find our cgroup, which rarely changes."""
-        own = cgroup.of_process(self._kernel, cgroup.mounts(self._kernel))
-        self._lineage = own.lineage() if own and self._use_cgroup_limit else []
+        """Looks up where cgroups are mounted."""
+        self._mounts, self._mount_faults = cgroup.find_mounts(self._kernel)
 
     def read(self, thorough: bool = True) -> NodeReading:
-        """Half the cost is looking for new limits, and for kills on a roomy node: `thorough`."""
+        """A reading that is not `thorough` costs half as much.
+
+        It looks for no new cgroup limit, and on a node with plenty available for no OOM kill.
+        """
         kernel = self._kernel
-        host = meminfo.read(kernel)
-        arc_kib = zfs.reclaimable_kib(kernel)
-        limits = cgroup.limits(kernel, self._lineage if thorough else self._limited, host.total_kib)
+        host, host_faults = meminfo.measure(kernel)
+        arc_kib, arc_faults = zfs.measure(kernel)
+        suspects = self._lineage() if thorough else self._limited
+        limits, limit_faults = cgroup.measure_limits(kernel, suspects, host.total_kib)
         self._limited = [limit.cgroup for limit in limits]
         is_roomy = not limits and 4 * (host.available_kib or 0) > (host.total_kib or 0)
-        # A kill is what ends a shortage, so the first roomy reading looks too.
+        kill_faults: Faults = ()
+        # A kill frees memory, so the first roomy reading after a shortage must look for one.
         if thorough or not (is_roomy and self._was_roomy):
-            self._kills = vmstat.read(kernel)
+            self._kills, kill_faults = vmstat.measure(kernel)
         self._was_roomy = is_roomy
         kills = self._kills
 
@@ -60,24 +65,35 @@ class NodeSensor:
             node = min(limits, key=lambda limit: limit.limit_kib or 0)
             ram_kib, room_kib, path = node.limit_kib, node.room_kib, node.cgroup.path or "/"
             pressure_path = f"{node.cgroup.folder}/memory.pressure"
-            own = cgroup.kills(kernel, node.cgroup)
+            own, own_faults = cgroup.measure_kills(kernel, node.cgroup)
+            kill_faults += own_faults
             # The host's shortage kills inside the cgroup too.
             stalls = None if own.stalls is None else own.stalls + (kills.stalls or 0)
             kills = own._replace(stalls=stalls)
         used_kib = None if ram_kib is None or room_kib is None else max(ram_kib - room_kib, 0)
-        return NodeReading(
+        waiting, pressure_faults = pressure.measure(kernel, pressure_path)
+        faults = self._mount_faults + host_faults + arc_faults + limit_faults
+        faults += kill_faults + pressure_faults
+        reading = NodeReading(
             _mib(ram_kib),
             _mib(available_kib),
             _mib(used_kib),
             None if limits else _mib(_least(host.free_kib, available_kib)),
             _mib(_least(host.cache_adjusted_kib, *caps)),
             _mib(host.swap_free_kib),
-            *pressure.read(kernel, pressure_path),
+            *waiting,
             *kills,
             host.huge_anon_kib,
             arc_kib is None,
             path,
+            faults,
         )
+        return kernel.note(reading, faults)
+
+    def _lineage(self) -> list[cgroup.Cgroup]:
+        """Our own cgroup and its ancestors, any of which may have a limit."""
+        own = cgroup.of_process(self._kernel, self._mounts) if self._use_cgroup_limit else None
+        return own.lineage() if own else []
 
 
 def _least(*sizes: int | None) -> int | None:

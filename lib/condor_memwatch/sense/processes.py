@@ -1,4 +1,4 @@
-"""The process table, read straight from /proc: through psutil, a full node costs too much."""
+"""The process table, read straight from /proc. psutil would cost too much on a full node."""
 
 from __future__ import annotations
 

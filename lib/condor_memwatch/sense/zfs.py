@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import re
 
-from .kernel import Kernel
+from .kernel import Fault, Faults, Kernel, broken, noting
 
 PATH = "/proc/spl/kstat/zfs/arcstats"
 _ROWS = re.compile(rb"\n(size|c_min) +\d+ +(\d{1,20})(?=\n)")
 
 
-def reclaimable_kib(kernel: Kernel) -> int | None:
-    """0 on a host without ZFS; None when there is an ARC of unknown size."""
-    text = kernel.require(PATH, optional=True)
+def measure(kernel: Kernel) -> tuple[int | None, Faults]:
+    """The KiB that the ARC can give up: 0 without ZFS, and None if its size is unknown."""
+    text, faults = kernel.load(PATH, optional=True)
     if text is None:
-        return 0 if kernel.absences.pop(PATH, None) else None
+        return (None, faults) if broken(faults) else (0, ())
     rows = dict(_ROWS.findall(text))
     if len(rows) < 2:
-        kernel.garbled(PATH)
-        return None
-    return max(int(rows[b"size"]) - int(rows[b"c_min"]), 0) // 1024
+        return None, (Fault(PATH),)
+    return max(int(rows[b"size"]) - int(rows[b"c_min"]), 0) // 1024, ()
+
+
+reclaimable_kib = noting(measure)

@@ -1,7 +1,5 @@
 import itertools
-import re
-import subprocess
-import sys
+import threading
 import time
 
 import classad2
@@ -9,11 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from condor_memwatch.agent import hook
+from condor_memwatch.condor.tools import Startd
 from condor_memwatch.decide.gate import Slots
-from condor_memwatch.publish import classad, hook, startd
-from condor_memwatch.publish.startd import Layout, Slot, Startd
+from condor_memwatch.decide.tick import Layout, Slot
+from condor_memwatch.errors import MemwatchError
+from condor_memwatch.publish import classad
 from testbed.pool import meminfo
-from testbed.roots import CHECKOUT
 
 
 class QuietStartd(Startd):
@@ -38,12 +38,22 @@ class Clock:
         return self.now_s
 
 
+def queries():
+    return [thread for thread in threading.enumerate() if thread.name == "slot listing"]
+
+
+def await_queries():
+    for query in queries():
+        query.join()
+
+
 @pytest.fixture
 def run_hook(tree, tmp_path, capsys):
     def run(*changes, **options):
         clock = Clock()
         running = hook.Hook(tree.kernel, QuietStartd(tmp_path, **options), 10, clock)
         for change in [lambda: None, *changes]:
+            await_queries()
             change()
             clock.now_s += 5
             running.step()
@@ -65,12 +75,16 @@ def parse(output):
     return ads
 
 
+def node_ads(output):
+    return [ad for ad in parse(output) if "MemorySampleTime" in ad]
+
+
 def test_classad2_parses_all_that_is_printed(tree, run_hook):
     tree.starter(20)
     tree.process(21, "job", 20, mib=100)
     tree.process(30, 'a"\\\n-\x1b\\', 1, mib=900)
     printed = run_hook(lambda: tree.write("proc/meminfo", meminfo(100)), slots=2000)
-    reason = parse(printed.out)[-1].eval("MemoryStarvedReason")
+    reason = node_ads(printed.out)[-1].eval("MemoryStarvedReason")
     assert reason.endswith("largest: a'/?-?/ (pid 30), 900 MiB")
 
 
@@ -82,7 +96,7 @@ def test_figures_expire_with_the_age_of_the_collectors_copy(
     tree, run_hook, age_s, available, starved
 ):
     tree.write("proc/meminfo", meminfo(100))
-    ad = parse(run_hook().out)[-1]
+    ad = node_ads(run_hook().out)[-1]
     del ad["FirstUpdateMemwatchAge"]  # as the startd does
     ad["MyCurrentTime"] = ad["MemorySampleTime"] + age_s
     values = [ad.eval(name) for name in ("DetectedFreeMemory", "MemoryStarved")]
@@ -98,7 +112,7 @@ def test_figures_expire_with_the_age_of_the_collectors_copy(
     ids=["idle-slot", "set-back-and-alive", "set-forward-and-dead", "set-back-and-dead"],
 )
 def test_the_startd_is_not_fooled_by_a_step_of_the_clock(run_hook, sampled_s, refreshed_s, stale):
-    ad = parse(run_hook().out)[-1]
+    ad = node_ads(run_hook().out)[-1]
     ad["MemorySampleTime"] = int(time.time()) + sampled_s
     ad["MyCurrentTime"] = int(time.time()) + refreshed_s
     assert ad.eval("MemoryStale") is stale
@@ -107,11 +121,12 @@ def test_the_startd_is_not_fooled_by_a_step_of_the_clock(run_hook, sampled_s, re
 def test_a_shortage_ends_the_hooks_rest_at_the_next_sample(tree, tmp_path, capsys):
     clock = Clock()
     running = hook.Hook(tree.kernel, QuietStartd(tmp_path), 10, clock)
+    await_queries()
     for available in (6000, 6001, 100):
         tree.write("proc/meminfo", meminfo(available))
         running.step()
         clock.now_s += 0.8
-    assert parse(capsys.readouterr().out)[-1].eval("MemoryStarvedReason").startswith("100 MiB")
+    assert node_ads(capsys.readouterr().out)[-1].eval("MemoryStarvedReason").startswith("100 MiB")
 
 
 def test_a_slow_look_at_an_idle_node_does_not_hide_the_next_job(
@@ -146,7 +161,7 @@ def test_the_kill_that_ends_a_shortage_is_seen_and_held_in_full(tree, tmp_path, 
     sample(0.25, 7000, kills=1, takes_s=stalled_s)
     for later_s in (1, 2, 3, 50):
         sample(stalled_s + later_s, 7000, kills=1)
-    assert "the kernel killed" in parse(capsys.readouterr().out)[-1].eval("MemoryStarvedReason")
+    assert "the kernel killed" in node_ads(capsys.readouterr().out)[-1].eval("MemoryStarvedReason")
 
 
 def test_a_fault_is_reported_once(tree, run_hook):
@@ -158,7 +173,7 @@ def test_a_fault_is_reported_once(tree, run_hook):
 def test_an_unwritable_textfile_is_reported_and_stops_nothing(run_hook):
     printed = run_hook(lambda: None, MEMWATCH_TEXTFILE="/nonexistent/x.prom")
     assert "cannot write MEMWATCH_TEXTFILE" in printed.err
-    assert "DetectedFreeMemory" in parse(printed.out)[-1]
+    assert "DetectedFreeMemory" in node_ads(printed.out)[-1]
 
 
 @given(st.text())
@@ -168,21 +183,40 @@ def test_any_text_stays_one_string(text):
     assert len(ad.eval("Reason")) == len(text) and ad["Next"] == 1 and len(ad) == 2
 
 
-def test_the_hook_imports_only_the_standard_library():
-    # -S leaves every other package out of reach.
-    script = "import sys; sys.path.append('lib'); import condor_memwatch.publish.hook"
-    subprocess.run([sys.executable, "-I", "-S", "-c", script], cwd=CHECKOUT, check=True)
+@pytest.mark.parametrize("answered", [0, 1], ids=["first-listing", "a-jobs-request"])
+def test_no_verdict_waits_for_condor_status(tree, tmp_path, capsys, answered):
+    tree.starter(20)
+    tree.process(21, "job", 20, mib=100)
+    answers = threading.Semaphore(answered)
+
+    class StuckStartd(QuietStartd):
+        def layout(self, macros):
+            assert answers.acquire(timeout=30)
+            return super().layout(macros)
+
+    clock = Clock()
+    running = hook.Hook(tree.kernel, StuckStartd(tmp_path), 10, clock)
+    if answered:
+        await_queries()
+    for available in (6000, 6000, 100):
+        tree.write("proc/meminfo", meminfo(available))
+        running.step()
+        clock.now_s += 0.25
+    assert [ad.eval("MemoryStarved") for ad in node_ads(capsys.readouterr().out)] == [True]
+    assert len(queries()) == 1
+    answers.release()
+    await_queries()
 
 
-def test_the_ledger_and_the_gate_agree_on_when_a_slot_has_a_job():
-    config = (CHECKOUT / "condor_config.d/zz-memwatch.conf").read_text()
-    [has_job] = re.findall(r"(?m)^_MEMWATCH_HAS_JOB = (.+)$", config)
-    assert has_job in classad.promises_ads([Slot("slot1", 8192)])
+def test_a_failed_listing_is_reported_and_tried_again(run_hook, monkeypatch):
+    answers = [Layout([Slot("slot1", 8192)], Slots(8192))]
 
+    def layout(*_):
+        if len(answers) < 2:
+            raise MemwatchError("denied")
+        return answers[0]
 
-def test_the_config_and_the_code_agree_on_the_lagging_versions():
-    config = (CHECKOUT / "condor_config.d/zz-memwatch.conf").read_text()
-    bounds = [startd.parse_version(line) for line in config.split("\n") if "if version" in line]
-    assert bounds[::-1] == [version for span in startd.LAGGING_START for version in span]
-    assert startd.has_fault((23, 9, 6), startd.NO_PUSH)
-    assert not startd.has_fault((25, 14, 1), startd.NO_PUSH + startd.LAGGING_START)
+    monkeypatch.setattr(QuietStartd, "layout", layout)
+    first, *_, last = node_ads(run_hook(lambda: answers.append(None), lambda: None).out)
+    assert first["MemwatchProblem"].endswith("which the ledger needs: denied")
+    assert "MemwatchProblem" not in last and last.eval("FirstUpdateMemwatchUsable") == 6000 - 256

@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from condor_memwatch.jobs.store import Store
-from condor_memwatch.jobs.tracker import Tracker
+from condor_memwatch.agent.store import Store
+from condor_memwatch.agent.tracker import Tracker
 from condor_memwatch.sense.jobs import JobReading
 
 

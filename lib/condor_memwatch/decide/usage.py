@@ -35,7 +35,7 @@ class Usage(NamedTuple):
 
 
 def extend(series: Series | None, value: float, now_s: float, unseen_s: float = 0) -> Series:
-    """`unseen_s` is how long before a first sample the figures may claim to cover."""
+    """Adds one sample. A first sample stands for the `unseen_s` seconds before it."""
     if series is None:
         return Series(value, value, value, unseen_s, now_s)
     step_s = 0 if series.sampled_s is None else now_s - series.sampled_s
@@ -48,7 +48,7 @@ def extend(series: Series | None, value: float, now_s: float, unseen_s: float = 
 def sample(
     usage: Usage | None, held_mib: float, cpu_s: float, age_s: float, now_s: float, gap_s: float
 ) -> Usage:
-    """`gap_s` is the time since jobs were last looked for: a younger job is covered in full."""
+    """`gap_s` is the time since the last scan. A job that began since is covered from its start."""
     memory = extend(usage and usage.memory_mib, held_mib, now_s, min(age_s, gap_s))
     # Without a cgroup, an orphan takes its CPU time along when it exits.
     cpu_s = max(cpu_s, usage.cpu_s if usage else 0)

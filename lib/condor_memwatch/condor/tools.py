@@ -1,4 +1,4 @@
-"""What the hook asks of HTCondor's own tools. It cannot afford the Python bindings."""
+"""What the hook asks of HTCondor's own tools. The Python bindings are too large for it."""
 
 from __future__ import annotations
 
@@ -6,54 +6,16 @@ import os
 import re
 import subprocess
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from ..decide.gate import Slots
-from ..errors import MemwatchError
+from ..decide.tick import Layout, Slot
+from ..errors import MemwatchError, MemwatchTimeout
 
 _TIMEOUT_S = 8
 _MACROS = (
     "MEMWATCH_|^(STARTD[.])?(LOCK|EXECUTE|(DETECTED_)?MEMORY|STARTD_ADDRESS_FILE|UPDATE_INTERVAL"
     "|LOCAL_CONFIG_DIR|STARTER_NESTED_SCRATCH|CONDOR_VERSION)$"
 )
-
-Version = tuple[int, ...]
-# `- update:true` pushes nothing.
-NO_PUSH = (
-    ((23, 7, 2), (23, 10, 999)),
-    ((24, 0, 0), (24, 0, 17)),
-    ((24, 1, 1), (24, 12, 17)),
-    ((25, 0, 0), (25, 0, 7)),
-    ((25, 1, 0), (25, 6, 1)),
-)
-# The copy that START reads lags until the next update. The config file has the same list.
-LAGGING_START = (
-    ((24, 0, 18), (24, 0, 20)),
-    ((24, 12, 18), (24, 12, 20)),
-    ((25, 0, 8), (25, 0, 10)),
-    ((25, 7, 2), (25, 10, 1)),
-)
-
-
-def has_fault(version: Version, fault: tuple[tuple[Version, Version], ...]) -> bool:
-    return any(first <= version <= last for first, last in fault)
-
-
-def parse_version(text: str) -> Version:
-    match = re.search(r"(\d+)\.(\d+)\.(\d+)", text)
-    return tuple(map(int, match.groups())) if match else ()
-
-
-class Slot(NamedTuple):
-    name: str
-    memory_mib: int
-    is_dynamic: bool = False
-    is_backfill: bool = False
-
-
-class Layout(NamedTuple):
-    slots: list[Slot]  # dynamic ones too
-    totals: Slots
 
 
 class Startd:
@@ -64,6 +26,7 @@ class Startd:
         self.push_failed = False
 
     def macros(self, pattern: str = _MACROS) -> dict[str, str]:
+        """The startd's view of the config, expanded, by upper-case name."""
         dump = self._run("condor_config_val", "-subsystem", "STARTD", "-expand", "-dump", pattern)
         found = {n.upper(): v.strip() for n, v in re.findall(r"(?m)^([\w.]+) @?=(.*)$", dump)}
         own = {name[7:]: value for name, value in found.items() if name.startswith("STARTD.")}
@@ -94,8 +57,7 @@ class Startd:
     def push(self, macros: Mapping[str, str]) -> None:
         """Have the slot ads resent, on versions where `- update:true` does nothing."""
         if self._push:
-            self._push.kill()
-            self._push.wait()
+            self._push.kill()  # subprocess reaps it later, so that nothing waits here
         try:
             self._push = subprocess.Popen(
                 [self._tool("condor_update_machine_ad"), "-name", address(macros)],
@@ -103,11 +65,12 @@ class Startd:
             )  # fmt: skip
             assert self._push.stdin
             with self._push.stdin as update:
-                update.write(b'MyType = "Machine"\n')  # the startd skips this name
+                update.write(b'MyType = "Machine"\n')  # the startd ignores this attribute
         except (OSError, MemwatchError):
             self._push, self.push_failed = None, True
 
     def reap(self) -> None:
+        """Notes how the last push ended, if it has."""
         if self._push and self._push.poll() is not None:
             self.push_failed, self._push = self._push.returncode != 0, None
 
@@ -123,7 +86,7 @@ class Startd:
         except OSError as error:
             raise MemwatchError(f"cannot run {name}: {error.strerror}") from None
         except subprocess.TimeoutExpired:
-            raise MemwatchError(f"{name} gave no answer in {_TIMEOUT_S} s") from None
+            raise MemwatchTimeout(f"{name} gave no answer in {_TIMEOUT_S} s") from None
         if done.returncode:
             raise MemwatchError(f"{name} failed: {' '.join(done.stderr.split())[:160]}")
         return done.stdout

@@ -22,6 +22,6 @@ class DeadmanSwitch:
         self._postponed_s = math.inf if failed else -math.inf
 
     def postpone(self, now_s: float) -> None:
-        if now_s - self._postponed_s >= 10:  # a foreign call costs as much as a sample
+        if now_s - self._postponed_s >= 10:  # a call through ctypes costs as much as a sample
             self._librt.timer_settime(self._timer, 0, self._once, None)
             self._postponed_s = now_s

@@ -3,6 +3,8 @@
 usage.<startd's pid>   a line a job: its key, then its Name=value figures
 pss.request            a line a job: its key, its pids with commas between, then its figures
 pss                    a line a job: its key, and its PSS in KiB
+
+Only the helper of release 1.0 reads the pids. Today's finds them by itself.
 """
 
 from __future__ import annotations
@@ -12,9 +14,9 @@ import os
 from collections.abc import Mapping, Sequence
 
 from .. import attributes
+from ..decide.usage import Series, Usage
 from ..files import write_atomically
 from ..sense.jobs import JobReading
-from .usage import Series, Usage
 
 
 class Store:

@@ -1,5 +1,8 @@
-"""Every event of a log. htcondor2.JobEventLog stops silently at the first flaw, so the file is
-cut into events here and handed over in batches, and what comes back is counted."""
+"""Every event of a log.
+
+htcondor2.JobEventLog stops silently at the first flaw. So the file is cut into events here, and
+handed over in batches. When fewer events come back than went in, the next one is the flawed one.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ..errors import MemwatchError
-from ..pool.daemons import FAILURES, htcondor2
+from .ads import FAILURES, htcondor2
 
 _BATCH = 500
 _LONGEST_EVENT = 1 << 20
@@ -37,7 +40,8 @@ def events(lines: Iterable[str], warn: Callable[[str], None]) -> Iterator[Any]:
                 if is_flawed:
                     warn(f"line {batch[len(parsed)].line_number}: skipped an unreadable event")
                 del batch[: len(parsed) + is_flawed]
-                size = 1 if is_flawed else 2 * size  # so that many flaws cost no more than few
+                # Small batches after a flaw keep a log with many flaws from being read many times.
+                size = 1 if is_flawed else 2 * size
 
 
 def _parse(batch: list[_Text]) -> list[Any]:
@@ -101,7 +105,7 @@ def _closes(form: str, line: str, is_first: bool) -> bool:
 def _cut_short(
     form: str, start: int, body: list[str], warn: Callable[[str], None]
 ) -> Iterator[_Text]:
-    """Its whole lines still count. Half a line may hold half a number."""
+    """Keeps the whole lines of an unfinished event. Half a line may hold half a number."""
     warn(f"line {start}: an event is cut short")
     whole = "".join(line for line in body if line.endswith("\n"))
     if form == "classic" and whole:

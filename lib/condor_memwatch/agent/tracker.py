@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from ..decide import usage
+from ..decide.usage import Usage
 from ..sense.jobs import JobReading
-from . import sandbox, usage
+from . import sandbox
 from .sandbox import Sandboxes
 from .store import Store
-from .usage import Usage
 
-# Out of our reach, a sandbox changes only with a collector update, which a short job would miss.
+# Where we cannot write in the sandbox, only a collector update carries a job's figures to it.
+# A short job could end before the next one, so jobs of this age get an extra update.
 _YOUNG_S = (15, 150)
 
 
@@ -41,7 +43,7 @@ class Tracker:
             if job.age_s is not None:
                 held = held_mib.get(job.key, job.held_kib / 1024)
                 usages[job.key] = usage.sample(last, held, job.cpu_s, job.age_s, now_s, gap_s)
-            elif last:  # it has ended, and its output is on the way home
+            elif last:  # it has ended, and its output is being transferred
                 usages[job.key] = last
         pss_mib = self._store.new_pss_mib() if self._with_pss else {}
         for key in pss_mib.keys() & usages.keys():
@@ -58,7 +60,7 @@ class Tracker:
             if self._sandboxes and job.key in figures:
                 is_delivered = self._sandboxes.deliver(job.key, figures[job.key]) or self._with_pss
                 young += not is_delivered and _YOUNG_S[0] <= (job.age_s or 0) < _YOUNG_S[1]
-        # A push resends every slot, so it must serve most of them.
+        # A push resends every slot's ad, which is worth it only if most jobs need it.
         self.wants_push = 2 * young > len(jobs)
         try:
             self._store.save(self._usages, figures)

@@ -1,0 +1,87 @@
+"""The startd cron job. Its loop is: plan, sample one tick, decide, and tell each output."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable
+
+from .. import __version__
+from .. import settings as settings_module
+from ..condor.tools import Startd
+from ..decide import schedule
+from ..decide.decision import Decision, decide
+from ..decide.state import State
+from ..decide.tick import Feedback
+from ..errors import MemwatchError
+from ..sense.kernel import Kernel
+from ..sense.node import NodeSensor
+from .complaints import Complaints
+from .deadman import DeadmanSwitch
+from .job_usage import JobUsage
+from .lister import Lister
+from .node_ad import NodeAd
+from .sampler import Sampler
+from .textfile import Textfile
+
+Output = Callable[[Decision], Feedback]
+
+
+class Hook:
+    def __init__(
+        self, kernel: Kernel, startd: Startd, startd_pid: int, clock_s: Callable[[], float]
+    ) -> None:
+        macros = startd.macros()
+        self._lister = Lister(startd, macros)
+        self._lister.ask(frozenset(), -float("inf"))
+        ram_mib = NodeSensor(kernel).read().ram_mib
+        self.settings, bad_settings = settings_module.parse(macros, ram_mib)
+        self._clock_s = clock_s
+        execute_folder = macros.get("EXECUTE", "")
+        self._sampler = Sampler(kernel, self.settings, clock_s, startd_pid, execute_folder)
+        # The verdict goes out first, since the others write to disks that may be slow.
+        self.outputs: list[Output] = [
+            NodeAd(startd, macros, self.settings),
+            JobUsage(macros, self.settings, startd_pid),
+            Textfile(self.settings.textfile),
+            Complaints(),
+        ]
+        self._bad_settings = tuple(map(Feedback, bad_settings))
+        self._feedback: tuple[Feedback, ...] = ()
+        self._state = State()
+
+    def step(self) -> float:
+        """One turn of the loop. Returns how long to sleep."""
+        now_s = self._clock_s()
+        plan = schedule.plan(self._state, self.settings, now_s)
+        if self._sampler.is_at_rest(plan):
+            return plan.wait_s
+        if plan.ask_startd:
+            self._lister.ask(frozenset(job.key for job in self._state.jobs or ()), now_s)
+        tick = self._sampler.sample(plan)._replace(
+            listing=self._lister.listing, feedback=self._bad_settings + self._feedback
+        )
+        self._state, decision = decide(self._state, tick, self.settings)
+        self._feedback = tuple(output(decision) for output in self.outputs)
+        return schedule.plan(self._state, self.settings, tick.now_s).wait_s
+
+
+def main(tools_folder: str = "") -> int:
+    if tools_folder == "--version":  # lets `install` and `check` see that the hook can start
+        print(__version__)
+        return 0
+    # A reconfig sends SIGHUP. The startd then starts a new hook, with the new settings and code.
+    signal.signal(signal.SIGHUP, lambda *_: sys.exit(0))
+    try:
+        hook = Hook(Kernel(), Startd(tools_folder), os.getppid(), time.monotonic)
+        deadman = DeadmanSwitch(max(4 * hook.settings.stale_s, 60))
+        while True:
+            deadman.postpone(time.monotonic())
+            time.sleep(hook.step())
+    except MemwatchError as error:
+        print(f"memwatch: {error}", file=sys.stderr)
+        return 1
+    except BrokenPipeError:  # the startd has gone
+        return 1

@@ -1,0 +1,69 @@
+"""Carries out a plan: reads the node, and perhaps its processes, into one frozen tick."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from collections.abc import Callable
+
+from ..decide.schedule import NOTICEABLE_MIB, Plan
+from ..decide.tick import Scan, Tick
+from ..sense import consumers, meminfo
+from ..sense.jobs import JobSensor
+from ..sense.kernel import Kernel
+from ..sense.node import NodeReading, NodeSensor
+from ..settings import Settings
+
+
+class Sampler:
+    def __init__(
+        self,
+        kernel: Kernel,
+        settings: Settings,
+        clock_s: Callable[[], float],
+        startd_pid: int | None = None,
+        execute_folder: str = "",
+    ) -> None:
+        """With no `startd_pid`, the jobs of every startd on the host count."""
+        self._kernel, self._clock_s, self._execute_folder = kernel, clock_s, execute_folder
+        self._node_sensor = NodeSensor(kernel, settings.use_cgroup_limit)
+        self.job_sensor = JobSensor(kernel, startd_pid)
+        self._sandboxes_changed_ns = 0
+
+    def is_at_rest(self, plan: Plan) -> bool:
+        """True while one line of meminfo shows that a whole sample would tell nothing new."""
+        if plan.resting_kib is None or (kib := meminfo.glance(self._kernel)) is None:
+            return False
+        return abs(kib - plan.resting_kib) < NOTICEABLE_MIB * 1024
+
+    def sample(self, plan: Plan) -> Tick:
+        glanced_kib = meminfo.glance(self._kernel)
+        node = self._node_sensor.read(plan.is_thorough)
+        scan = outsiders = None
+        if _is_below(node, plan.scan_below_mib) or (plan.scan_new_sandbox and self._new_sandbox()):
+            began_at, cpu_before_s = time.time(), time.process_time()
+            jobs = self.job_sensor.read(node.huge_anon_kib)
+            # A scan takes a while. The census needs the node as it is at the end.
+            again = self._node_sensor.read(thorough=False)
+            node = again._replace(faults=tuple(dict.fromkeys(node.faults + again.faults)))
+            cpu_s = time.process_time() - cpu_before_s
+            scan = Scan(None if jobs is None else tuple(jobs), began_at, cpu_s)
+        if _is_below(node, plan.name_below_mib):
+            outsiders = tuple(consumers.ranked(self._kernel, self.job_sensor.outsiders(), 1))
+        # The clock comes last, because on a thrashing node all that can take a minute.
+        now_s = self._clock_s()
+        return Tick(now_s, time.time(), node, glanced_kib, plan.is_thorough, scan, outsiders)
+
+    def _new_sandbox(self) -> bool:
+        """A starter makes its sandbox first. Looking for one costs far less than listing /proc."""
+        try:
+            changed_ns = os.stat(self._execute_folder).st_mtime_ns
+        except OSError:
+            return True
+        is_new, self._sandboxes_changed_ns = changed_ns != self._sandboxes_changed_ns, changed_ns
+        return is_new
+
+
+def _is_below(node: NodeReading, mib: float) -> bool:
+    return mib == math.inf if node.available_mib is None else node.available_mib < mib

@@ -1,0 +1,69 @@
+"""The public API, which `condor_memwatch` itself exports. docs/api.md is its manual."""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple
+
+from .condor.ads import JobId
+from .condor.daemons import Daemons
+from .condor.deadline import DEFAULT_TIMEOUT_S, isolated
+from .errors import MemwatchError
+from .jobs import report, sources
+from .jobs.report import JobUsage as JobUsage
+from .pool import nodes, this_node, why
+from .pool.nodes import Node as Node
+from .pool.this_node import NodeReport as NodeReport
+from .pool.why import Answer as Answer
+from .pool.why import NodeCause as NodeCause
+
+
+class UsageReport(NamedTuple):
+    jobs: list[JobUsage]
+    recommended_request_mib: int | None  # enough for all of them
+    warnings: list[str]  # the flaws in the logs
+
+
+def read_node(root: str | os.PathLike[str] = "/") -> NodeReport:
+    """Where this node's memory is, and whether it takes jobs. `root` stands in for /."""
+    return this_node.report(os.fspath(root))
+
+
+def list_pool(
+    constraint: str | None = None, *, pool: str | None = None, timeout_s: float = DEFAULT_TIMEOUT_S
+) -> list[Node]:
+    """Every node, worst first; or those with a slot for which `constraint` is true."""
+    constraints = [] if constraint is None else [constraint]
+    return isolated(lambda: nodes.worst_first(Daemons(timeout_s, pool), constraints))
+
+
+def explain_job(
+    job: str | int,
+    *,
+    pool: str | None = None,
+    schedd: str | None = None,
+    timeout_s: float = DEFAULT_TIMEOUT_S,
+) -> Answer:
+    """Why a job, or a cluster's first idle job, is not starting."""
+    job_id = JobId.require(str(job))
+    return isolated(lambda: why.explain(Daemons(timeout_s, pool, schedd), job_id))
+
+
+def read_usage(
+    *jobs_or_logs: str | int | os.PathLike[str],
+    pool: str | None = None,
+    schedd: str | None = None,
+    timeout_s: float = DEFAULT_TIMEOUT_S,
+) -> UsageReport:
+    """What jobs really used. A string that is no job number, and any path, is an event log."""
+    if not jobs_or_logs:
+        raise MemwatchError("give at least one job number or event log")
+    job_ids, logs = sources.sort_out(jobs_or_logs)
+
+    def read() -> UsageReport:
+        daemons = Daemons(timeout_s, pool, schedd)
+        records, warnings = sources.gather(daemons, job_ids, logs, is_remote=bool(schedd))
+        request_mib = report.of_jobs(records)["recommended_request_mib"]
+        return UsageReport([report.usage_of(record) for record in records], request_mib, warnings)
+
+    return isolated(read)

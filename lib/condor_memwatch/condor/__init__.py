@@ -1,0 +1,1 @@
+"""All that talks to HTCondor. `tools` and `versions` need only the standard library."""

@@ -1,0 +1,87 @@
+"""Queries to the collector, the schedd and the startd. Each failure is one clear line."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from ..errors import MemwatchError
+from .ads import FAILURES, Ad, JobId, htcondor2, quoted, value
+from .deadline import deadline, isolated
+
+
+class Daemons:
+    def __init__(
+        self, timeout_s: float, pool: str | None = None, schedd: str | None = None
+    ) -> None:
+        self._timeout_s, self._pool, self._schedd_name = timeout_s, pool, schedd
+
+    def _ask(self, daemon: str, query: Callable[[], Iterable[Ad]]) -> list[Ad]:
+        def ask() -> list[Ad]:
+            try:
+                with deadline(daemon, self._timeout_s):
+                    return list(query())
+            except FAILURES as error:
+                cause = " ".join(str(error).split())
+                raise MemwatchError(f"cannot ask {daemon}: {cause}") from None
+
+        return isolated(ask)
+
+    @property
+    def _collector_name(self) -> str:
+        host = self._pool or htcondor2.param.get("COLLECTOR_HOST")
+        if not host:
+            raise MemwatchError("no collector is configured here; give -pool")
+        return f"the collector at {host}"
+
+    def _ask_collector(self, kind: Any, constraint: str, names: Sequence[str] = ()) -> list[Ad]:
+        return self._ask(
+            self._collector_name,
+            lambda: htcondor2.Collector(self._pool).query(kind, constraint, list(names)),
+        )
+
+    def slots(self, constraint: str, projection: Sequence[str]) -> list[Ad]:
+        return self._ask_collector(htcondor2.AdType.Startd, constraint, projection)
+
+    def startd_slots(self, address: str, constraint: str = "true") -> list[Ad]:
+        """A startd answers the same query as a collector, and its figures do not lag."""
+        return self._ask(
+            "the startd",
+            lambda: htcondor2.Collector(address).query(htcondor2.AdType.Startd, constraint),
+        )
+
+    def slot_now(self, name: str) -> Ad | None:
+        constraint = f"Name == {quoted(name)}"
+        for ad in self.slots(constraint, ["MyAddress"]):
+            return next(iter(self.startd_slots(str(value(ad, "MyAddress")), constraint)), None)
+        return None
+
+    @functools.cached_property
+    def _schedd_ad(self) -> Ad | None:
+        """None for the local schedd."""
+        if not (self._schedd_name or self._pool):
+            return None
+        name = self._schedd_name or htcondor2.param.get("FULL_HOSTNAME")
+        text = quoted(name)
+        found = self._ask_collector(
+            htcondor2.AdType.Schedd,
+            f'Name == {text} || Machine == {text} || split(Name, ".")[0] == {text}',
+        )
+        if not found:
+            raise MemwatchError(f"{self._collector_name} knows no schedd {name}; see -name")
+        return min(found, key=lambda ad: value(ad, "Name") != name)
+
+    def queued(self, constraint: str, projection: Sequence[str] = (), limit: int = -1) -> list[Ad]:
+        schedd = self._schedd_ad
+        return self._ask(
+            "the schedd",
+            lambda: htcondor2.Schedd(schedd).query(constraint, list(projection), limit=limit),
+        )
+
+    def history(self, job: JobId, projection: Sequence[str]) -> list[Ad]:
+        schedd, most = self._schedd_ad, -1 if job.proc is None else 1
+        return self._ask(
+            "the schedd's history",
+            lambda: htcondor2.Schedd(schedd).history(job.constraint, list(projection), match=most),
+        )

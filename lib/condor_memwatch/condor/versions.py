@@ -1,0 +1,32 @@
+"""The HTCondor versions that mishandle a cron job's output. Each range includes both its ends."""
+
+from __future__ import annotations
+
+import re
+
+Version = tuple[int, ...]
+
+# `- update:true` pushes nothing to the collector.
+NO_PUSH = (
+    ((23, 7, 2), (23, 10, 999)),
+    ((24, 0, 0), (24, 0, 17)),
+    ((24, 1, 1), (24, 12, 17)),
+    ((25, 0, 0), (25, 0, 7)),
+    ((25, 1, 0), (25, 6, 1)),
+)
+# START sees the output only at the next update. zz-memwatch.versions.conf has the same list.
+LAGGING_START = (
+    ((24, 0, 18), (24, 0, 20)),
+    ((24, 12, 18), (24, 12, 20)),
+    ((25, 0, 8), (25, 0, 10)),
+    ((25, 7, 2), (25, 10, 1)),
+)
+
+
+def has_fault(version: Version, fault: tuple[tuple[Version, Version], ...]) -> bool:
+    return any(first <= version <= last for first, last in fault)
+
+
+def parse_version(text: str) -> Version:
+    match = re.search(r"(\d+)\.(\d+)\.(\d+)", text)
+    return tuple(map(int, match.groups())) if match else ()

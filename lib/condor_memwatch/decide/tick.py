@@ -1,0 +1,67 @@
+"""Everything that one turn of the loop has seen. A decision depends on nothing else."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from ..sense.consumers import Holder
+from ..sense.jobs import JobReading
+from ..sense.node import NodeReading
+from .gate import Slots
+
+
+class Slot(NamedTuple):
+    name: str
+    memory_mib: int
+    is_dynamic: bool = False
+    is_backfill: bool = False
+
+
+class Layout(NamedTuple):
+    slots: list[Slot]  # dynamic ones too
+    totals: Slots
+
+    @property
+    def fixed_slots(self) -> list[Slot]:
+        """The slots that last as long as the startd."""
+        return [slot for slot in self.slots if not slot.is_dynamic]
+
+
+class Listing(NamedTuple):
+    """How far we have got with asking the startd for its slots."""
+
+    layout: Layout | None = None  # its latest answer
+    # The jobs that ran when we asked for that. A later job may have a slot of the same name.
+    job_keys: frozenset[str] = frozenset()
+    is_pending: bool = False
+    failure: str = ""  # why the last query failed, if it did
+    failures: int = 0  # in a row
+    asked_s: float = -math.inf
+
+
+class Scan(NamedTuple):
+    """One pass over the node's processes."""
+
+    jobs: tuple[JobReading, ...] | None  # None when some job is out of sight
+    began_at: float  # Unix time
+    cpu_s: float  # what it cost
+
+
+class Feedback(NamedTuple):
+    """What an output has to say of the last decision."""
+
+    problem: str = ""
+    wants_push: bool = False
+
+
+class Tick(NamedTuple):
+    now_s: float  # monotonic
+    wall_time: float
+    node: NodeReading
+    glanced_kib: int | None = None  # the host's MemAvailable
+    is_thorough: bool = True
+    scan: Scan | None = None  # None if the plan called for none
+    outsiders: tuple[Holder, ...] | None = None  # the largest; None if the plan called for none
+    listing: Listing = Listing()
+    feedback: tuple[Feedback, ...] = ()

@@ -1,0 +1,50 @@
+import os
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import classad2
+import pytest
+
+from condor_memwatch import MemwatchError, MemwatchTimeout
+from condor_memwatch.condor import ads
+from condor_memwatch.condor.deadline import deadline, isolated
+
+
+def hang():
+    with deadline("the schedd", 0.05):
+        time.sleep(600)
+
+
+def test_ads_come_back_whole():
+    text = r'[a = "größe\\"; b = c + 1; d = "\377"]'
+    ad = isolated(lambda: classad2.ClassAd(text))
+    assert repr(ad) == repr(classad2.ClassAd(text)) and ads.value(ad, "a") == "größe\\"
+
+
+def test_only_the_outermost_call_forks():
+    outer, inner = isolated(lambda: (os.getpid(), isolated(os.getpid)))
+    assert outer == inner != os.getpid()
+
+
+@pytest.mark.parametrize("call", [hang, lambda: isolated(hang)], ids=["bare", "isolated"])
+def test_a_timeout_raises_and_leaves_the_callers_handler(call):
+    before = signal.signal(signal.SIGALRM, signal.SIG_IGN)
+    with pytest.raises(MemwatchTimeout, match=r"the schedd gave no answer in 0\.05 s"):
+        call()
+    assert signal.signal(signal.SIGALRM, before) == signal.SIG_IGN
+
+
+def test_a_timeout_raises_in_any_thread():
+    with ThreadPoolExecutor() as threads:
+        assert isinstance(threads.submit(isolated, hang).exception(), MemwatchTimeout)
+
+
+def test_a_crash_is_not_taken_for_a_timeout():
+    with pytest.raises(MemwatchError, match="ended without an answer"):
+        isolated(lambda: os.kill(os.getpid(), signal.SIGKILL))
+
+
+def test_an_error_reaches_the_caller():
+    with pytest.raises(FileNotFoundError):
+        isolated(lambda: os.stat("/nonexistent"))

@@ -1,0 +1,60 @@
+"""Scripts stand in for HTCondor's tools, and print what the real ones do."""
+
+import pytest
+
+from condor_memwatch.condor.tools import Startd
+from condor_memwatch.decide.gate import Slots
+from condor_memwatch.decide.tick import Slot
+from condor_memwatch.errors import MemwatchError
+
+COLUMNS = "Name|TotalSlotMemory|DynamicSlot is true|BackfillSlot is true|TotalMemory"
+LISTING = """\
+slot1@node\t4096\tfalse\tfalse\t16384
+slot1_1@node\t1024\ttrue\tfalse\t16384
+gpu2@pilot@node\t2048\tfalse\tfalse\t16384
+slot3@node\t5000\tfalse\ttrue\t16384
+"""
+
+
+@pytest.fixture
+def startd(tmp_path):
+    def having(tool, script):
+        (tmp_path / tool).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / tool).chmod(0o755)
+        return Startd(str(tmp_path))
+
+    return having
+
+
+@pytest.fixture
+def macros(tmp_path):
+    (tmp_path / "address").write_text("<127.0.0.1:9>\n$CondorVersion$\n")
+    return {"STARTD_ADDRESS_FILE": str(tmp_path / "address"), "DETECTED_MEMORY": "8192"}
+
+
+@pytest.mark.parametrize(("memory", "configured"), [("8192", None), ("", None), ("16384", 16384)])
+def test_the_slot_listing(startd, macros, memory, configured):
+    asked = f"-direct|<127.0.0.1:9>|-af:t|{COLUMNS}"
+    tool = startd("condor_status", f"IFS='|'; [ \"$*\" = '{asked}' ] && printf '{LISTING}'")
+    layout = tool.layout({**macros, "MEMORY": memory})
+    assert layout.slots == [
+        Slot("slot1", 4096), Slot("slot1_1", 1024, is_dynamic=True), Slot("gpu2", 2048),
+        Slot("slot3", 5000, is_backfill=True),
+    ]  # fmt: skip
+    assert layout.totals == Slots(4096 + 2048, configured)
+    assert [slot.name for slot in layout.fixed_slots] == ["slot1", "gpu2", "slot3"]
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [("true", "lists no slots"), ("echo 'Error: no\n way' >&2; false", "failed: Error: no way$")],
+)
+def test_a_failed_listing_names_its_cause(startd, macros, script, message):
+    with pytest.raises(MemwatchError, match=message):
+        startd("condor_status", script).layout(macros)
+
+
+def test_the_startds_own_macros_win(startd):
+    dump = "# Configuration\nSTARTD.LOCK = /own\nLOCK = /all\nmemwatch_pss = true \nEXECUTE = \n"
+    found = startd("condor_config_val", f"printf '{dump}'").macros()
+    assert found == {"STARTD.LOCK": "/own", "LOCK": "/own", "MEMWATCH_PSS": "true", "EXECUTE": ""}

@@ -1,0 +1,81 @@
+"""Where the config files must repeat the code, they say the same."""
+
+import re
+
+import classad2
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+import expanded
+from condor_memwatch import attributes, installation
+from condor_memwatch import settings as settings_module
+from condor_memwatch.condor import versions
+from condor_memwatch.decide import usage
+from condor_memwatch.publish import classad
+
+WORDS = ["true", "Yes", "ON", "1", "false", "no", "Off", "0", "30", "600", "601", "2.5", "600.5"]
+ENDINGS = ["", "", "s", " S", "m", ".", " # why", ' # a "b"', '"', ")", " x", "#", "\\x", "ü"]
+TYPED = st.builds(
+    "{}{}{}".format, st.sampled_from(["", "", "", '"', "-", "("]), st.sampled_from([*WORDS, ""]),
+    st.sampled_from(ENDINGS),
+)  # fmt: skip
+
+
+@settings(max_examples=30)
+@given(st.fixed_dictionaries(dict.fromkeys(settings_module.READ_BY_THE_CONFIG, TYPED)))
+@example(dict.fromkeys(settings_module.READ_BY_THE_CONFIG, "2m"))
+@example(dict.fromkeys(settings_module.READ_BY_THE_CONFIG, '"30"'))
+@example(dict.fromkeys(settings_module.READ_BY_THE_CONFIG, '1 # see "rollout"'))
+@example(dict.fromkeys(settings_module.READ_BY_THE_CONFIG, "1 # for now"))
+@example({"job_usage": 'tr"ue'})
+def test_the_config_and_the_hook_read_a_setting_alike(typed):
+    given = {settings_module.PREFIX + field.upper(): text.strip() for field, text in typed.items()}
+    chosen, _ = settings_module.parse(given)
+    config = expanded.macros("\n".join(f"{macro} = {text}" for macro, text in given.items()))
+    assert ("MemwatchWithheld" not in config["START"]) == chosen.publish_only
+    assert ("PSS_HELPER" in config["DAEMON_LIST"]) == chosen.pss
+    assert ("RealMemoryUsage" in config.get("STARTD_ATTRS", "")) == chosen.reports_job_usage
+    assert config["_MEMWATCH_CLOSE_ON_SILENCE"] == str(chosen.close_on_silence).lower()
+    assert config["_MEMWATCH_STARTUP_WAIT_S"] == str(chosen.startup_wait_s)
+
+
+def test_the_config_reads_no_other_setting():
+    text = "".join(path.read_text() for path in expanded.CONFIG.glob("zz-*"))
+    read = {name.lower() for name in re.findall(r"\$\(MEMWATCH_(\w+)", text)} - {"python", "hooks"}
+    assert read == set(settings_module.READ_BY_THE_CONFIG)
+    assert f'"{settings_module.YES}"' in text and f'"{settings_module.NO}"' in text
+
+
+@pytest.mark.parametrize(("job_start", "is_its_own"), [(99, True), (100, False)])
+def test_a_slot_gets_its_own_row_of_the_usage_table(job_start, is_its_own):
+    figures = usage.Usage(usage.Series(1, 2, 3, 5, 0), 4.5, pss_mib=usage.Series(6, 7, 8, 0, 0))
+    other = figures._replace(cpu_cores=9)
+    table = classad.usage_table_ad("slot1", {"slot1_11": other, "slot1_1": figures}, 100)
+    ad = expanded.slot_ad(
+        expanded.macros("MEMWATCH_PSS = true"), table,
+        Name="slot1_1@node", State="Claimed", Activity="Busy", JobStart=job_start,
+    )  # fmt: skip
+    found = {key: ad.eval(attribute.name) for key, attribute in attributes.JOB.items()}
+    unknown = dict.fromkeys(found, classad2.Value.Undefined)
+    assert found == (figures.figures() if is_its_own else unknown)
+
+
+def test_the_lagging_versions():
+    config = (expanded.CONFIG / "zz-memwatch.versions.conf").read_text()
+    bounds = map(versions.parse_version, re.findall(r"(?m)^(?:el)?if version.*", config))
+    assert list(bounds)[::-1] == [version for span in versions.LAGGING_START for version in span]
+    assert versions.has_fault((23, 9, 6), versions.NO_PUSH)
+    assert not versions.has_fault((25, 14, 1), versions.NO_PUSH + versions.LAGGING_START)
+
+
+def test_install_knows_every_file_and_htcondor_reads_them_in_order():
+    names = sorted(path.name for path in expanded.CONFIG.iterdir())
+    assert names == [installation.SETTINGS, installation.MACHINERY, *installation.PARTS]
+    assert expanded.macros()["_MEMWATCH_FILES"].split() == names[1:]
+
+
+def test_without_the_first_file_the_others_do_nothing():
+    config = expanded.macros("START = Mine\nMEMWATCH_PSS = true", without=[installation.MACHINERY])
+    assert (config["START"], config["DAEMON_LIST"]) == ("Mine", "MASTER")
+    assert "STARTD_ATTRS" not in config

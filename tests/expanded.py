@@ -1,0 +1,53 @@
+"""Our config files as HTCondor's own parser expands them, and a slot's ad made from the result."""
+
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+import classad2
+
+from condor_memwatch.condor.ads import htcondor2
+from testbed.roots import CHECKOUT
+
+CONFIG = CHECKOUT / "condor_config.d"
+
+
+def macros(site="", late="", without=()):
+    """Every macro that we set or use, with `site` read before our files and `late` after."""
+    with tempfile.TemporaryDirectory() as scratch:
+        ignore = shutil.ignore_patterns(*without)
+        folder = Path(shutil.copytree(CONFIG, f"{scratch}/config.d", ignore=ignore))
+        (folder / "50-site").write_text(f"{site}\n")
+        (folder / "zzz-late").write_text(f"{late}\n")
+        Path(scratch, "main").write_text(f"LOCAL_CONFIG_DIR = {folder}\n")
+        text = "".join(path.read_text() for path in folder.iterdir())
+        names = {*re.findall(r"(?m)^ *([\w.]+) =", text), "STARTD_ATTRS", "START"}
+        with mock.patch.dict(os.environ, CONDOR_CONFIG=f"{scratch}/main"):
+            htcondor2.reload_config()
+        found = {n.upper(): _text(htcondor2.param[n]) for n in names if n in htcondor2.param}
+    htcondor2.reload_config()
+    return found
+
+
+def _text(value):
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def old_syntax(text):
+    """SlotEval exists only in the startd. With one slot, it is the same as its second argument."""
+    return classad2.parseOne(
+        text.replace("SlotEval(", "ifThenElse(false, "), classad2.ParserType.Old
+    )
+
+
+def slot_ad(config, printed="", **attributes):
+    """As the startd builds it: from START, STARTD_ATTRS and the hook's ads."""
+    names = ["START", *config.get("STARTD_ATTRS", "").split()]
+    lines = [f"{name} = {config[name.upper()]}" for name in names]
+    lines += [line for line in printed.splitlines() if not line.startswith("-")]
+    ad = old_syntax("\n".join(lines))
+    ad.update(attributes)
+    return ad

@@ -1,0 +1,79 @@
+"""`check`, on the expanded config. live/test_check.py proves that these do break a real startd."""
+
+import functools
+import json
+import sys
+import time
+
+import pytest
+
+import expanded
+from condor_memwatch import installation
+from condor_memwatch.cli import main
+from condor_memwatch.condor import tools
+from condor_memwatch.condor.daemons import Daemons
+from condor_memwatch.errors import MemwatchError
+
+macros = functools.cache(expanded.macros)
+
+
+@pytest.fixture
+def check(monkeypatch, capsys):
+    """Returns the exit status, and the worst finding's message."""
+
+    def run(site="", late="", without=(), running=None, obstacle=None, more=(), age_s=0, **figures):
+        config = {**macros(site, late, without), **dict(more), "MEMWATCH_PYTHON": sys.executable}
+        sample = {"MemorySampleTime": int(time.time()) - age_s, "DetectedFreeMemory": 7000}
+        sample |= {"Name": "slot1@node", "CondorVersion": "25.14.1", "TotalSlotMemory": 8192}
+        sample |= {"State": "Unclaimed"}
+        slot = expanded.slot_ad(running or config, **{**sample, **figures})
+        monkeypatch.setattr(tools.Startd, "macros", lambda *_: config)
+        monkeypatch.setattr(tools.Startd, "defined_at", lambda _, name: "zzz-late, line 1")
+        monkeypatch.setattr(tools, "address", lambda _: "<127.0.0.1:9>")
+        monkeypatch.setattr(installation, "hook_obstacle", lambda *_: obstacle)
+        monkeypatch.setattr(Daemons, "startd_slots", lambda *_: [slot])
+        status = main.main(["check", "--json"])
+        return status, json.loads(capsys.readouterr().out)["findings"][0]["message"]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("case", "status", "message"),
+    [
+        ({}, 0, "7000 MiB available"),
+        ({}, 0, "the gate is on"),
+        ({"site": "MEMWATCH_PUBLISH_ONLY = true"}, 0, "publish-only"),
+        ({"MemoryStarved": True, "MemoryStarvedReason": "why"}, 0, "the node is starved: why"),
+        ({"more": {"SLOT_TYPE_1_START": "MemwatchWithheld == 0"}}, 0, "the gate is on"),
+        ({"more": {"MEMWATCH_RESERVE_MIB": "lots"}}, 1, "MEMWATCH_RESERVE_MIB = lots is not"),
+        ({"site": "MEMWATCH_STARTUP_WAIT_S = 2m"}, 1, "MEMWATCH_STARTUP_WAIT_S = 2m is not"),
+        ({"MemwatchProblem": "no meminfo"}, 1, "the hook reports: no meminfo"),
+        ({"CondorVersion": "25.0.9"}, 1, "START can lag"),
+        ({"more": {"USE_PSS": "true", "BASE_CGROUP": "htcondor"}}, 1, "USE_PSS does nothing"),
+        ({"late": "START = true"}, 2, "START at zzz-late, line 1 drops the gate"),
+        ({"more": {"SLOT_TYPE_1_START": "true"}}, 2, "SLOT_TYPE_1_START at"),
+        ({"more": {"STARTD.START": "true"}}, 2, "STARTD.START at"),
+        ({"late": "STARTD_CRON_JOBLIST = OTHER"}, 2, "the hook does not run"),
+        ({"late": "STARTD_ATTRS = START"}, 2, "has no MemwatchWithheld"),
+        ({"running": {"START": "true"}}, 2, "the START of slot1@node has no gate"),
+        ({"without": ("zz-*",)}, 2, "the plugin is not in HTCondor's config"),
+        ({"without": ("*.gate.conf",)}, 2, "lacks zz-memwatch.gate.conf"),
+        ({"obstacle": "user condor cannot run the hook"}, 2, "cannot run the hook"),
+        ({"age_s": 100}, 2, "the sample is stale"),
+        ({"MemorySampleTime": None}, 2, "never heard from the hook"),
+        ({"DetectedFreeMemory": None}, 2, "cannot measure"),
+    ],
+)
+def test_each_finding(check, case, status, message):
+    found = check(**case)
+    assert found[0] == status and message in found[1]
+
+
+def test_without_htcondor_the_answer_is_unknown(monkeypatch, capsys):
+    def fail(*_):
+        raise MemwatchError("cannot run condor_config_val")
+
+    monkeypatch.setattr(tools.Startd, "macros", fail)
+    assert main.main(["check"]) == 3
+    assert capsys.readouterr().out == "MEMWATCH UNKNOWN: cannot run condor_config_val\n"
