@@ -10,7 +10,7 @@ from collections.abc import Iterator
 def write_atomically(path: str, text: str) -> None:
     """Readers see the old file or the new one, and a failure leaves nothing behind."""
     folder, name = os.path.split(path)
-    # HTCondor and node_exporter both skip a name like this.
+    # HTCondor and node_exporter both skip a file whose name ends in a tilde.
     draft = os.path.join(folder, f".{name}.{os.getpid()}~")
     try:
         with open(draft, "w", encoding="utf-8", errors="surrogateescape") as file:

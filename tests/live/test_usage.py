@@ -118,17 +118,19 @@ def test_user_condor_cannot_steer_the_helper(pool):
     assert pool.run("cd /etc/precious; ls -A; cat file") == "file\npss.request\nas it was"
 
 
-def test_the_helper_outlives_a_reconfig(pool):
+def test_the_helper_outlives_a_reconfig_and_leaves_no_code_that_condor_owns(pool):
     pool.start(flags="--pss")
     find = "pgrep -u condor -f '[h]ooks/memwatch_pss'"
     pid = wait_until(lambda: pool.attempt(find).stdout.strip())
     capabilities = pool.run(f"grep ^Cap /proc/{pid}/status")
+    pool.run("find /opt/memwatch -path '*condor_memwatch*' -name '*.pyc' -delete")
     for _ in range(3):
         pool.run("condor_reconfig; sleep 1")
     pool.submit(run="/share/hold mib=20 sleep=999")
     wait_until(lambda: pool.slots("PssUsage", direct=True)[-1] != [None])
     assert (pool.run(find), pool.run(f"grep ^Cap /proc/{pid}/status")) == (pid, capabilities)
     assert "died" not in pool.run("cat /var/log/condor/MasterLog")
+    assert pool.run("find /opt/memwatch /usr/lib/python3* -user condor") == ""
 
 
 def test_follow_streams_a_running_job_to_its_end(pool):

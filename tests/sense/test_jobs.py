@@ -104,6 +104,16 @@ def test_a_fork_is_looked_at_again_after_it_becomes_the_job(tree, sensor):
     assert sizes(sensor) == {"slot1_1": (60, 60)}
 
 
+@pytest.mark.parametrize("startd_pid", [10, None])
+def test_a_fork_of_the_startd_is_looked_at_again_after_it_becomes_a_starter(tree, startd_pid):
+    tree.starter(20)
+    tree.process(20, "condor_startd", 10)
+    sensor = JobSensor(tree.kernel, startd_pid)
+    assert sizes(sensor) == {}
+    tree.starter(20)
+    assert sizes(sensor) == {"slot1_1": (0, 0)}
+
+
 def test_a_pilots_starters_are_part_of_the_job_and_a_strangers_are_no_job(tree, sensor):
     tree.process(21, "condor_startd", 20, mib=1)
     tree.process(22, "condor_starter", 21, mib=1)

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 
 from ..condor.tools import Startd
 from ..decide.tick import Listing
-from ..errors import MemwatchError
 
 
 class Lister:
@@ -28,7 +27,7 @@ class Lister:
     def _query(self, job_keys: frozenset[str]) -> None:
         try:
             layout = self._startd.layout(self._macros)
-        except (MemwatchError, MemoryError) as error:
+        except Exception as error:  # whatever it is, the query must not stay pending
             self._fail(error)
         else:
             self.listing = Listing(layout, job_keys, asked_s=self.listing.asked_s)

@@ -23,7 +23,7 @@ def run(options: argparse.Namespace) -> int:
         return worst.level
     for finding in findings or [worst]:
         heading = "MEMWATCH " * (finding is worst) + _LEVELS[finding.level]
-        # To Nagios, a bar starts the performance data.
+        # Nagios would take a | for the start of the performance data.
         say(f"{heading}: {finding.message.replace('|', '/')}", _STYLES[finding.level])
         if finding.fix:
             say(f"  fix: {finding.fix}")

@@ -89,7 +89,7 @@ def _chart(points: Points, request_mib: float | None, label: str) -> None:
     plotext.clear_figure()
     plotext.limit_size(False, False)
     plotext.plot_size(min(shutil.get_terminal_size().columns, 80), 14)
-    # Steps, since nothing is known between two points.
+    # The line is drawn as steps, since nothing is known between two points.
     plotext.plot(
         [m for m in minutes for _ in "ab"][1:], [s for s in sizes for _ in "ab"][:-1], marker="hd"
     )

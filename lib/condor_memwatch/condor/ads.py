@@ -69,7 +69,8 @@ def expression(text: str) -> Any:
 def quoted(text: str) -> str:
     """A string for a constraint. Those use the old ClassAd syntax, and `classad2.quote` the new."""
     inner = text.replace('"', '\\"')
-    # A backslash is plain text there, except before a quote.
+    # A backslash is plain text there, except before a quote. So one at the very end needs a space
+    # after it, which substr takes off again.
     return f'substr("{inner} ", 0, -1)' if text.endswith("\\") else f'"{inner}"'
 
 

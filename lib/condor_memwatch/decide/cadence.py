@@ -49,7 +49,7 @@ def sample_interval_s(available_mib: int | None, ram_mib: int | None) -> float:
 
 
 def decide(told: Told, news: News, now_s: float, wall_time: float, stale_s: int) -> Action:
-    silent_s = abs(wall_time - told.printed_at)  # a step of the clock looks like silence
+    silent_s = abs(wall_time - told.printed_at)  # the startd takes a clock step for silence
     pushed, printed = told.pushed, told.printed
     if pushed is None or printed is None or _kind(news) != _kind(pushed) or silent_s >= stale_s:
         return Action(True, True, Told(news, wall_time, news, told.large_push_s))

@@ -66,7 +66,7 @@ def _record(ad: Ad) -> Record:
     record.request_memory_mib = (None if is_literal else get("MemoryProvisioned")) or get(
         "RequestMemory"
     )
-    if exact_kib := get("ResidentSetSize_RAW"):  # the schedd rounds the other up, by as much as 25%
+    if exact_kib := get("ResidentSetSize_RAW"):  # the schedd rounds ResidentSetSize up
         ad["ResidentSetSize"] = exact_kib
     record.htcondor_peak_mib = get("MemoryUsage") or None
     if pss_kib := get("ProportionalSetSizeKb"):

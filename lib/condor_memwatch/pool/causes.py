@@ -49,7 +49,7 @@ class Matcher:
         self._totals = {
             name: f"TotalSlot{name}" for name in ("Memory", "Cpus", "Disk", *references) if name
         }
-        # The collector adds whatever these attributes refer to.
+        # What to ask the collector for. It also sends whatever these attributes refer to.
         self.attributes = {*_ATTRIBUTES, *self._totals, *self._totals.values()}
         mentioned = {name.lower() for name in references}
         self._plenty = [figure for figure in _PLENTY.items() if figure[0].lower() in mentioned]

@@ -107,7 +107,7 @@ def _with_idle_cores(node: Node, slots: Sequence[Ad]) -> Node:
 def worst_first(daemons: Daemons, constraints: Sequence[str]) -> list[Node]:
     constraint = " && ".join(f"({checked_constraint(text)})" for text in constraints)
     nodes = by_node(daemons.slots(FIRST_OR_FREE, ATTRIBUTES))
-    if constraint:  # it may be true of a dynamic slot alone
+    if constraint:  # it needs its own query, since it may be true of only a dynamic slot
         wanted = by_node(daemons.slots(constraint, ["Name"]))
         nodes = {name: slots for name, slots in nodes.items() if name in wanted}
     described = (_with_idle_cores(describe(name, slots), slots) for name, slots in nodes.items())

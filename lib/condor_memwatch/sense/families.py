@@ -9,6 +9,7 @@ from . import processes
 from .kernel import Kernel
 from .processes import Process
 
+_STARTD = b"condor_startd"
 _STARTER = b"condor_starter"
 _CONTAINER_SHIMS = (b"containerd-shim", b"docker-containe", b"conmon")
 # What a starter runs besides the job: forks of itself, and Docker's client.
@@ -94,8 +95,9 @@ class Families:
         elif family is None and process.name == _STARTER:
             if self._startd_pid in (None, process.parent):
                 self._by_starter[pid] = Family(process, self._slot_name(pid))
-        elif family is None and process.parent == self._startd_pid:
-            if process.name == b"condor_startd":
+        elif family is None and process.name == _STARTD:
+            parent = processes.read(self._kernel, process.parent)
+            if parent and parent.name == _STARTD:
                 self._look_again(pid)  # a fork of the startd may yet become a starter
         elif family is None and process.name.startswith(b"runc"):
             self._look_again(pid)  # it becomes a container, once its mounts are made
