@@ -1,6 +1,7 @@
 """What the hook costs a node, and how fast it acts."""
 
 import contextlib
+import math
 import os
 import random
 import shutil
@@ -12,9 +13,12 @@ import psutil
 
 from agent.test_hook import Clock, QuietStartd
 from condor_memwatch.agent.hook import Hook
-from condor_memwatch.decide import census, gate
+from condor_memwatch.agent.sampler import Sampler
+from condor_memwatch.decide import schedule
+from condor_memwatch.decide.decision import decide
+from condor_memwatch.decide.state import State
+from condor_memwatch.decide.tick import Listing
 from condor_memwatch.sense.kernel import Kernel
-from condor_memwatch.sense.node import NodeSensor
 from condor_memwatch.settings import Settings
 from testbed import roots
 from testbed.pool import HOOK_PATTERN, Pool, wait_until
@@ -47,11 +51,13 @@ def sample():
         return used.ru_utime + used.ru_stime
 
     awk = statistics.mean(awk_s() for _ in range(500))
-    sensor, state, began = NodeSensor(Kernel()), gate.State(), time.process_time()
-    for second in range(20_000):
-        node = sensor.read(thorough=second % 5 == 0)  # as on a node that never rests
-        counted = census.take(node, [], {})
-        state = gate.step(state, node, counted, gate.Slots(8192), Settings(), second)
+    sampler, state, settings = Sampler(Kernel(), Settings(), Clock()), State(), Settings()
+    listing = Listing(QuietStartd("").layout({}))
+    began = time.process_time()
+    for turn in range(20_000):  # as on a node that never rests, less the scans
+        plan = schedule.plan(state, settings, turn * 0.8)
+        tick = sampler.sample(plan._replace(scan_below_mib=-math.inf, scan_new_sandbox=False))
+        state, _ = decide(state, tick._replace(now_s=turn * 0.8, listing=listing), settings)
     ours = (time.process_time() - began) / 20_000
     result = f"1/{awk / ours:.1f} ({ours * 1e6:.0f} µs against {awk * 1e6:.0f} µs)"
     row("CPU for one sample, against one run of awk", result, "1/8")

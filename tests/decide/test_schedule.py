@@ -40,7 +40,7 @@ def plan(first, now_s):
     ],
 )
 def test_when_it_may_rest(first, now_s, rests):
-    assert (plan(first, now_s).resting_kib is not None) is rests
+    assert (now_s < plan(first, 0).rest_until_s) is rests
 
 
 @pytest.mark.parametrize(

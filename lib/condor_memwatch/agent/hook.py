@@ -50,14 +50,14 @@ class Hook:
         ]
         self._bad_settings = tuple(map(Feedback, bad_settings))
         self._feedback: tuple[Feedback, ...] = ()
-        self._state = State()
+        self._state, self._plan = State(), schedule.Plan()
 
     def step(self) -> float:
         """One turn of the loop. Returns how long to sleep."""
         now_s = self._clock_s()
+        if self._sampler.is_at_rest(self._plan, now_s):
+            return self._plan.wait_s
         plan = schedule.plan(self._state, self.settings, now_s)
-        if self._sampler.is_at_rest(plan):
-            return plan.wait_s
         if plan.ask_startd:
             self._lister.ask(frozenset(job.key for job in self._state.jobs or ()), now_s)
         tick = self._sampler.sample(plan)._replace(
@@ -65,7 +65,8 @@ class Hook:
         )
         self._state, decision = decide(self._state, tick, self.settings)
         self._feedback = tuple(output(decision) for output in self.outputs)
-        return schedule.plan(self._state, self.settings, tick.now_s).wait_s
+        self._plan = schedule.plan(self._state, self.settings, tick.now_s)
+        return self._plan.wait_s
 
 
 def main(tools_folder: str = "") -> int:

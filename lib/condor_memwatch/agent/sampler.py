@@ -31,11 +31,12 @@ class Sampler:
         self.job_sensor = JobSensor(kernel, startd_pid)
         self._sandboxes_changed_ns = 0
 
-    def is_at_rest(self, plan: Plan) -> bool:
+    def is_at_rest(self, plan: Plan, now_s: float) -> bool:
         """True while one line of meminfo shows that a whole sample would tell nothing new."""
-        if plan.resting_kib is None or (kib := meminfo.glance(self._kernel)) is None:
+        if now_s >= plan.rest_until_s or plan.resting_kib is None:
             return False
-        return abs(kib - plan.resting_kib) < NOTICEABLE_MIB * 1024
+        kib = meminfo.glance(self._kernel)
+        return kib is not None and abs(kib - plan.resting_kib) < NOTICEABLE_MIB * 1024
 
     def sample(self, plan: Plan) -> Tick:
         glanced_kib = meminfo.glance(self._kernel)

@@ -22,7 +22,8 @@ class Plan(NamedTuple):
     """What the next sample must do. The default is to read everything."""
 
     wait_s: float = 0  # the pause between samples
-    # Read nothing more while MemAvailable is within NOTICEABLE_MIB of this.
+    # Until this time, read nothing more while MemAvailable is within NOTICEABLE_MIB of this size.
+    rest_until_s: float = -math.inf
     resting_kib: int | None = None
     is_thorough: bool = True
     scan_below_mib: float = math.inf  # scan the jobs if less than this is available
@@ -35,17 +36,15 @@ def plan(state: State, settings: Settings, now_s: float) -> Plan:
     if state.last is None:
         return Plan()
     node, listing = state.last.node, state.listing
-    # A reading that is not thorough skips some files, and would miss that they are still broken.
-    is_thorough = bool(broken(node.faults)) or _age_s(state.thorough, now_s) >= min(
-        _THOROUGH_S, settings.stale_s / 4
-    )
+    thorough_s = _time_s(state.thorough) + min(_THOROUGH_S, settings.stale_s / 4)
+    if broken(node.faults):  # a quick reading skips some files, and would take them for mended
+        thorough_s = now_s
 
-    may_scan = now_s >= state.budget.due_s
-    may_hurry = may_scan or state.budget.may_hurry(now_s)
-    is_scan_due = may_scan and (bool(state.jobs) or _age_s(state.scanned, now_s) >= _IDLE_SCAN_S)
-    scan_below_mib = math.inf if is_scan_due else -math.inf
-    if may_hurry and not is_scan_due:
-        scan_below_mib = doubtful_below_mib(state, settings)
+    scan_s = state.budget.due_s
+    may_hurry = now_s >= scan_s or state.budget.may_hurry(now_s)
+    if not state.jobs:
+        scan_s = max(scan_s, _time_s(state.scanned) + _IDLE_SCAN_S)
+    scan_below_mib = doubtful_below_mib(state, settings) if may_hurry else -math.inf
 
     retry_s = min(2**listing.failures, _LONGEST_RETRY_S) if listing.failures else 0
     may_ask = not listing.is_pending and now_s - listing.asked_s >= retry_s
@@ -55,12 +54,13 @@ def plan(state: State, settings: Settings, now_s: float) -> Plan:
     if ask_startd or listing.is_pending:
         wait_s = cadence.SHORT_SAMPLE_S
     # MemAvailable says nothing of the room under a cgroup's limit.
-    is_busy = wait_s < cadence.SAMPLE_S or is_thorough or is_scan_due or node.cgroup_path
+    may_rest = wait_s == cadence.SAMPLE_S and node.cgroup_path is None
     return Plan(
         wait_s,
-        None if is_busy else state.last.glanced_kib,
-        is_thorough,
-        scan_below_mib,
+        min(thorough_s, scan_s) if may_rest else -math.inf,
+        state.last.glanced_kib,
+        now_s >= thorough_s,
+        math.inf if now_s >= scan_s else scan_below_mib,
         may_hurry and not state.jobs,
         _name_below_mib(state, settings, now_s),
         ask_startd,
@@ -100,7 +100,7 @@ def _name_below_mib(state: State, settings: Settings, now_s: float) -> float:
     """
     ram_mib = (state.last.node.ram_mib if state.last else None) or 0
     near_mib = max(gate.TIGHT_SHARE * ram_mib, gate.reserve_mib(ram_mib, settings))
-    if state.named and _age_s(state.named, now_s) < _NAMING_S:
+    if state.named and now_s - state.named.now_s < _NAMING_S:
         left_mib = state.named.node.available_mib or 0
         return left_mib / 2 if left_mib < near_mib else near_mib
     return math.inf if state.gate.verdict.starved else near_mib
@@ -111,5 +111,5 @@ def _healthy_mib(state: State, settings: Settings) -> float:
     return gate.healthy_mib(ram_mib, layout.totals, settings) if layout and ram_mib else 0
 
 
-def _age_s(tick: Tick | None, now_s: float) -> float:
-    return now_s - tick.now_s if tick else math.inf
+def _time_s(tick: Tick | None) -> float:
+    return tick.now_s if tick else -math.inf
