@@ -7,8 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from agent.test_hook import QuietStartd
 from condor_memwatch.decide import cadence, census, gate
 from condor_memwatch.sense import meminfo, pressure, zfs
+from condor_memwatch.settings import Settings
+from testbed.pool import meminfo as made_up_meminfo
 
 # Each line is module:name, and then its arguments. One that had a default ends in "=".
 OFFERED = (Path(__file__).parent / "cases/released-1.0.txt").read_text().splitlines()
@@ -54,3 +57,21 @@ def test_readers_still_leave_their_faults_with_the_kernel(tree):
     assert meminfo.read(kernel).total_kib is None and zfs.reclaimable_kib(kernel) == 0
     assert pressure.read(kernel, path=pressure.HOST_PATH) == (None, None)
     assert (list(kernel.faults), list(kernel.absences)) == ([meminfo.PATH], [pressure.HOST_PATH])
+
+
+def test_a_survey_reads_the_node_its_jobs_and_its_slots(tree, tmp_path):
+    from condor_memwatch.jobs.store import Store
+    from condor_memwatch.jobs.tracker import Tracker
+    from condor_memwatch.publish.survey import Survey
+
+    tree.write("proc/meminfo", made_up_meminfo(3700))
+    tree.starter(20)
+    tree.process(21, "job", 20, mib=100)
+    tracker = Tracker(Store(str(tmp_path / "usage"), 10), with_pss=False)
+    survey = Survey(tree.kernel, QuietStartd(tmp_path), 10, {}, Settings(), tracker)
+    assert not survey.is_at_rest(0)
+    assert survey.read(0).available_mib == 3700
+    assert (survey.census.reachable_mib, survey.layout.totals.total_mib) == (3800, 8192)
+    assert [job.held_kib for job in survey.jobs] == [100 * 1024] and not survey.problem
+    assert [usage.memory_mib.peak for usage in tracker.by_slot.values()] == [100]
+    assert survey.is_at_rest(1) and not survey.is_at_rest(60)

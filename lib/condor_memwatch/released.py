@@ -22,6 +22,7 @@ MOVED = {
     "publish.hook": ("agent.hook",),
     "publish.snapshot": ("agent.snapshot",),
     "publish.startd": ("condor.versions", "condor.tools"),
+    "publish.survey": ("agent.survey",),
 }
 
 # The gate of release 1.0 has no templates, and expects the hook to print these expressions.

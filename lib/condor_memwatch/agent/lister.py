@@ -15,12 +15,14 @@ class Lister:
         # This is only ever replaced whole, and by one thread at a time, so it needs no lock.
         self.listing = Listing()
 
-    def ask(self, job_keys: frozenset[str], now_s: float) -> None:
-        """Returns at once. Must not be called while a query is pending."""
+    def ask(self, job_keys: frozenset[str], now_s: float, wait: bool = False) -> None:
+        """Must not be called while a query is pending."""
         self.listing = self.listing._replace(is_pending=True, asked_s=now_s)
         query = threading.Thread(None, self._query, "slot listing", (job_keys,), daemon=True)
         try:
             query.start()
+            if wait:
+                query.join()
         except RuntimeError as error:  # there is no memory for a thread
             self._fail(error)
 

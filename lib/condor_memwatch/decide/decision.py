@@ -10,7 +10,7 @@ from ..text import size
 from . import cadence, census, gate, schedule
 from .census import Census
 from .state import State
-from .tick import Tick
+from .tick import Listing, Tick
 
 _HIDDEN_JOB = "the ledger is off: a job is hidden, by hidepid or in a virtual machine"
 
@@ -112,8 +112,13 @@ def _with_largest_outsider(state: State) -> gate.Verdict:
 def _problems(state: State, tick: Tick) -> tuple[str, ...]:
     problems = [feedback.problem for feedback in tick.feedback if feedback.problem]
     problems += [fault.message for fault in broken(tick.node.faults)]
-    if failure := tick.listing.failure:
-        problems.append(f"cannot list the startd's slots, which the ledger needs: {failure}")
+    if tick.listing.failure:
+        problems.append(listing_problem(tick.listing))
     if state.jobs is None:
         problems.append(_HIDDEN_JOB)
     return tuple(problems)
+
+
+def listing_problem(listing: Listing) -> str:
+    failure = listing.failure
+    return failure and f"cannot list the startd's slots, which the ledger needs: {failure}"
