@@ -1,4 +1,4 @@
-"""The .deb on real daemons, the textfile through a real node_exporter, and the demo."""
+"""The README's install and the .deb on real daemons, a real node_exporter, and the demo."""
 
 import re
 import shutil
@@ -7,6 +7,20 @@ import sys
 import demo
 from testbed import roots
 from testbed.pool import CONFIG_DIR, Pool, wait_until
+
+
+def test_the_readmes_install_under_a_running_pool(pool):
+    readme = (roots.CHECKOUT / "README.md").read_text()
+    commands = re.search(r"## Install on a node\s+```sh\n(.*?)```", readme, re.DOTALL)[1]
+    roots.copy_of_checkout(pool.share)
+    # The pool has no network, so pip gets its wheels from folders.
+    roots.pip("download", "-d", pool.share / "wheels", "setuptools")
+    offline = "export PIP_NO_INDEX=1 PIP_FIND_LINKS='/wheels /share/wheels'"
+    pool.run("rm -r /opt/memwatch /usr/local/bin/condor_memwatch")
+    pool.start(available=3700, plugin=False)
+    pool.run(f'set -e; {offline}; sudo() {{ "$@"; }}; cd /share/source\n{commands}')
+    pool.submit(count=8)
+    pool.expect_starts(3)
 
 
 def test_the_deb_installs_upgrades_and_leaves_a_working_node(pool):
