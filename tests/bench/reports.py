@@ -44,7 +44,7 @@ def reports():
             for first, nodes in ((1, 1000), (1000, 10_000)):
                 pool.add_nodes([f"node{n}" for n in range(first, nodes)])
                 measure = f"{nodes:,} nodes, {kind}: {len(pool.slots('Name')):,} slots"
-                row(measure, _ratios(pool, *jobs), "2x `condor_status`")
+                row(measure, _ratios(pool, *jobs), "none")
 
 
 def _prepare(pool, config, running):
