@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from condor_memwatch.sense.kernel import Kernel
+from condor_memwatch.sense.kernel import Kernel, broken
 from condor_memwatch.sense.node import NodeSensor
 from testbed.pool import meminfo
 
@@ -52,6 +52,17 @@ def test_a_quick_reading_sees_a_kill_on_a_tight_node_and_a_known_limit(tree):
     assert sensor.read().available_mib == 900
     tree.cgroup("", max=1000, current=300)
     assert sensor.read(thorough=False).available_mib == 700
+
+
+def test_a_mount_table_that_could_not_be_read_is_tried_again(tree):
+    (tree.path / "proc/self/mountinfo").mkdir(parents=True)
+    sensor = NodeSensor(tree.kernel)
+    assert [fault.path for fault in broken(sensor.read().faults)] == ["/proc/self/mountinfo"]
+    (tree.path / "proc/self/mountinfo").rmdir()
+    tree.mount_cgroups("/")
+    tree.cgroup("", max=1000, current=100)
+    node = sensor.read()
+    assert (node.available_mib, broken(node.faults)) == (900, ())
 
 
 def test_the_host_caps_a_roomy_cgroup(tree):

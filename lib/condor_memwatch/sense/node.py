@@ -44,6 +44,8 @@ class NodeSensor:
         It looks for no new cgroup limit, and on a node with plenty available for no OOM kill.
         """
         kernel = self._kernel
+        if self._mount_faults:
+            self.locate()
         host, host_faults = meminfo.measure(kernel)
         arc_kib, arc_faults = zfs.measure(kernel)
         suspects = self._lineage() if thorough else self._limited
