@@ -9,7 +9,7 @@ from .condor.ads import JobId
 from .condor.daemons import Daemons
 from .condor.deadline import DEFAULT_TIMEOUT_S, isolated
 from .errors import MemwatchError
-from .jobs import report, sources
+from .jobs import advice, report, sources
 from .jobs.report import JobUsage as JobUsage
 from .pool import nodes, this_node, why
 from .pool.nodes import Node as Node
@@ -63,7 +63,7 @@ def read_usage(
     def read() -> UsageReport:
         daemons = Daemons(timeout_s, pool, schedd)
         records, warnings = sources.gather(daemons, job_ids, logs, is_remote=bool(schedd))
-        request_mib = report.of_jobs(records)["recommended_request_mib"]
+        request_mib = advice.for_jobs(records).request_mib
         return UsageReport([report.usage_of(record) for record in records], request_mib, warnings)
 
     return isolated(read)

@@ -59,7 +59,7 @@ class Hook:
             return self._plan.wait_s
         plan = schedule.plan(self._state, self.settings, now_s)
         if plan.ask_startd:
-            self._lister.ask(frozenset(job.key for job in self._state.jobs or ()), now_s)
+            self._lister.ask(self._state.job_keys, now_s)
         tick = self._sampler.sample(plan)._replace(
             listing=self._lister.listing, feedback=self._bad_settings + self._feedback
         )

@@ -49,7 +49,7 @@ class Survey:
         tick = self._sampler.sample(schedule.plan(self._state, settings, now_s))
         state, _ = decide(self._state, tick._replace(listing=self._lister.listing), settings)
         if schedule.plan(state, settings, now_s).ask_startd:
-            self._lister.ask(frozenset(job.key for job in state.jobs or ()), now_s, wait=True)
+            self._lister.ask(state.job_keys, now_s, wait=True)
             state, _ = decide(self._state, tick._replace(listing=self._lister.listing), settings)
         self._state, self.census, self.layout = state, state.census, state.listing.layout
         self.jobs = None if state.jobs is None else list(state.jobs)

@@ -51,7 +51,7 @@ def decide(state: State, tick: Tick, settings: Settings) -> tuple[State, Decisio
         tick.node.available_mib,
         verdict.usable_mib,
         "; ".join(problems),
-        frozenset(job.key for job in state.jobs or ()) if slots_compete else frozenset(),
+        state.job_keys if slots_compete else frozenset(),
         any(feedback.wants_push for feedback in tick.feedback),
     )
     action = cadence.decide(state.told, news, tick.now_s, tick.wall_time, settings.stale_s)

@@ -28,5 +28,9 @@ class State(NamedTuple):
         return self.scanned.scan.jobs if self.scanned and self.scanned.scan else ()
 
     @property
+    def job_keys(self) -> frozenset[str]:
+        return frozenset(job.key for job in self.jobs or ())
+
+    @property
     def listing(self) -> Listing:
         return self.last.listing if self.last else Listing()

@@ -76,9 +76,8 @@ def _apply(record: Record, kind: int, event: Any) -> None:
         and record.started_at is not None
     ):
         run_s = event.timestamp - record.started_at
-        record.run_s = (
-            run_s if run_s > 0 else None
-        )  # old logs have no year, so New Year breaks this
+        # Old logs have no year, so a run over New Year comes out negative.
+        record.run_s = run_s if run_s > 0 else None
     if kind == _Event.JOB_TERMINATED:
         record.note_signal(get("TerminatedBySignal"))
         times = re.findall(r"(\d+) (\d+):(\d+):(\d+)", str(event.get("RunRemoteUsage")))
