@@ -14,6 +14,11 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--lts", action="store_true", help="run live tests on the long-term series")
+    parser.addoption("--sites", type=int, default=3, help="how many generated sites to try")
+
+
 @pytest.fixture
 def tree(tmp_path):
     return Tree(tmp_path / "root")

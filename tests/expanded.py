@@ -13,6 +13,7 @@ from condor_memwatch.condor.ads import htcondor2
 from testbed.roots import CHECKOUT
 
 CONFIG = CHECKOUT / "condor_config.d"
+ROUNDING = "MODIFY_REQUEST_EXPR_REQUESTMEMORY"
 
 
 def macros(site="", late="", without=()):
@@ -24,7 +25,7 @@ def macros(site="", late="", without=()):
         (folder / "zzz-late").write_text(f"{late}\n")
         Path(scratch, "main").write_text(f"LOCAL_CONFIG_DIR = {folder}\n")
         text = "".join(path.read_text() for path in folder.iterdir())
-        names = {*re.findall(r"(?m)^ *([\w.]+) =", text), "STARTD_ATTRS", "START"}
+        names = {*re.findall(r"(?m)^ *([\w.]+) @?=", text), "STARTD_ATTRS", "START", ROUNDING}
         with mock.patch.dict(os.environ, CONDOR_CONFIG=f"{scratch}/main"):
             htcondor2.reload_config()
         found = {n.upper(): _text(htcondor2.param[n]) for n in names if n in htcondor2.param}
@@ -45,9 +46,13 @@ def old_syntax(text):
 
 def slot_ad(config, printed="", **attributes):
     """As the startd builds it: from START, STARTD_ATTRS and the hook's ads."""
-    names = ["START", *config.get("STARTD_ATTRS", "").split()]
-    lines = [f"{name} = {config[name.upper()]}" for name in names]
-    lines += [line for line in printed.splitlines() if not line.startswith("-")]
-    ad = old_syntax("\n".join(lines))
+    names = config.get("STARTD_ATTRS", "").split()
+    ad = old_syntax("\n".join(f"{n} = {config[n.upper()]}" for n in names if n.upper() in config))
+    ad["START"] = classad2.ExprTree(config["START"])
     ad.update(attributes)
+    for text in re.split(r"(?m)^-.*\n", printed)[:-1]:
+        part = old_syntax(text)
+        condition = part.lookup("SlotMergeConstraint") if "SlotMergeConstraint" in part else None
+        if condition is None or condition.eval(part, ad) is True:
+            ad.update({name: part.lookup(name) for name in part if name not in attributes})
     return ad

@@ -33,6 +33,11 @@ class Settings(NamedTuple):
     def reports_job_usage(self) -> bool:
         return not self.publish_only if self.job_usage is None else self.job_usage
 
+    @property
+    def silence_s(self) -> int:
+        """How long the hook may be silent before the startd acts on it."""
+        return min(self.stale_s, self.hold_s)
+
 
 _LIMITS = {
     "reserve_mib": (0, 1 << 24),

@@ -164,6 +164,20 @@ def test_the_kill_that_ends_a_shortage_is_seen_and_held_in_full(tree, tmp_path, 
     assert "the kernel killed" in node_ads(capsys.readouterr().out)[-1].eval("MemoryStarvedReason")
 
 
+def test_a_vm_job_erases_no_other_jobs_peak(tree, run_hook):
+    tree.starter(20)
+    tree.process(21, "job", 20, mib=900)
+
+    def start_vm():
+        tree.process(21, "job", 20, mib=100, faulted_mib=900)
+        tree.starter(30, "slot1_2")
+        tree.process(31, "condor_vm-gahp", 30, mib=5)
+
+    ads = parse(run_hook(start_vm, lambda: None).out)
+    *_, table = (ad["FirstUpdateMemwatchJobs"] for ad in ads if "FirstUpdateMemwatchJobs" in ad)
+    assert table.split(",")[1:3] == ["100", "900"] and "slot1_2" not in table
+
+
 def test_a_fault_is_reported_once(tree, run_hook):
     texts = ["junk", meminfo(3000), "junk", "more junk"]
     printed = run_hook(*(lambda text=text: tree.write("proc/meminfo", text) for text in texts))

@@ -7,12 +7,15 @@ from condor_memwatch.decide.gate import Slots
 from condor_memwatch.decide.tick import Slot
 from condor_memwatch.errors import MemwatchError
 
-COLUMNS = "Name|TotalSlotMemory|DynamicSlot is true|BackfillSlot is true|TotalMemory"
+COLUMNS = (
+    "Name|SlotID|TotalSlotMemory|DynamicSlot is true|BackfillSlot is true|"
+    "PartitionableSlot is true|TotalMemory|DetectedMemory"
+)
 LISTING = """\
-slot1@node\t4096\tfalse\tfalse\t16384
-slot1_1@node\t1024\ttrue\tfalse\t16384
-gpu2@pilot@node\t2048\tfalse\tfalse\t16384
-slot3@node\t5000\tfalse\ttrue\t16384
+gpu-slot2@pilot@node\t2\t2048\tfalse\tfalse\tfalse\t16384\t8192
+slot1@node\t1\t4096\tfalse\tfalse\ttrue\t16384\t8192
+slot1_1@node\t1\t1024\ttrue\tfalse\tfalse\t16384\t8192
+slot3@node\t3\t5000\tfalse\ttrue\tfalse\t16384\t8192
 """
 
 
@@ -32,26 +35,39 @@ def macros(tmp_path):
     return {"STARTD_ADDRESS_FILE": str(tmp_path / "address"), "DETECTED_MEMORY": "8192"}
 
 
-@pytest.mark.parametrize(("memory", "configured"), [("8192", None), ("", None), ("16384", 16384)])
-def test_the_slot_listing(startd, macros, memory, configured):
+@pytest.mark.parametrize(
+    ("memory", "overcommit"), [("8192", (None, 2)), ("", (None, 2)), ("16384", (16384, 1))]
+)
+def test_the_slot_listing(startd, macros, memory, overcommit):
     asked = f"-direct|<127.0.0.1:9>|-af:t|{COLUMNS}"
     tool = startd("condor_status", f"IFS='|'; [ \"$*\" = '{asked}' ] && printf '{LISTING}'")
     layout = tool.layout({**macros, "MEMORY": memory})
     assert layout.slots == [
-        Slot("slot1", 4096), Slot("slot1_1", 1024, is_dynamic=True), Slot("gpu2", 2048),
-        Slot("slot3", 5000, is_backfill=True),
+        Slot("slot1", 4096, is_partitionable=True), Slot("slot1_1", 1024, is_dynamic=True),
+        Slot("gpu-slot2", 2048), Slot("slot3", 5000, is_backfill=True),
     ]  # fmt: skip
-    assert layout.totals == Slots(4096 + 2048, configured)
-    assert [slot.name for slot in layout.fixed_slots] == ["slot1", "gpu2", "slot3"]
+    assert layout.totals == Slots(4096 + 2048, *overcommit)
+    assert [slot.name for slot in layout.fixed_slots] == ["slot1", "gpu-slot2", "slot3"]
 
 
 @pytest.mark.parametrize(
     ("script", "message"),
-    [("true", "lists no slots"), ("echo 'Error: no\n way' >&2; false", "failed: Error: no way$")],
+    [
+        ("true", "lists no slots"),
+        ("echo 'Error: no\n way' >&2; false", "failed: Error: no way$"),
+        (f"printf 'my {LISTING}'", "has a space, colon"),
+        (f"printf '{LISTING * 2}'", "the same name"),
+    ],
 )
 def test_a_failed_listing_names_its_cause(startd, macros, script, message):
     with pytest.raises(MemwatchError, match=message):
         startd("condor_status", script).layout(macros)
+
+
+def test_a_macro_of_several_lines(startd):
+    dump = "START @=end\n   (a // b\n   = c\n   )\n@end\nLOCK = /all\n"
+    found = startd("condor_config_val", f"printf '{dump}'").macros()
+    assert found == {"START": "(a // b\n   = c\n   )", "LOCK": "/all"}
 
 
 def test_the_startds_own_macros_win(startd):

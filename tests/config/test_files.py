@@ -61,10 +61,11 @@ def test_a_slot_gets_its_own_row_of_the_usage_table(job_start, is_its_own):
     assert found == (figures.figures() if is_its_own else unknown)
 
 
-def test_the_lagging_versions():
+def test_the_faulty_versions():
     config = (expanded.CONFIG / "zz-memwatch.versions.conf").read_text()
     bounds = map(versions.parse_version, re.findall(r"(?m)^(?:el)?if version.*", config))
-    assert list(bounds)[::-1] == [version for span in versions.LAGGING_START for version in span]
+    spans = versions.UNCHECKED_CLAIMS + versions.LAGGING_START
+    assert list(bounds)[::-1] == [version for span in spans for version in span]
     assert versions.has_fault((23, 9, 6), versions.NO_PUSH)
     assert not versions.has_fault((25, 14, 1), versions.NO_PUSH + versions.LAGGING_START)
 

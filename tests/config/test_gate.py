@@ -3,37 +3,45 @@
 import functools
 import re
 import time
+from pathlib import Path
 
 import classad2
 import pytest
 
 import expanded
 from condor_memwatch import attributes
-from condor_memwatch.decide.gate import Verdict
-from condor_memwatch.decide.tick import Slot
+from condor_memwatch.decide.decision import Decision
+from condor_memwatch.decide.gate import Slots, Verdict
+from condor_memwatch.decide.tick import Layout, Listing, Slot, Tick
 from condor_memwatch.publish import classad
 from condor_memwatch.sense.node import NodeReading
 from condor_memwatch.settings import Settings
+from testbed import sites
 
 HEALTHY, SHORT, STARVED = Verdict(False), Verdict(False, "", 3444), Verdict(True, "why", 0)
 PARTITIONABLE = {"PartitionableSlot": True, "Memory": 8192, "TotalSlotMemory": 8192}
-STATIC = {"Memory": 2048, "TotalSlotMemory": 2048}
+STATIC = {"Memory": 2048, "TotalSlotMemory": 2048, "SlotType": "Static", "SlotID": 1}
 BUSY = {"State": "Claimed", "Activity": "Busy", "GlobalJobId": "running"}
 GRANTED = {"State": "Claimed", "EnteredCurrentState": 5, "EnteredCurrentActivity": 5}
 REUSED = {**GRANTED, "EnteredCurrentActivity": 9}
+WORKING_COPY = {"IsOwner": False}
 PICKY = "TARGET.DetectedFreeMemory > 4000"
 CLOSE = "MEMWATCH_CLOSE_ON_SILENCE = true"
+UNCHECKED = "_MEMWATCH_CLAIMS_UNCHECKED = true"
 
 macros = functools.cache(expanded.macros)
 
 
-def slot(verdict, site="", late="", age_s=0, uptime_s=999, kind=PARTITIONABLE, **more):
+def slot(verdict, site="", late="", age_s=0, uptime_s=999, kind=PARTITIONABLE, spare=3444, **more):
     config, now, printed = macros(site, late), int(time.time()), ""
     if verdict:
-        templates = classad.templates_in(config)
-        values = classad.measured(NodeReading(8192, 3700, 4492), None, verdict, now - age_s)
-        printed = classad.promises_ads([Slot("slot1", 8192)], templates)
-        printed += classad.node_ad(values, verdict, "slot1", 8192, Settings(), False, templates)
+        templates, slots = classad.templates_in(config), [Slot("slot1", kind["TotalSlotMemory"])]
+        listing = Listing(Layout(slots, Slots(8192)))
+        tick = Tick(0, now - age_s, NodeReading(8192, 3700, 4492), listing=listing)
+        decision = Decision(tick, None, verdict, (), spare_mib=spare)
+        printed = classad.promises_ads(slots, templates)
+        printed += classad.decision_ad(decision, Settings(), templates)
+        printed += "".join(classad.overlay_ads(decision, Settings(), templates))
     state = {"Name": "slot1@node", "State": "Unclaimed", "Activity": "Idle", "MyCurrentTime": now}
     state |= {"MonitorSelfTime": now, "MonitorSelfAge": uptime_s}
     return expanded.slot_ad(config, printed, **{**state, **kind, **more})
@@ -45,6 +53,16 @@ def starts(ad, mib=1024, requirements="true", **more):
     verdict = classad2.ExprTree("MY.START").eval(ad, job)
     assert isinstance(verdict, bool)
     return verdict
+
+
+def advertised(ad):
+    """The collector's copy, which the negotiator judges by."""
+    copy = classad2.ClassAd(repr(ad))
+    copy["MemwatchWithheld"] = ad.eval("MemwatchWithheld")
+    for name in ad:
+        if name.startswith("FirstUpdate"):
+            del copy[name]
+    return copy
 
 
 def test_row_1_publish_only_leaves_start_alone():
@@ -59,9 +77,49 @@ def test_row_1_only_the_slots_own_job_is_exempt():
     assert starts(slot(STARVED, kind=STATIC, **BUSY), GlobalJobId="running")
 
 
-def test_a_claim_that_was_just_granted_is_judged_when_its_job_starts():
-    ad = slot(STARVED, kind=STATIC, **GRANTED)
+@pytest.mark.parametrize("state", [GRANTED, {"State": "Preempting", "Activity": "Killing"}])
+def test_row_1_a_job_that_has_its_claim_or_has_evicted_for_it_is_not_refused(state):
+    assert starts(slot(STARVED, kind=STATIC, **state), requirements=PICKY)
+    assert not starts(slot(STARVED, kind=STATIC, **REUSED))
+
+
+@pytest.mark.parametrize(("children", "expected"), [(["Claimed"], True), (["Preempting"], False)])
+def test_row_1_a_partitionable_slot_that_has_just_killed_its_children(children, expected):
+    late = "_MEMWATCH_CHILDREN = 1024"  # which takes a real SlotEval
+    rollup = {"ChildName": ["slot1_1@node"], "ChildMemory": [1024], "ChildState": children}
+    assert starts(slot(STARVED, late=late, **WORKING_COPY, **rollup)) is expected
+    assert not starts(slot(STARVED, late=late, Memory=8192 - 1024, **WORKING_COPY, **rollup))
+
+
+def test_a_claim_that_was_granted_unchecked_is_judged_when_its_job_starts():
+    ad = slot(STARVED, UNCHECKED, kind=STATIC, **GRANTED)
     assert starts(ad, _condor_SEND_LEFTOVERS=True) and not starts(ad)
+    ad.update({"JobPreemptions": 1, "TotalTimeUnclaimedIdleTime": 5})
+    assert not starts(ad)
+    ad["TotalTimeUnclaimedIdleTime"] = 1
+    assert starts(ad)
+
+
+@pytest.mark.parametrize(("totals", "expected"), [([2048], True), ([4096], False)])
+def test_with_unchecked_claims_a_parallel_job_gets_only_slots_that_fit_together(totals, expected):
+    ad = slot(SHORT, UNCHECKED, kind=STATIC, FirstUpdateMemwatchUpTo=totals)
+    assert starts(ad, JobUniverse=11) is expected and starts(ad, JobUniverse=5)
+    assert starts(slot(HEALTHY, UNCHECKED, kind=STATIC), JobUniverse=11)
+
+
+def test_running_totals_put_the_partitionable_slots_first():
+    slots = [Slot("a", 10), Slot("b", 500, is_partitionable=True), Slot("c", 20)]
+    assert "{510,510,530}" in classad.promises_ads(slots, classad.templates_in(macros(UNCHECKED)))
+
+
+@pytest.mark.parametrize(
+    ("verdict", "site", "expected"),
+    [(HEALTHY, "", 1200), (SHORT, "CLAIM_WORKLIFE = 60 // or so", 60), (STARVED, "", 0),
+     (Verdict(False, "", 2047), "", 0)],
+)  # fmt: skip
+def test_a_claim_ends_with_its_job_only_if_the_next_would_be_refused(verdict, site, expected):
+    worklife = classad2.ExprTree(macros(site, "TEXT = $(CLAIM_WORKLIFE)")["TEXT"])
+    assert worklife.eval(slot(verdict, site, kind=STATIC, **BUSY)) == expected
 
 
 @pytest.mark.parametrize(
@@ -86,6 +144,12 @@ def test_row_3_silence_closes_the_gate_only_if_asked_to():
         ({}, PICKY, False),
         ({}, "TARGET.DetectedFreeMemory > 2000", True),
         ({}, f"{PICKY} || TARGET.Start", True),
+        ({}, f"{PICKY} && TARGET.Start && TARGET.Requirements", False),
+        ({}, f'{PICKY} && Name != "start"', False),
+        ({}, f'{PICKY} && !regexp("\\\\b\\"; start", Name)', False),
+        ({}, f"{PICKY} && MY.Start isnt 5 && Restart isnt 5", False),
+        (REUSED, f'{PICKY} || Name == "start"', False),
+        (REUSED, 'TARGET.DetectedFreeMemory > 2000 && Start && size("start") == 5', True),
         ({}, "TARGET.DetectedFreeMemory > 2000 && TARGET.OnlyInTheCollector", True),
         ({"DynamicSlot": True}, PICKY, True),
         ({"DynamicSlot": True, **REUSED}, PICKY, False),
@@ -96,43 +160,88 @@ def test_row_4_a_jobs_requirements_are_checked_again(state, requirements, expect
     assert starts(slot(HEALTHY, kind=STATIC, **state), requirements=requirements) is expected
 
 
+def test_row_4_requirements_that_reach_start_indirectly_are_left_alone():
+    welcome = classad2.ExprTree("TARGET.Start")
+    assert starts(slot(HEALTHY, kind=STATIC), requirements=f"Welcome && {PICKY}", Welcome=welcome)
+    assert not starts(slot(HEALTHY, kind=STATIC), requirements=PICKY, Note="TARGET.Start", Start=5)
+
+
+@pytest.mark.parametrize(("age_s", "stale"), [(0, False), (25, False), (40, True), (-3600, True)])
+@pytest.mark.parametrize("copy", [{}, WORKING_COPY])
+def test_figures_are_literals_that_expire_with_the_samples_age(age_s, stale, copy):
+    ad = slot(SHORT, age_s=age_s, **copy)
+    figure = classad2.Value.Undefined if stale else 3700
+    assert (ad["MemoryStale"], ad["DetectedFreeMemory"]) == (stale, figure)
+    assert ad.eval("MemoryHeadroom") == (figure if stale else 3444)
+    assert isinstance(ad["MemwatchWithheld"], int) == bool(copy)
+
+
 @pytest.mark.parametrize("verdict", [SHORT, STARVED])
 def test_row_5_the_last_verdict_holds_for_ten_minutes(verdict):
     assert not starts(slot(verdict, age_s=590), mib=4096)
     assert starts(slot(verdict, age_s=610), mib=4096) and starts(slot(None), mib=4096)
+    assert slot(HEALTHY, age_s=610)["MemoryStarved"] is False
 
 
 @pytest.mark.parametrize("kind", [PARTITIONABLE, STATIC])
 def test_row_6_a_starved_node_takes_nothing_and_keeps_out_of_owner_state(kind):
     ad = slot(STARVED, kind=kind)
+    assert not starts(advertised(ad), mib=0) and not starts(slot(STARVED, **WORKING_COPY), mib=0)
     assert not starts(ad, mib=1) and ad.eval("START") is True
     assert ad.eval("MemoryHeadroom") == 0
+
+
+@pytest.mark.parametrize(
+    ("spare", "held", "mib", "expected"),
+    [(7000, 0, 2048, True), (500, 0, 500, True), (500, 0, 512, False), (500, 1000, 1500, True)],
+)
+def test_row_7_a_job_may_replace_another_if_it_fits_in_what_is_free(spare, held, mib, expected):
+    ad = slot(Verdict(False, "", 1), kind=STATIC, spare=spare, RecentRealMemoryUsage=held, **BUSY)
+    assert starts(advertised(ad), mib) is starts(ad, mib) is expected
+
+
+@pytest.mark.parametrize(
+    ("rounding", "expected"),
+    [("RequestMemory + 3000 // a", False), ("max({RequestMemory, TARGET.TotalSlotMemory})", False),
+     ("MY.Unset", True), ("RequestMemory * 9.5", True), ("", True)],
+)  # fmt: skip
+def test_row_8_the_negotiator_rounds_as_the_startd_will(rounding, expected):
+    site = f"{expanded.ROUNDING} = {rounding}"
+    assert starts(advertised(slot(SHORT, site))) is expected
+    assert starts(slot(SHORT, site, **WORKING_COPY))  # which asks with the rounded request
 
 
 @pytest.mark.parametrize(
     ("promised", "mib", "expected"),
     [(0, 3328, True), (0, 3400, False), (2048, 1024, True), (3072, 1024, False), (3072, 256, True)],
 )
-def test_row_7_a_short_node_takes_a_rounded_request_that_fits(promised, mib, expected):
+def test_row_8_a_short_node_takes_a_rounded_request_that_fits(promised, mib, expected):
     ad = slot(SHORT, Memory=8192 - promised)
     assert starts(ad, mib) is expected and ad.eval("MemoryHeadroom") == 3444 - promised
 
 
 @pytest.mark.parametrize("state", [{}, BUSY], ids=["idle", "preempting"])
 @pytest.mark.parametrize(("usable", "expected"), [(2048, True), (2047, False)])
-def test_row_7_a_static_slot_counts_whole_and_once(state, usable, expected):
-    assert starts(slot(Verdict(False, "", usable), kind=STATIC, **state), mib=1) is expected
+def test_row_8_a_static_slot_counts_whole_and_once(state, usable, expected):
+    ad = slot(Verdict(False, "", usable), kind=STATIC, spare=0, **state)
+    assert starts(ad, mib=2048 if state else 1) is expected
 
 
-def test_row_7_a_backfill_slot_promises_only_what_its_children_have():
+def test_row_8_a_backfill_slot_promises_only_what_its_children_have():
     ad = slot(SHORT, BackfillSlot=True, Memory=8192 - 3072, ChildMemory=[1024])
     assert ad.eval("MemoryHeadroom") == 3444 - 1024
 
 
 @pytest.mark.parametrize("verdict", [HEALTHY, SHORT])
-def test_row_8_the_sites_start_decides(verdict):
+def test_row_9_the_sites_start_decides(verdict):
     ad = slot(verdict, "START = TARGET.Wanted || TARGET.Known")
     assert starts(ad, Wanted=True) and not starts(ad, Wanted=False, Known=False)
+
+
+@pytest.mark.parametrize("site", sites.STARTS[:-1])
+def test_row_9_however_the_site_wrote_it(site):
+    assert starts(slot(HEALTHY, site, SlotID=1), Wanted=True, Banned=False, Cmd="x")
+    assert not starts(slot(STARVED, site, SlotID=1), Wanted=True, Banned=False, Cmd="x")
 
 
 def test_a_healthy_node_can_be_filled():
@@ -146,10 +255,10 @@ def test_the_gate_defines_every_hidden_name_that_it_uses():
 
 
 def test_the_hook_prints_the_templates_that_the_admin_reads():
-    site = "_MEMWATCH_TEMPLATE_MemoryStale = <stale_s> == 30"
+    site = "_MEMWATCH_TEMPLATE_WhenStale = <stale_s> == 30"
     assert not starts(slot(HEALTHY, CLOSE, late=site))
-    in_config = {name for name in macros() if name.startswith("_MEMWATCH_TEMPLATE_")}
-    assert len(in_config) == len(classad.templates_in({}))
+    source = Path(classad.__file__).read_text().upper()
+    assert all(f'"{name}"' in source for name in classad.templates_in(macros(UNCHECKED)))
 
 
 def test_the_recheck_knows_every_figure_that_can_change_under_a_job():

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from condor_memwatch.decide import census, gate
 from condor_memwatch.decide.gate import Slots
 from condor_memwatch.sense.jobs import JobReading
-from condor_memwatch.sense.node import NodeReading
+from condor_memwatch.sense.node import Host, NodeReading
+from condor_memwatch.sense.peers import Peers
 from condor_memwatch.settings import Settings
 
 RAM = 8192
@@ -45,6 +46,10 @@ def admits(verdict):
         (node(3700), Slots(2 * RAM, 2 * RAM), 6888),
         (node(RAM - 512), Slots(2 * RAM, 2 * RAM), None),
         (node(1900, ram=2000), Slots(64_000), 1644),  # a pilot that detected the host's RAM
+        (node(RAM - 512), Slots(RAM * 3 // 2, stretch=1.5), None),  # a negative RESERVED_MEMORY
+        (node(3700), Slots(RAM * 3 // 2, stretch=1.5), 3444 * 3 // 2),
+        (node(RAM - 768, cache_floor_mib=256), SLOTS, None),  # the floor of a ZFS ARC
+        (node(RAM - 769, cache_floor_mib=4000), SLOTS, RAM - 769 - 256),
         (node(3700), None, None),
     ],
 )
@@ -66,7 +71,45 @@ def test_a_job_is_credited_up_to_its_request(held, available, usable):
 
 
 def test_a_node_full_of_its_own_jobs_is_healthy():
-    assert verdicts([node(900)], [job(7000)], {"j": 4096}) == [(False, "", None)]
+    assert verdicts([node(900)], [job(7000)], {"j": 7000}) == [(False, "", None)]
+
+
+def test_memory_beyond_a_request_counts_against_the_allowance():
+    assert verdicts([node(5440)], [job(2500)], {"j": 128})[0].usable_mib == 5440 + 128 - 256
+    assert verdicts([node(7940 - 1200)], [job(1200)], {"j": 1024})[0].usable_mib is None
+
+
+def test_what_a_job_holds_does_not_depend_on_its_request():
+    assert census.take(node(5000), [job(2000, surely=500)], {"j": 1024}).held_mib == {"j": 2000}
+
+
+@pytest.mark.parametrize(
+    ("reading", "peers", "usable"),
+    [
+        (node(3700), Peers(4096, 0), 3444 // 2),
+        (node(7900), Peers(4096, 0), None),
+        (node(3900), Peers(4096, 4000), None),
+        (node(6000), Peers(1024, 0), None),
+        (node(7900), Peers(RAM, 0), None),
+        (node(3700, ram=4096, host=Host(RAM, 3700)), Peers(4096, 0), 3444 // 2),
+        (node(3700, ram=4096, host=Host(64_000, 60_000)), Peers(4096, 0), None),
+        (node(3000, ram=4096, host=Host(64_000, 60_000)), Peers(4096, 0, True), 2744 // 2),
+    ],
+)
+def test_startds_share_a_host_or_a_limit_that_is_short_for_them_together(reading, peers, usable):
+    counted = census.take(reading, [], {}, peers=peers)
+    state = gate.step(gate.State(), reading, counted, Slots(4096), Settings(), 0)
+    assert state.verdict.usable_mib == usable
+
+
+@given(st.lists(st.integers(1, RAM), min_size=2, max_size=5), st.integers(256, RAM - 513))
+def test_startds_together_promise_no_more_than_a_short_host_has(sizes, available):
+    def limit(size):
+        counted = census.take(node(available), [], {}, peers=Peers(sum(sizes) - size, 0))
+        state = gate.step(gate.State(), node(available), counted, Slots(size), Settings(), 0)
+        return min(gate.limit_mib(state.verdict, size), size)
+
+    assert sum(map(limit, sizes)) <= available + 512
 
 
 def test_an_exiting_jobs_pages_are_awaited_for_one_census_only():

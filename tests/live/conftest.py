@@ -13,9 +13,12 @@ def live_pools_can_run():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no live pools here: {obstacle}")
 
 
-@pytest.fixture(params=roots.SUITES)
-def version(request):
-    return request.param
+def pytest_generate_tests(metafunc):
+    """Tests marked `core` run on the long-term series too. With --lts, all run on those alone."""
+    if "version" in metafunc.fixturenames:
+        is_core = metafunc.definition.get_closest_marker("core")
+        chosen = [*roots.SUITES, *(roots.long_term_series() if is_core else ())]
+        metafunc.parametrize("version", roots.LTS if metafunc.config.getoption("lts") else chosen)
 
 
 def close(pool):

@@ -43,9 +43,10 @@ def test_a_forking_jobs_shared_pages_count_once(pool):
     [
         ("", ["requirements = DetectedFreeMemory > 2000"]),
         (STATIC, ["requirements = DetectedFreeMemory > 2000"]),
+        ("", ['requirements = DetectedFreeMemory > 2000 && Name != "start" && TARGET.Start']),
         ("", ["+Roomy = TARGET.DetectedFreeMemory > 2000", "requirements = MY.Roomy"]),
     ],
-    ids=["partitionable", "static", "indirect"],
+    ids=["partitionable", "static", "naming-start", "indirect"],
 )
 def test_a_reused_claim_checks_the_jobs_requirements_again(pool, config, lines):
     pool.start(config, available=6000, NUM_CPUS=1, MEMORY=1024)
@@ -77,8 +78,9 @@ PROBES = [
     'State == "Unclaimed"', 'TARGET.Name == "slot1@node"', "TARGET.Disk > 100000",
     "TARGET.NumDynamicSlots == 0", "TARGET.Start =!= false", "TARGET.LastHeardFrom > 0",
     "TARGET.AuthenticatedIdentity =!= undefined", "SubmitterUserPrio > 0 || TARGET.Cpus > 1",
-    "TARGET.RemoteUser =?= undefined", "MY.RequestMemory < TARGET.Memory / 2",
+    "TARGET.RemoteUser =?= undefined", "MY.Welcome", "MY.RequestMemory < TARGET.Memory / 2",
 ]  # fmt: skip
+WELCOME = ["+Welcome = TARGET.Start"]
 IMPOSSIBLE = ["TARGET.Cpus >= 9", 'OpSys == "WINDOWS"', "NoSuchAttribute > 1"]
 SIZES = ["8192", "8100", "1", "TARGET.Memory", "ifThenElse(Cpus > 4, 5000, 100)"]
 
@@ -87,7 +89,12 @@ def submit_probes(pool, clause):
     """Without the plugin there is no such figure, so there the clause is an equally true one."""
     wanted = [*PROBES, *IMPOSSIBLE, *(f"({probe}) && {clause}" for probe in PROBES)]
     for requirement in wanted:
-        pool.submit(f"requirements = {requirement}", run="/bin/true", memory=128)
+        pool.submit(
+            f"requirements = {requirement}",
+            *WELCOME * ("Welcome" in requirement),
+            run="/bin/true",
+            memory=128,
+        )
     for request in SIZES:
         pool.submit(run="/bin/true", memory=request)
     return len(wanted) + len(SIZES)

@@ -87,13 +87,15 @@ def test_the_sites_start_is_kept_and_uninstall_gives_it_back(pool):
     wait_until(lambda: pool.events(5) == [f"{wanted}.0"])
 
 
-def test_publish_only_changes_no_global_setting(pool):
+def test_publish_only_adds_only_its_cron_job_and_its_attributes(pool):
     dump = "condor_config_val -dump | grep -v -i -e ^# -e '^[^=]*memwatch' -e '^P*PID '"
     pool.configure(MEMWATCH_PUBLISH_ONLY="true", name="40-first")
     before = set(pool.run(dump).split("\n"))
     pool.install()
     added = set(pool.run(dump).split("\n")) - before
-    assert [line.split()[0] for line in added] == ["STARTD_CRON_JOBLIST"]
+    names = sorted(line.split()[0] for line in added)
+    assert names == ["MemoryHeadroom", "STARTD_CRON_JOBLIST"]
+    assert pool.run("condor_config_val STARTD_ATTRS").split()[-2] == "MemoryHeadroom"
     pool.start(available=100)
     assert (pool.advertised("MemoryStarved"), pool.advertised("unparse(START)")) == (True, True)
     pool.submit()

@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from testbed.pool import stays, wait_until
 
 # The startd shows the collector what silence has changed at its next update.
@@ -20,6 +22,7 @@ def test_a_killed_hook_is_back_within_20_s(pool):
     assert not pool.events(4)
 
 
+@pytest.mark.core
 def test_a_stopped_hook_is_flagged_then_overruled_then_replaced(pool):
     pool.start(available=3700, **QUICK)
     pool.submit(count=5)

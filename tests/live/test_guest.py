@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from testbed import roots
 from testbed.pool import CONFIG_DIR, Guest, stays, wait_until
 
 HOLD = "/usr/local/bin/hold"
@@ -129,3 +130,22 @@ def test_only_a_node_wide_kill_starves_the_node_and_the_clock_may_step(guest):
         wait_until(lambda: abs(guest.live("MemorySampleTime - time()")) < 15, timeout=45)
         assert guest.live("MemoryStale") is False and guest.live("MemwatchWithheld") == 0
     assert f"{running}.0" not in guest.events(4)
+
+
+@pytest.mark.parametrize("series", ["23", *(s for s in roots.long_term_series() if s != "24.0")])
+def test_the_limit_that_counts_is_the_one_around_the_jobs(opened, series):
+    guest = opened(Guest(version=series))
+    base = "/htcondor" if series == "23.0" else "/site/htcondor"
+    guest.run(
+        f"set -e; cd /sys/fs/cgroup; mkdir -p site/condor .{base}; "
+        "echo +cpu +io +memory +pids >site/cgroup.subtree_control; "
+        f"echo 600M >site/condor/memory.max; echo 1200M >.{base}/memory.max"
+    )
+    guest.configure(NUM_CPUS=2, MEMORY=1200)
+    guest.install()
+    guest.run("echo $$ >/sys/fs/cgroup/site/condor/cgroup.procs; condor_master")
+    guest.wait_for_daemons()
+    wait_until(lambda: 1100 < (guest.live("DetectedFreeMemory") or 0) <= 1200)
+    guest.submit(memory=1024)
+    pid = wait_until(lambda: guest.attempt("pgrep -u submitter sleep").stdout.strip(), 200, 3)
+    assert guest.run(f"cat /proc/{pid}/cgroup").startswith(f"0::{base}/")

@@ -4,15 +4,7 @@ import time
 
 import pytest
 
-from testbed.pool import stays, wait_until
-
-
-def slot_type(number, count, shares, partitionable=False, extra=""):
-    return (
-        f"SLOT_TYPE_{number} = {shares}\nNUM_SLOTS_TYPE_{number} = {count}\n"
-        f"SLOT_TYPE_{number}_PARTITIONABLE = {partitionable}\n{extra}\n"
-    )
-
+from testbed.pool import slot_type, stays, wait_until
 
 STATIC = slot_type(1, 8, "cpus=1, memory=1024")
 BACKFILL = slot_type(1, 1, "100%", True) + slot_type(
@@ -38,22 +30,18 @@ BURSTS = {
 }
 
 
-def expect_no_more_matches(pool):
-    matches = pool.matches()
-    stays(lambda: pool.matches() == matches, seconds=8)
-
-
 @pytest.mark.parametrize("layout", BURSTS)
 def test_burst(pool, layout):
     config, admitted = BURSTS[layout]
     pool.start(config, available=3700)
     pool.submit(count=8)
     pool.expect_starts(admitted, seconds=15)
-    expect_no_more_matches(pool)
+    pool.expect_no_more_matches()
     assert not pool.events(4) and not pool.events(12)
     assert ["Owner"] not in pool.slots("State")
 
 
+@pytest.mark.core
 def test_a_claim_on_an_outdated_match_is_turned_back(pool):
     """The collector's ads for the idle slots still say that there is room."""
     pool.start(STATIC, available=1024 + 256 + 10)
@@ -62,7 +50,7 @@ def test_a_claim_on_an_outdated_match_is_turned_back(pool):
     pool.expect_starts(1, seconds=0)
     pool.submit(count=7)
     pool.expect_starts(1, seconds=15)
-    expect_no_more_matches(pool)
+    pool.expect_no_more_matches()
 
 
 def test_without_the_plugin_all_eight_start(pool):
@@ -99,7 +87,7 @@ def test_backfill_jobs_are_counted_once(pool):
     assert pool.live("MemoryHeadroom") == 3444 - 3072
     pool.submit(count=7)
     pool.expect_starts(3)
-    expect_no_more_matches(pool)
+    pool.expect_no_more_matches()
     pool.run(f"condor_rm {backfill}")
     pool.expect_starts(5)
 

@@ -9,6 +9,7 @@ from testbed.pool import wait_until
 
 # The schedd hears of a running job's usage, HTCondor's own too, only every 15 minutes by default.
 CHATTY = {"STARTER_UPDATE_INTERVAL": 3, "SHADOW_QUEUE_UPDATE_INTERVAL": 3}
+NESTED_SCRATCH = (25, 4)  # on by default from here
 FIGURES = ("RealMemoryUsage", "RealMemoryAverageUsage", "RealCpusAverageUsage", "PssUsage")
 
 
@@ -45,6 +46,7 @@ def short_job(pool):
     return pool.memwatch("job 1.0", "submitter")["jobs"][0]
 
 
+@pytest.mark.core
 def test_a_short_job_is_covered_to_its_end_at_default_intervals(pool):
     job = short_job(pool.start(flags="--pss"))
     assert 200 <= job["peak_memory_mib"] <= 220 and 80 <= job["average_memory_mib"] <= 125
@@ -56,7 +58,7 @@ def test_without_privilege_there_is_no_pss_and_coverage_is_stated(pool):
     job = short_job(pool.start())
     assert job["peak_pss_mib"] is None and "install --pss" in job["pss_note"]
     assert "memwatch_pss" not in pool.run("ps -eo args")
-    if pool.version == "25":
+    if pool.release >= NESTED_SCRATCH:
         assert job["covered_s"] >= job["run_s"] - 6 and 80 <= job["average_memory_mib"] <= 125
     else:
         assert 10 <= job["covered_s"] <= 25
@@ -151,7 +153,7 @@ def test_the_pss_helper_is_not_root_and_keeps_only_what_it_needs(pool):
     status = dict(line.split(":\t") for line in pool.run(f"cat /proc/{pid}/status").split("\n"))
     assert "0" not in status["Uid"].split() and status["NoNewPrivs"] == "1"
     sys_ptrace, dac_override = 1 << 19, 1 << 1
-    needed = sys_ptrace | dac_override * (pool.version == "23")
+    needed = sys_ptrace | dac_override * (pool.release < NESTED_SCRATCH)
     assert int(status["CapEff"], 16) == int(status["CapBnd"], 16) == needed
     pool.run("condor_memwatch uninstall; condor_reconfig")
     wait_until(lambda: not pool.attempt(find).stdout)

@@ -129,3 +129,48 @@ def test_jobs_out_of_sight_are_not_taken_for_outside_use(tree, sensor):
     assert sensor.read(0) == []
     tree.exit(1)  # as under hidepid
     assert sensor.read(0) is None
+
+
+def test_a_vm_job_hides_no_other(tree, sensor):
+    tree.process(21, "condor_vm-gahp", 20)
+    tree.starter(30, "gpu-slot+2_1")
+    tree.process(31, "job", 30, mib=100)
+    [job], is_all = sensor.read_in_sight(0)
+    assert (job.slot, job.held_kib, is_all) == ("gpu-slot+2_1", 100 << 10, False)
+
+
+@pytest.mark.parametrize("is_new_inode", [True, False])
+def test_a_reused_pid_is_not_the_jobs(tree, sensor, is_new_inode):
+    tree.process(21, "job", 20, mib=10, session=21)
+    tree.process(22, "child", 21, mib=20, session=22)
+    assert sizes(sensor) == {"slot1_1": (20, 30)}
+    if is_new_inode:
+        (tree.path / "proc/22").rename(tree.path / "gone")
+    tree.process(22, "matlab", 1, mib=900, session=22, started=5000)
+    assert sizes(sensor) == {"slot1_1": (10, 10)}
+
+
+def test_a_reused_session_number_is_not_the_jobs(tree, sensor):
+    tree.process(21, "job", 20, mib=10, session=21)
+    tree.process(22, "child", 21, session=22)
+    sizes(sensor)
+    tree.exit(22)
+    sizes(sensor)
+    tree.process(23, "matlab", 1, mib=900, session=22, started=5000)
+    assert sizes(sensor) == {"slot1_1": (10, 10)}
+
+
+@pytest.mark.parametrize(
+    ("job_mounts", "mounts", "sandbox", "parent", "is_the_jobs"),
+    [(7, 7, None, 1, True), (5, 5, None, 1, False), (7, 8, None, 1, False), (5, 5, 20, 1, True),
+     (5, 5, 200, 1, False), (7, 7, 20, 30, False)],
+)  # fmt: skip
+def test_a_detached_worker(tree, sensor, job_mounts, mounts, sandbox, parent, is_the_jobs):
+    tree.process(21, "job", 20, mib=10, session=21)
+    tree.process(30, "sshd", 1, session=30, started=2)
+    tree.process(31, "worker", parent, mib=100, session=31)
+    for pid, first in ((10, 5), (21, job_mounts), (31, mounts)):
+        tree.write(f"proc/{pid}/mountinfo", f"{first} 1 8:1 / / rw - ext4 /dev/a rw\n")
+    if sandbox:
+        tree.write("proc/31/environ", f"A=1\0_CONDOR_SCRATCH_DIR=/execute/dir_{sandbox}/scratch\0")
+    assert sizes(sensor)["slot1_1"][1] == 10 + 100 * is_the_jobs

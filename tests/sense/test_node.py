@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from condor_memwatch.sense.cgroup import Placement
 from condor_memwatch.sense.kernel import Kernel, broken
 from condor_memwatch.sense.node import NodeSensor
 from testbed.pool import meminfo
@@ -149,3 +150,55 @@ def test_no_damage_to_meminfo_raises_or_gives_an_impossible_figure(tree, positio
     tree.write("proc/meminfo", whole[:position] + damage + whole[position + len(damage) :])
     node = read(tree)
     assert node.available_mib is None or 0 <= node.available_mib <= (node.ram_mib or 1e30)
+
+
+@pytest.mark.parametrize(
+    ("placement", "ram_mib"),
+    [(None, 500), (Placement("htcondor", False), 3000), (Placement("htcondor", True), 2000)],
+)
+def test_the_limit_is_the_one_around_the_jobs(tree, placement, ram_mib):
+    tree.mount_cgroups("/system/condor")
+    for path, mib in (("/system/condor", 500), ("/htcondor", 3000), ("/system/htcondor", 2000)):
+        tree.cgroup(path, max=mib, current=100)
+    assert read(tree, placement=placement).ram_mib == ram_mib
+
+
+@pytest.mark.parametrize(
+    ("version", "slab_mib", "extra_mib"),
+    [("2.2.6-1", 900, 1000), ("2.2.7-1", 900, 700), ("2.3.0-rc1", 50, 950)],
+)
+def test_the_part_of_the_arc_that_is_reclaimable_slab_counts_once(
+    tree, version, slab_mib, extra_mib
+):
+    tree.write(
+        "proc/meminfo",
+        meminfo(6000).replace("SReclaimable:", f"SReclaimable: {slab_mib << 10} kB\nX:"),
+    )
+    tree.write(
+        "proc/spl/kstat/zfs/arcstats", f"{ARC}hdr_size 4 {100 << 20}\ndnode_size 4 {200 << 20}\n"
+    )
+    tree.write("sys/module/zfs/version", f"{version}\n")
+    assert (read(tree).available_mib, read(tree).cache_floor_mib) == (6000 + extra_mib, 100)
+
+
+@pytest.mark.parametrize(
+    ("allowed", "policy", "expected"),
+    [("0-2", "default", (8192, 6000)), ("0,2", "default", (4000, 1400)),
+     ("0-2", "bind:1-2", (4000, 1400)), ("0-1", "bind=static:1-2", (2000, 700)),
+     ("0-2", "prefer:1", (8192, 6000))],
+)  # fmt: skip
+def test_a_numa_binding_is_the_nodes_size(tree, allowed, policy, expected):
+    tree.write("sys/devices/system/node/has_memory", "0-2\n")
+    tree.write("proc/self/status", f"Name:\tx\nMems_allowed_list:\t{allowed}\n")
+    tree.write("proc/self/numa_maps", f"00400000 {policy} file=/a\n00500000 bind:0\n")
+    sizes = {
+        "MemTotal": 2000,
+        "MemFree": 400,
+        "Active(file)": 100,
+        "Inactive(file)": 150,
+        "SReclaimable": 50,
+    }
+    for node in range(3):
+        rows = "".join(f"Node {node} {name}: {mib << 10:>9} kB\n" for name, mib in sizes.items())
+        tree.write(f"sys/devices/system/node/node{node}/meminfo", rows)
+    assert read(tree)[:2] == expected and read(tree, use_cgroup_limit=False)[:2] == (8192, 6000)

@@ -1,6 +1,7 @@
-"""A one-node pool, driven as an admin and a user would drive it."""
+"""A pool, driven as an admin and a user would drive it."""
 
 import json
+import lzma
 import os
 import shlex
 import shutil
@@ -10,6 +11,8 @@ import time
 from pathlib import Path
 
 import psutil
+
+from condor_memwatch.condor import versions
 
 from . import roots
 
@@ -32,6 +35,13 @@ def meminfo(available, total=8192, cached=0):
         "AnonHugePages": 0,
     }  # fmt: skip
     return "".join(f"{name + ':':<16}{mib * 1024:>12} kB\n" for name, mib in sizes.items())
+
+
+def slot_type(number, count, shares, partitionable=False, extra=""):
+    return (
+        f"SLOT_TYPE_{number} = {shares}\nNUM_SLOTS_TYPE_{number} = {count}\n"
+        f"SLOT_TYPE_{number}_PARTITIONABLE = {partitionable}\n{extra}\n"
+    )
 
 
 def wait_until(condition, timeout=90, interval=1):
@@ -60,6 +70,9 @@ class Pool:
         shutil.copy(roots.package(version), self.share / "package.tar")
         shutil.copy(roots.HERE / "pool.sh", self.share)
         shutil.copy(roots.HERE / "hold", self.share)
+        if version in roots.LTS:
+            archive = (roots.LTS_FOLDER / f"{version}.tar.xz").read_bytes()
+            (self.share / "lts.tar").write_bytes(lzma.decompress(archive))
         self._launcher = None
 
     def __enter__(self):
@@ -121,6 +134,13 @@ class Pool:
     def install(self, flags=""):
         return self.run(f"condor_memwatch install --config-dir {CONFIG_DIR} {flags}")
 
+    @property
+    def release(self):
+        return versions.parse_version(self.run("condor_master -version"))
+
+    def has_fault(self, fault):
+        return versions.has_fault(self.release, fault)
+
     def set_meminfo(self, text):
         descriptor = os.open(self.share / "meminfo", os.O_WRONLY)
         os.write(descriptor, text.ljust(len(meminfo(0)), "\n").encode())
@@ -129,17 +149,41 @@ class Pool:
     def set_available(self, mib, **others):
         self.set_meminfo(meminfo(mib, **others))
 
-    def start(self, config="", available=None, plugin=True, flags="", **macros):
+    def start(self, config="", available=None, plugin=True, flags="", user="root", **macros):
+        """Any user but root runs the daemons as a pilot would."""
         if available is not None:
             self.set_available(available)
         self.configure(config, **{**NODE, **BRISK, "STARTD_ENVIRONMENT": STRICT_MALLOC, **macros})
         if plugin:
             self.install(flags)
-        self.run("condor_master")
+        if user != "root":
+            self.run(f"chown -R {user} /var/{{log,lib,spool}}/condor /run/{{,lock/}}condor")
+        self.run("condor_master", None if user == "root" else user)
         self.wait_for_daemons()
         if plugin:
             wait_until(lambda: self.advertised("MemorySampleTime"))
         return self
+
+    def add_startd(self, name, available=None, **macros):
+        """Another startd, with the same config. Given `available`, it is on a host of its own."""
+        folders = {kind: f"/var/lib/{name}/{kind}" for kind in ("LOG", "LOCK", "SPOOL", "EXECUTE")}
+        macros |= {**folders, "RUN": folders["LOCK"], "STARTD_NAME": name, "MASTER_NAME": name}
+        macros |= {"DAEMON_LIST": "MASTER STARTD", "USE_SHARED_PORT": "false"}
+        macros["SEC_USE_FAMILY_SESSION"] = "false"  # it would take the collector for its own
+        environment = shlex.join(f"_CONDOR_{macro}={value}" for macro, value in macros.items())
+        command = f"env {environment} condor_master -f"
+        if available is not None:
+            (self.share / f"meminfo.{name}").write_text(meminfo(available))
+            script = (
+                'for knobs in /proc/sys*; do mount --bind -o ro "$knobs" "$knobs"; done; '
+                f"mount --bind /share/meminfo.{name} /proc/meminfo; {command}; exit"
+            )
+            command = f"unshare --pid --fork --mount-proc bash -ec {shlex.quote(script)}"
+        self.run(
+            f"install -d -o condor {' '.join(folders.values())}; setsid -f {command} &>/dev/null"
+        )
+        is_up = f'splitSlotName(Name)[1] == "{name}@node" && MemoryHeadroom isnt undefined'
+        wait_until(lambda: [True] in self.slots(is_up))
 
     def wait_for_daemons(self):
         ready = "condor_status -af Name | grep -q . && condor_status -schedd -af Name | grep -q ."
@@ -214,6 +258,14 @@ class Pool:
     def matches(self):
         return int(self.attempt("grep -c ' Matched ' /var/log/condor/MatchLog").stdout or 0)
 
+    def cycles(self):
+        log = "/var/log/condor/NegotiatorLog"
+        return int(self.attempt(f"grep -c 'Finished Negotiation Cycle' {log}").stdout or 0)
+
+    def expect_no_more_matches(self):
+        matches = self.matches()
+        stays(lambda: self.matches() == matches, seconds=8)
+
     def hook_pids(self):
         return self.attempt(f"pgrep -f '{HOOK_PATTERN}'").stdout.split()
 
@@ -230,10 +282,10 @@ class Pool:
 
 
 class Guest(Pool):
-    """HTCondor 23 under its own kernel, with real cgroups and a real OOM killer."""
+    """HTCondor 23, or a long-term series, with its own kernel, cgroups and OOM killer."""
 
-    def __init__(self, ram_mib=2048):
-        super().__init__("23")
+    def __init__(self, ram_mib=2048, version="23"):
+        super().__init__(version)
         self._ram_mib = ram_mib
         self._calls = 0
 

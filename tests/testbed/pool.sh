@@ -1,5 +1,6 @@
 # Sourced by run.sh: the config of a one-node pool, a user "submitter", and our package.
 echo '127.0.0.1 node localhost' >/etc/hosts
+[[ ! -e /share/lts.tar ]] || tar -xf /share/lts.tar -C / --keep-directory-symlink
 useradd -m submitter
 install -d -o condor /var/spool/condor
 mkdir -p /run/condor /run/lock/condor /var/lock/condor

@@ -16,6 +16,9 @@ HERE = Path(__file__).parent
 CHECKOUT = HERE.parent.parent
 CACHE = Path(os.environ.get("MEMWATCH_TEST_CACHE", "/var/cache/condor-memwatch-tests"))
 SUITES = {"23": "trixie", "25": "sid"}
+# The long-term series, which Debian lacks. Each is an archive to unpack over the root of "23".
+LTS = ("23.0", "24.0", "25.0")
+LTS_FOLDER = Path(os.environ.get("MEMWATCH_TEST_LTS", CHECKOUT.parent / "shared/htcondor-lts"))
 
 
 def obstacle():
@@ -28,6 +31,10 @@ def obstacle():
     if subprocess.run(["unshare", "--mount", "--net", "--pid", "--fork", "true"]).returncode:
         return "this machine does not allow namespaces"
     return None
+
+
+def long_term_series():
+    return [series for series in LTS if (LTS_FOLDER / f"{series}.tar.xz").exists()]
 
 
 def quietly(*command):
@@ -72,6 +79,8 @@ def pip(*arguments):
 @functools.cache
 def root(version):
     """A Debian root with HTCondor, and our dependencies in the venv /opt/memwatch."""
+    if version in LTS:
+        return root("23")
     suite = SUITES[version]
     path = CACHE / f"{suite}-{digest(HERE / 'build-root', HERE / 'in-vm')}"
     with locked(suite):
@@ -92,6 +101,8 @@ def root(version):
 @functools.cache
 def package(version):
     """What `pip install` of our wheel adds to that venv, as a tar file."""
+    if version in LTS:
+        return package("23")
     tar = wheel().parent / f"{root(version).name}.tar"
     with locked(f"package-{version}"), tempfile.TemporaryDirectory() as share:
         if not tar.exists():

@@ -8,7 +8,7 @@ import shutil
 import time
 
 from condor_memwatch.decide import gate, tick
-from condor_memwatch.sense import consumers, jobs, kernel, node
+from condor_memwatch.sense import consumers, jobs, kernel, node, peers
 
 from . import roots
 from .pool import PYTHON, Pool, wait_until
@@ -18,7 +18,8 @@ _KINDS = {
     kind.__name__: kind
     for kind in (
         tick.Tick, tick.Scan, tick.Listing, tick.Layout, tick.Slot, tick.Feedback, gate.Slots,
-        node.NodeReading, jobs.JobReading, kernel.Fault, consumers.Holder, frozenset, tuple,
+        node.NodeReading, jobs.JobReading, kernel.Fault, consumers.Holder, node.Host, peers.Peers,
+        frozenset, tuple,
     )
 }  # fmt: skip
 # The real hook, with one more output. A field at its default is left out.

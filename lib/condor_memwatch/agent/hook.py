@@ -10,18 +10,21 @@ from collections.abc import Callable
 
 from .. import __version__
 from .. import settings as settings_module
+from ..condor import site
 from ..condor.tools import Startd
 from ..decide import schedule
 from ..decide.decision import Decision, decide
 from ..decide.state import State
 from ..decide.tick import Feedback
 from ..errors import MemwatchError
+from ..sense import processes
 from ..sense.kernel import Kernel
 from ..sense.node import NodeSensor
 from .complaints import Complaints
 from .deadman import DeadmanSwitch
 from .job_usage import JobUsage
 from .lister import Lister
+from .nameplate import Nameplate
 from .node_ad import NodeAd
 from .sampler import Sampler
 from .textfile import Textfile
@@ -36,19 +39,21 @@ class Hook:
         macros = startd.macros()
         self._lister = Lister(startd, macros)
         self._lister.ask(frozenset(), -float("inf"))
-        ram_mib = NodeSensor(kernel).read().ram_mib
+        placement = site.placement(macros, is_root=processes.real_uid(kernel, startd_pid) == 0)
+        ram_mib = NodeSensor(kernel, placement=placement).read().ram_mib
         self.settings, bad_settings = settings_module.parse(macros, ram_mib)
         self._clock_s = clock_s
-        execute_folder = macros.get("EXECUTE", "")
-        self._sampler = Sampler(kernel, self.settings, clock_s, startd_pid, execute_folder)
+        folders = site.execute_folders(macros)
+        self._sampler = Sampler(kernel, self.settings, clock_s, startd_pid, folders, placement)
         # The verdict goes out first, since the others write to disks that may be slow.
         self.outputs: list[Output] = [
             NodeAd(startd, macros, self.settings),
+            Nameplate(kernel),
             JobUsage(macros, self.settings, startd_pid),
             Textfile(self.settings.textfile),
             Complaints(),
         ]
-        self._bad_settings = tuple(map(Feedback, bad_settings))
+        self._bad_config = tuple(map(Feedback, site.problems(macros, self.settings) + bad_settings))
         self._feedback: tuple[Feedback, ...] = ()
         self._state, self._plan = State(), schedule.Plan()
 
@@ -61,7 +66,7 @@ class Hook:
         if plan.ask_startd:
             self._lister.ask(self._state.job_keys, now_s)
         tick = self._sampler.sample(plan)._replace(
-            listing=self._lister.listing, feedback=self._bad_settings + self._feedback
+            listing=self._lister.listing, feedback=self._bad_config + self._feedback
         )
         self._state, decision = decide(self._state, tick, self.settings)
         self._feedback = tuple(output(decision) for output in self.outputs)
@@ -77,7 +82,7 @@ def main(tools_folder: str = "") -> int:
     signal.signal(signal.SIGHUP, lambda *_: sys.exit(0))
     try:
         hook = Hook(Kernel(), Startd(tools_folder), os.getppid(), time.monotonic)
-        deadman = DeadmanSwitch(max(4 * hook.settings.stale_s, 60))
+        deadman = DeadmanSwitch(max(4 * hook.settings.silence_s, 60))
         while True:
             deadman.postpone(time.monotonic())
             time.sleep(hook.step())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
+from ..condor import site
 from ..decide.decision import Decision
 from ..decide.tick import Feedback, Scan
 from ..publish import classad
@@ -20,9 +21,9 @@ _PRINT_S = 4  # each ad that we print costs the startd a pass over all its slots
 class JobUsage:
     def __init__(self, macros: Mapping[str, str], settings: Settings, startd_pid: int) -> None:
         sandboxes = None
-        if settings.reports_job_usage and "EXECUTE" in macros:
+        if settings.reports_job_usage and (folders := site.execute_folders(macros)):
             is_nested = macros.get("STARTER_NESTED_SCRATCH", "").lower() == "true"
-            sandboxes = Sandboxes(macros["EXECUTE"], is_nested)
+            sandboxes = Sandboxes(folders, is_nested)
         store = Store(f"{macros['LOCK']}/memwatch", startd_pid)
         self._tracker = Tracker(store, settings.pss, sandboxes)
         self._unprinted: Scan | None = None
@@ -31,9 +32,8 @@ class JobUsage:
 
     def __call__(self, decision: Decision) -> Feedback:
         tick, tracker = decision.tick, self._tracker
-        if tick.scan:
-            held_mib = decision.census.held_mib if decision.census else {}
-            tracker.update(tick.scan.jobs or (), held_mib, tick.now_s)
+        if tick.scan and tick.scan.seen is not None:
+            tracker.update(tick.scan.seen, {}, tick.now_s)
             self._unprinted = tick.scan if tracker.by_slot or not self._printed_no_jobs else None
         layout = tick.listing.layout
         is_due = decision.push_now or tick.now_s - self._printed_s >= _PRINT_S

@@ -25,6 +25,7 @@ class NodeAd:
         version = versions.parse_version(macros.get("CONDOR_VERSION", ""))
         self._pushes_by_tool = versions.has_fault(version, versions.NO_PUSH)
         self._has_printed_promises = False
+        self._overlays: list[str] = []
 
     def __call__(self, decision: Decision) -> Feedback:
         layout = decision.tick.listing.layout
@@ -33,6 +34,10 @@ class NodeAd:
             self._has_printed_promises = True
         if decision.print_now:
             tell_startd(classad.decision_ad(decision, self._settings, self._templates))
+        if decision.print_now or (self._overlays and decision.tick.scan):
+            overlays = classad.overlay_ads(decision, self._settings, self._templates)
+            tell_startd("".join(ad for ad in overlays if ad not in self._overlays))
+            self._overlays = overlays
         self._startd.reap()
         if decision.push_now and self._pushes_by_tool:
             self._startd.push(self._macros)

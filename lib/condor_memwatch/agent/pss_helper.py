@@ -17,6 +17,9 @@ import time
 from collections.abc import Collection
 
 from .. import attributes
+from ..condor import site
+from ..condor.tools import Startd
+from ..errors import MemwatchError
 from ..files import opened_folder
 from ..sense import processes
 from ..sense.families import Families
@@ -107,8 +110,12 @@ def _answer(folder: int, text: str) -> None:
     os.replace("pss~", "pss", src_dir_fd=folder, dst_dir_fd=folder)
 
 
-def main(folder: str, execute_folder: str = "") -> None:
-    sandboxes = Sandboxes(execute_folder, is_nested=False) if execute_folder else None
+def main(folder: str, execute_folder: str = "", tools_folder: str = "") -> None:
+    folders = [execute_folder]
+    if tools_folder:  # a config file has no way to list each SLOTn_EXECUTE in our arguments
+        with contextlib.suppress(MemwatchError):
+            folders += site.execute_folders(Startd(tools_folder).macros())
+    sandboxes = Sandboxes(folders, is_nested=False) if execute_folder else None
     helper = Helper(Kernel(), folder, sandboxes)
     while True:
         time.sleep(_INTERVAL_S)

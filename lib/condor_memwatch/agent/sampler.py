@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ..decide.schedule import NOTICEABLE_MIB, Plan
 from ..decide.tick import Scan, Tick
 from ..sense import consumers, meminfo
+from ..sense.cgroup import Placement
 from ..sense.jobs import JobSensor
 from ..sense.kernel import Kernel
 from ..sense.node import NodeReading, NodeSensor
+from ..sense.peers import PeerSensor
 from ..settings import Settings
 
 
@@ -23,13 +25,15 @@ class Sampler:
         settings: Settings,
         clock_s: Callable[[], float],
         startd_pid: int | None = None,
-        execute_folder: str = "",
+        execute_folders: Sequence[str] = (),
+        placement: Placement | None = None,
     ) -> None:
         """With no `startd_pid`, the jobs of every startd on the host count."""
-        self._kernel, self._clock_s, self._execute_folder = kernel, clock_s, execute_folder
-        self._node_sensor = NodeSensor(kernel, settings.use_cgroup_limit)
+        self._kernel, self._clock_s, self._execute_folders = kernel, clock_s, execute_folders
+        self._node_sensor = NodeSensor(kernel, settings.use_cgroup_limit, placement)
         self.job_sensor = JobSensor(kernel, startd_pid)
-        self._sandboxes_changed_ns = 0
+        self._peer_sensor = PeerSensor(kernel)
+        self._sandboxes_changed_ns: list[int] = []
 
     def is_at_rest(self, plan: Plan, now_s: float) -> bool:
         """True while one line of meminfo shows that a whole sample would tell nothing new."""
@@ -40,30 +44,36 @@ class Sampler:
 
     def sample(self, plan: Plan) -> Tick:
         glanced_kib = meminfo.glance(self._kernel)
+        # This comes first, so that the reading shows what these jobs have freed.
+        ended = self.job_sensor.ended(plan.watched_keys)
         node = self._node_sensor.read(plan.is_thorough)
         scan = outsiders = None
         if _is_below(node, plan.scan_below_mib) or (plan.scan_new_sandbox and self._new_sandbox()):
             began_at, cpu_before_s = time.time(), time.process_time()
-            jobs = self.job_sensor.read(node.huge_anon_kib)
+            jobs, is_all = self.job_sensor.read_in_sight(node.huge_anon_kib)
+            peers = self._peer_sensor.read(self.job_sensor.other_startds(), node)
             # A scan takes a while. The census needs the node as it is at the end.
             again = self._node_sensor.read(thorough=False)
             node = again._replace(faults=tuple(dict.fromkeys(node.faults + again.faults)))
             cpu_s = time.process_time() - cpu_before_s
-            scan = Scan(None if jobs is None else tuple(jobs), began_at, cpu_s)
+            seen = None if jobs is None else tuple(jobs)
+            scan = Scan(seen if is_all else None, began_at, cpu_s, None if is_all else seen, peers)
         if _is_below(node, plan.name_below_mib):
             outsiders = tuple(consumers.ranked(self._kernel, self.job_sensor.outsiders(), 1))
         # The clock comes last, because on a thrashing node all that can take a minute.
         now_s = self._clock_s()
-        return Tick(now_s, time.time(), node, glanced_kib, plan.is_thorough, scan, outsiders)
+        return Tick(
+            now_s, time.time(), node, glanced_kib, plan.is_thorough, scan, outsiders, ended=ended
+        )
 
     def _new_sandbox(self) -> bool:
         """A starter makes its sandbox first. Looking for one costs far less than listing /proc."""
         try:
-            changed_ns = os.stat(self._execute_folder).st_mtime_ns
+            changed_ns = [os.stat(folder).st_mtime_ns for folder in self._execute_folders]
         except OSError:
             return True
         is_new, self._sandboxes_changed_ns = changed_ns != self._sandboxes_changed_ns, changed_ns
-        return is_new
+        return is_new or not changed_ns
 
 
 def _is_below(node: NodeReading, mib: float) -> bool:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from .. import attributes
 from ..decide.usage import Usage
@@ -24,8 +24,9 @@ def assignments(usage: Usage) -> list[str]:
 
 
 class Sandboxes:
-    def __init__(self, execute_folder: str, is_nested: bool) -> None:
-        self._execute_folder = execute_folder
+    def __init__(self, execute_folder: str | Sequence[str], is_nested: bool) -> None:
+        """Slots may have folders of their own, so this takes one or several."""
+        self._folders = [execute_folder] if isinstance(execute_folder, str) else execute_folder
         self._inner = "/htcondor" if is_nested else ""
 
     def deliver(self, job_key: str, lines: Iterable[str]) -> bool:
@@ -34,7 +35,8 @@ class Sandboxes:
         The PSS helper may write anywhere, and both the job and user condor can lay traps for it.
         So no link is followed, and only a plain file of the job's, or of ours, is written.
         """
-        path = f"{self._execute_folder}/dir_{job_key.partition('.')[0]}{self._inner}"
+        paths = (f"{top}/dir_{job_key.partition('.')[0]}{self._inner}" for top in self._folders)
+        path = next(filter(os.path.lexists, paths), "")
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
         try:
             with opened_folder(path) as folder:

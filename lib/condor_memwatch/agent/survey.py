@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from ..condor import site
 from ..condor.tools import Startd
 from ..decide import schedule
 from ..decide.census import Census
@@ -31,8 +32,8 @@ class Survey:
     ) -> None:
         self._settings, self._tracker, self._lister = settings, tracker, Lister(startd, macros)
         self._state, self._now_s = State(), 0.0
-        execute_folder = macros.get("EXECUTE", "")
-        self._sampler = Sampler(kernel, settings, lambda: self._now_s, startd_pid, execute_folder)
+        folders = site.execute_folders(macros)
+        self._sampler = Sampler(kernel, settings, lambda: self._now_s, startd_pid, folders)
         self.job_sensor = self._sampler.job_sensor
         self.jobs: list[JobReading] | None = []
         self.jobs_sampled_at = 0.0
@@ -56,7 +57,6 @@ class Survey:
         self.problem = listing_problem(state.listing)
         if tick.scan:
             self.jobs_sampled_at = tick.scan.began_at
-            self._tracker.update(
-                self.jobs or (), self.census.held_mib if self.census else {}, now_s
-            )
+            if tick.scan.seen is not None:
+                self._tracker.update(tick.scan.seen, {}, now_s)
         return tick.node

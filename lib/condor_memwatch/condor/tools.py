@@ -10,12 +10,21 @@ from collections.abc import Mapping
 from ..decide.gate import Slots
 from ..decide.tick import Layout, Slot
 from ..errors import MemwatchError, MemwatchTimeout
+from ..sense.families import SLOT_NAME
 
 _TIMEOUT_S = 8
 _MACROS = (
-    "MEMWATCH_|^(STARTD[.])?(LOCK|EXECUTE|(DETECTED_)?MEMORY|STARTD_ADDRESS_FILE|UPDATE_INTERVAL"
-    "|LOCAL_CONFIG_DIR|STARTER_NESTED_SCRATCH|CONDOR_VERSION)$"
+    "MEMWATCH_|^(START(D|ER)[.])?(LOCK|(SLOT[0-9]+_)?EXECUTE|(DETECTED_)?MEMORY|STARTD_ADDRESS_FILE"
+    "|UPDATE_INTERVAL|LOCAL_CONFIG_DIR|STARTER_NESTED_SCRATCH|CONDOR_VERSION|BASE_CGROUP"
+    "|(SLOT_TYPE_[0-9]+_)?START|STARTD_ATTRS)$"
 )
+# `NAME = value`, or `NAME @=tag` and then lines up to `@tag`.
+_MACRO = re.compile(r"(?m)^([\w.]+) (?:=(.*)|@=(\w+)\n((?s:.*?))^\s*@\3)$")
+_COLUMNS = (
+    "Name", "SlotID", "TotalSlotMemory", "DynamicSlot is true", "BackfillSlot is true",
+    "PartitionableSlot is true", "TotalMemory", "DetectedMemory",
+)  # fmt: skip
+_ROW = re.compile(rf"({SLOT_NAME})@.*" + r"\t(\d+)" * 2 + r"\t(true|false)" * 3 + r"\t(\d+)" * 2)
 
 
 class Startd:
@@ -28,7 +37,7 @@ class Startd:
     def macros(self, pattern: str = _MACROS) -> dict[str, str]:
         """The startd's view of the config, expanded, by upper-case name."""
         dump = self._run("condor_config_val", "-subsystem", "STARTD", "-expand", "-dump", pattern)
-        found = {n.upper(): v.strip() for n, v in re.findall(r"(?m)^([\w.]+) @?=(.*)$", dump)}
+        found = {n.upper(): (line or lines).strip() for n, line, _, lines in _MACRO.findall(dump)}
         own = {name[7:]: value for name, value in found.items() if name.startswith("STARTD.")}
         return {**found, **own}
 
@@ -37,22 +46,23 @@ class Startd:
         return match[1] if match else "the config"
 
     def layout(self, macros: Mapping[str, str]) -> Layout:
-        listing = self._run(
-            "condor_status", "-direct", address(macros), "-af:t", "Name", "TotalSlotMemory",
-            "DynamicSlot is true", "BackfillSlot is true", "TotalMemory",
-        )  # fmt: skip
-        rows = re.findall(r"(?m)^(\w+)@.*\t(\d+)\t(\w+)\t(\w+)\t(\d+)$", listing, re.ASCII)
+        listing = self._run("condor_status", "-direct", address(macros), "-af:t", *_COLUMNS)
+        rows = sorted(map(_row, listing.split("\n")[:-1]), key=lambda row: int(row[1]))
         if not rows:
             raise MemwatchError("the startd lists no slots")
-        slots = [Slot(row[0], int(row[1]), row[2] == "true", row[3] == "true") for row in rows]
+        slots = [Slot(row[0], int(row[2]), *(flag == "true" for flag in row[3:6])) for row in rows]
+        if len({slot.name.lower() for slot in slots}) < len(slots):
+            raise MemwatchError("two slots have the same name")
         # Backfill slots hand out the same memory a second time.
         total_mib = max(
             sum(s.memory_mib for s in slots if not s.is_dynamic and s.is_backfill == backfill)
             for backfill in (False, True)
         )
         is_set = macros.get("MEMORY", "") not in ("", "0", macros.get("DETECTED_MEMORY"))
-        totals = Slots(total_mib, int(rows[0][4]) if is_set else None)
-        return Layout(slots, totals)
+        offered_mib, detected_mib = map(int, rows[0][6:])
+        if is_set:
+            return Layout(slots, Slots(total_mib, offered_mib))
+        return Layout(slots, Slots(total_mib, stretch=max(offered_mib / (detected_mib or 1), 1)))
 
     def push(self, macros: Mapping[str, str]) -> None:
         """Have the slot ads resent, on versions where `- update:true` does nothing."""
@@ -90,6 +100,13 @@ class Startd:
         if done.returncode:
             raise MemwatchError(f"{name} failed: {' '.join(done.stderr.split())[:160]}")
         return done.stdout
+
+
+def _row(line: str) -> tuple[str, ...]:
+    """A slot that was skipped would be missing from the promises, so none may be."""
+    if match := _ROW.fullmatch(line):
+        return match.groups()
+    raise MemwatchError(f"a slot's name has a space, colon, quote or backslash: {line[:40]}")
 
 
 def address(macros: Mapping[str, str]) -> str:

@@ -1,4 +1,4 @@
-"""The HTCondor versions that mishandle a cron job's output. Each range includes both its ends."""
+"""The HTCondor versions with a fault that matters to us. Each range includes both its ends."""
 
 from __future__ import annotations
 
@@ -14,12 +14,18 @@ NO_PUSH = (
     ((25, 0, 0), (25, 0, 7)),
     ((25, 1, 0), (25, 6, 1)),
 )
-# START sees the output only at the next update. zz-memwatch.versions.conf has the same list.
+# START sees the output only at the next update. zz-memwatch.versions.conf has this list too.
 LAGGING_START = (
     ((24, 0, 18), (24, 0, 20)),
     ((24, 12, 18), (24, 12, 20)),
     ((25, 0, 8), (25, 0, 10)),
     ((25, 7, 2), (25, 10, 1)),
+)
+# A static slot's claim is granted without a look at START. That file has this list too.
+UNCHECKED_CLAIMS = (
+    ((23, 7, 2), (23, 10, 22)),
+    ((24, 0, 0), (24, 0, 6)),
+    ((24, 1, 1), (24, 6, 1)),
 )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ..sense.jobs import JobReading
 from ..sense.kernel import broken
 from ..settings import Settings
 from ..text import size
@@ -22,6 +23,17 @@ class Decision(NamedTuple):
     problems: tuple[str, ...]
     print_now: bool = False  # for the startd
     push_now: bool = False  # on to the collector
+    spare_mib: int | None = None  # what is available for jobs now, as the slots count memory
+    jobs: tuple[JobReading, ...] = ()  # as of the last scan
+
+    @property
+    def headroom_mib(self) -> int | None:
+        """As far as the hook knows. The startd's own count is never behind, as this can be."""
+        listing = self.tick.listing
+        limit_mib = listing.layout and gate.limit_mib(self.verdict, listing.layout.totals.total_mib)
+        if limit_mib is None:
+            return None
+        return max(limit_mib - sum(listing.requests_mib(self.jobs).values()), 0)
 
     @property
     def complaints(self) -> list[str]:
@@ -38,7 +50,10 @@ def decide(state: State, tick: Tick, settings: Settings) -> tuple[State, Decisio
         gate=gate.step(state.gate, tick.node, state.census, totals, settings, tick.now_s)
     )
     verdict, problems = _with_largest_outsider(state), _problems(state, tick)
-    decision = Decision(tick, state.census, verdict, problems)
+    decision = Decision(
+        tick, state.census, verdict, problems,
+        spare_mib=_spare_mib(tick, settings), jobs=state.jobs or (),
+    )  # fmt: skip
     # Without the slots, a short node looks healthy. A new hook that said so would open the gate
     # that the last hook left shut. It has nothing to say yet, unless the node is starved.
     is_new = state.told.printed is None and not tick.listing.failure
@@ -54,7 +69,7 @@ def decide(state: State, tick: Tick, settings: Settings) -> tuple[State, Decisio
         state.job_keys if slots_compete else frozenset(),
         any(feedback.wants_push for feedback in tick.feedback),
     )
-    action = cadence.decide(state.told, news, tick.now_s, tick.wall_time, settings.stale_s)
+    action = cadence.decide(state.told, news, tick.now_s, tick.wall_time, settings.silence_s)
     decision = decision._replace(print_now=action.print_now, push_now=action.push_now)
     return state._replace(told=action.told), decision
 
@@ -62,7 +77,7 @@ def decide(state: State, tick: Tick, settings: Settings) -> tuple[State, Decisio
 def _remember(state: State, tick: Tick, settings: Settings) -> State:
     budget = state.budget
     if tick.scan:
-        processes = sum(len(job.pids) + 1 for job in tick.scan.jobs or ())
+        processes = sum(len(job.pids) + 1 for job in tick.scan.seen or ())
         budget = budget.after(tick.scan.cpu_s, tick.now_s, settings.job_interval_s, processes)
     return state._replace(
         last=tick,
@@ -78,27 +93,32 @@ def _census(state: State, tick: Tick, settings: Settings) -> Census | None:
     """A census needs the node and its jobs as they were at one moment."""
 
     def take(scanned: Tick, last: Census | None) -> Census | None:
-        jobs, listing = scanned.scan.jobs if scanned.scan else state.jobs, tick.listing
-        sizes = {s.name: s.memory_mib for s in listing.layout.slots} if listing.layout else {}
-        requests_mib = {
-            job.key: sizes[job.slot]
-            for job in jobs or ()
-            if job.key in listing.job_keys and job.slot in sizes
-        }
-        return census.take(scanned.node, jobs, requests_mib, last)
+        scan = scanned.scan
+        jobs, peers = (scan.jobs, scan.peers) if scan else (state.jobs, None)
+        return census.take(scanned.node, jobs, tick.listing.requests_mib(jobs or ()), last, peers)
 
     if tick.scan:
         return take(tick, state.census)
-    if tick.node.available_mib is None:
+    available_mib, counted = tick.node.available_mib, state.census
+    if available_mib is None:
         return None
-    if not state.jobs:
-        # No scan is needed, unless so much has gone that a first job may have taken it.
-        is_doubtful = tick.node.available_mib < schedule.doubtful_below_mib(state, settings)
-        return state.census if is_doubtful else take(tick, None)
+    # With no job, no scan is needed, unless so much has gone that a first job may have taken it.
+    is_idle = not (state.jobs or state.peers)
+    if is_idle and available_mib >= schedule.doubtful_below_mib(state, settings):
+        return take(tick, None)
     has_new_requests = tick.listing.job_keys != state.listing.job_keys
-    if has_new_requests and state.scanned and state.census and not state.census.provisional:
-        return take(state.scanned, None)
-    return state.census
+    if has_new_requests and state.jobs and state.scanned and counted and not counted.provisional:
+        counted = take(state.scanned, None)
+    requests_mib = tick.listing.requests_mib(state.jobs or ()) if tick.ended else {}
+    return counted and census.doubt(counted, available_mib, tick.ended, requests_mib)
+
+
+def _spare_mib(tick: Tick, settings: Settings) -> int | None:
+    node, layout = tick.node, tick.listing.layout
+    if not (layout and node.ram_mib and node.available_mib is not None):
+        return None
+    spare_mib = gate.spare_mib(node.available_mib, node.ram_mib, settings)
+    return int(spare_mib * gate.overcommit(node.ram_mib, layout.totals))
 
 
 def _with_largest_outsider(state: State) -> gate.Verdict:

@@ -16,11 +16,13 @@ MARGIN_MIB = 128  # a smaller change may be noise
 # With more than this share of RAM available, pressure or a kill comes from one job's own limit.
 TIGHT_SHARE = 0.15
 _STALL_TO_KILL_S = 5  # a kill this soon after the whole node stalled is due to the node
+_ZFS_FLOOR_PART = 32  # by default, ZFS keeps this part of RAM; a higher floor is the admin's doing
 
 
 class Slots(NamedTuple):
     total_mib: int  # what the slots can promise between them
     configured_mib: int | None = None  # MEMORY less RESERVED_MEMORY, if the admin set MEMORY
+    stretch: float = 1  # if not, the same over the detected RAM; RESERVED_MEMORY may be negative
 
 
 class Verdict(NamedTuple):
@@ -35,12 +37,13 @@ class State(NamedTuple):
     decided_s: float = -math.inf
     available: Ratchet | None = None
     calm: Ratchet | None = None  # pressure with its sign turned, since a ratchet falls at once
-    for_jobs: Ratchet | None = None
+    for_jobs: Ratchet | None = None  # unused; scripts of release 1.0 may name it
     for_requests: Ratchet | None = None
     oom_kills: int | None = None
     stalls: int | None = None
     stalled_s: float = -math.inf
     killed_s: float = -math.inf
+    shared: Ratchet | None = None
 
 
 def step(
@@ -79,19 +82,31 @@ def step(
     if reason and census and census.outside_mib:
         reason += f"; {size(census.outside_mib)} is held outside HTCondor"
 
-    for_jobs = for_requests = usable = None
+    for_requests = shared = usable = None
     if census and slots:
-        for_jobs = follow(state.for_jobs, census.for_jobs_mib, now_s, MARGIN_MIB, hold_s)
+        # What is unexplained stays out of the ratchets, so that a scan can take it back at once.
         for_requests = follow(
             state.for_requests, census.for_requests_mib, now_s, MARGIN_MIB, hold_s
         )
-        if for_jobs.value < healthy_mib(node.ram_mib, slots, settings):
-            spare = spare_mib(int(for_requests.value), node.ram_mib, settings)
-            usable = int(spare * _overcommit(node.ram_mib, slots))
+        left_mib = min(for_requests.value, census.for_requests_mib - census.unexplained_mib)
+        limits = []
+        if left_mib < healthy_mib(node.ram_mib, slots, settings, node.cache_floor_mib):
+            limits.append(spare_mib(int(left_mib), node.ram_mib, settings))
+        if whole := census.shared:
+            shared = follow(state.shared, whole.for_requests_mib, now_s, MARGIN_MIB, hold_s)
+            left_mib = min(shared.value, whole.for_requests_mib - census.unexplained_mib)
+            ours_mib = claim_mib(node.ram_mib, slots)
+            all_mib = ours_mib + whole.others_mib
+            together = Slots(min(all_mib, whole.ram_mib))
+            if left_mib < healthy_mib(whole.ram_mib, together, settings, node.cache_floor_mib):
+                limits.append(
+                    spare_mib(int(left_mib), whole.ram_mib, settings) * ours_mib // all_mib
+                )
+        if limits:
+            usable = int(min(limits) * overcommit(node.ram_mib, slots))
     return State(
-        Verdict(bool(reason), reason, usable), now_s,
-        available, calm, for_jobs, for_requests,
-        node.oom_kills, node.stalls, stalled_s, killed_s,
+        Verdict(bool(reason), reason, usable), now_s, available, calm, None, for_requests,
+        node.oom_kills, node.stalls, stalled_s, killed_s, shared,
     )  # fmt: skip
 
 
@@ -113,16 +128,23 @@ def limit_mib(verdict: Verdict, unlimited_mib: int | None) -> int | None:
     return unlimited_mib if verdict.usable_mib is None else verdict.usable_mib
 
 
-def healthy_mib(ram_mib: int, slots: Slots, settings: Settings) -> float:
-    """While this much is left for jobs, the node takes what it takes without the plugin."""
+def healthy_mib(ram_mib: int, slots: Slots, settings: Settings, cache_floor_mib: int = 0) -> float:
+    """While this much is left for requests, the node takes what it takes without the plugin."""
     allowance = settings.allowance_mib
     if allowance is None:
-        allowance = max(round(0.03 * ram_mib), 512)
-    return slots.total_mib / _overcommit(ram_mib, slots) - allowance
+        allowance = max(round(0.03 * ram_mib), 512) + min(
+            cache_floor_mib, ram_mib // _ZFS_FLOOR_PART
+        )
+    return slots.total_mib / overcommit(ram_mib, slots) - allowance
 
 
-def _overcommit(ram_mib: int, slots: Slots) -> float:
-    return max((slots.configured_mib or 0) / max(ram_mib, 1), 1)
+def claim_mib(ram_mib: int, slots: Slots) -> int:
+    """The RAM that the slots stand for."""
+    return max(min(round(slots.total_mib / overcommit(ram_mib, slots)), ram_mib), 1)
+
+
+def overcommit(ram_mib: int, slots: Slots) -> float:
+    return max((slots.configured_mib or 0) / max(ram_mib, 1), slots.stretch, 1)
 
 
 def _rose(before: int | None, now: int | None) -> bool:

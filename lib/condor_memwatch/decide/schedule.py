@@ -5,16 +5,18 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from ..sense.jobs import JobReading
 from ..sense.kernel import broken
 from ..settings import Settings
 from . import cadence, gate
+from .census import NOTICEABLE_MIB as NOTICEABLE_MIB
 from .state import State
 from .tick import Tick
 
-NOTICEABLE_MIB = 16
 _THOROUGH_S = 4
 _IDLE_SCAN_S = 30
 _NAMING_S = 60
+_RELISTING_S = 30
 _LONGEST_RETRY_S = 60
 
 
@@ -30,40 +32,47 @@ class Plan(NamedTuple):
     scan_new_sandbox: bool = False  # or if a starter has made a sandbox
     name_below_mib: float = math.inf  # look for the largest outsider if less is available
     ask_startd: bool = False
+    watched_keys: frozenset[str] = frozenset()  # without a scan, see if these jobs have ended
 
 
 def plan(state: State, settings: Settings, now_s: float) -> Plan:
     if state.last is None:
         return Plan()
     node, listing = state.last.node, state.listing
-    thorough_s = _time_s(state.thorough) + min(_THOROUGH_S, settings.stale_s / 4)
+    thorough_s = _time_s(state.thorough) + min(_THOROUGH_S, settings.silence_s / 4)
     if broken(node.faults):  # a quick reading skips some files, and would take them for mended
         thorough_s = now_s
 
+    scan = state.scanned.scan if state.scanned else None
+    has_jobs = bool(scan and scan.seen)
     scan_s = state.budget.due_s
     may_hurry = now_s >= scan_s or state.budget.may_hurry(now_s)
-    if not state.jobs:
+    if not (has_jobs or _may_share_a_shortage(state, settings)):
         scan_s = max(scan_s, _time_s(state.scanned) + _IDLE_SCAN_S)
     scan_below_mib = doubtful_below_mib(state, settings) if may_hurry else -math.inf
 
     retry_s = min(2**listing.failures, _LONGEST_RETRY_S) if listing.failures else 0
     may_ask = not listing.is_pending and now_s - listing.asked_s >= retry_s
-    ask_startd = may_ask and lacks_listing(state, settings)
+    ask_startd = may_ask and (lacks_listing(state, settings) or _is_relisting_due(state, now_s))
 
     wait_s = cadence.sample_interval_s(node.available_mib, node.ram_mib)
     if ask_startd or listing.is_pending:
         wait_s = cadence.SHORT_SAMPLE_S
-    # MemAvailable says nothing of the room under a cgroup's limit.
-    may_rest = wait_s == cadence.SAMPLE_S and node.cgroup_path is None
+    # MemAvailable says nothing of the room under a cgroup's limit, or on one NUMA node.
+    may_rest = wait_s == cadence.SAMPLE_S and node.cgroup_path is None and node.host is None
+    # A scan may come between a fall and its verdict, so a slow one shortens the wait.
+    wait_s = max(wait_s - 3 * (scan.cpu_s if scan else 0), cadence.SHORT_SAMPLE_S)
+    is_short = state.gate.verdict.usable_mib is not None
     return Plan(
         wait_s,
         min(thorough_s, scan_s) if may_rest else -math.inf,
         state.last.glanced_kib,
         now_s >= thorough_s,
         math.inf if now_s >= scan_s else scan_below_mib,
-        may_hurry and not state.jobs,
+        may_hurry and not has_jobs,
         _name_below_mib(state, settings, now_s),
         ask_startd,
+        state.job_keys if is_short else frozenset(),
     )
 
 
@@ -72,25 +81,46 @@ def doubtful_below_mib(state: State, settings: Settings) -> float:
     available_mib = state.scanned.node.available_mib if state.scanned else None
     if state.census is None or available_mib is None:
         return -math.inf
-    held_mib = sum(state.census.held_mib.values())
-    return min(_healthy_mib(state, settings) - held_mib, available_mib - NOTICEABLE_MIB)
+    credited_mib = state.census.for_requests_mib - state.census.available_mib
+    healthy_mib = math.inf if state.peers else _healthy_mib(state, settings)
+    return min(healthy_mib - credited_mib, available_mib - NOTICEABLE_MIB)
 
 
 def lacks_listing(state: State, settings: Settings) -> bool:
     """Whether the verdict depends on slots that the startd has not listed for us yet.
 
-    A job's request is its slot's size. It matters only on a node that may be short.
+    A job's request is its slot's size. It matters if the node would be short were that job to hold
+    all its memory beyond its request.
     """
     if state.listing.layout is None:
         return True
-    if not (state.scanned and state.jobs):
+    unlisted_mib = [job.held_kib // 1024 for job in _unlisted(state)]
+    if state.census is None or max(unlisted_mib, default=0) < NOTICEABLE_MIB:
         return False
-    surely_held_mib = sum(job.surely_held_kib for job in state.jobs) // 1024
-    for_jobs_mib = (state.scanned.node.available_mib or 0) + surely_held_mib
-    return for_jobs_mib < _healthy_mib(state, settings) + gate.MARGIN_MIB and any(
-        job.key not in state.listing.job_keys and job.held_kib >= NOTICEABLE_MIB * 1024
-        for job in state.jobs
-    )
+    least_mib = state.census.for_requests_mib - sum(unlisted_mib)
+    return bool(state.peers) or least_mib < _healthy_mib(state, settings) + gate.MARGIN_MIB
+
+
+def _is_relisting_due(state: State, now_s: float) -> bool:
+    """The hook's own count of the headroom needs every request, but is in no hurry."""
+    return now_s - state.listing.asked_s >= _RELISTING_S and bool(_unlisted(state))
+
+
+def _unlisted(state: State) -> list[JobReading]:
+    listing = state.listing
+    new = [job for job in state.jobs or () if job.key not in listing.job_keys]
+    known = listing.requests_mib(new) if new else {}
+    return [job for job in new if job.key not in known]
+
+
+def _may_share_a_shortage(state: State, settings: Settings) -> bool:
+    """Whether it would matter if the host had another startd, which only a scan can find."""
+    if state.peers or not state.last:
+        return True
+    node = state.last.node
+    ram_mib, available_mib = node.host or (node.ram_mib or 0, node.available_mib or 0)
+    whole = gate.Slots(ram_mib)
+    return available_mib < gate.healthy_mib(ram_mib, whole, settings, node.cache_floor_mib)
 
 
 def _name_below_mib(state: State, settings: Settings, now_s: float) -> float:
@@ -107,8 +137,10 @@ def _name_below_mib(state: State, settings: Settings, now_s: float) -> float:
 
 
 def _healthy_mib(state: State, settings: Settings) -> float:
-    layout, ram_mib = state.listing.layout, state.scanned.node.ram_mib if state.scanned else None
-    return gate.healthy_mib(ram_mib, layout.totals, settings) if layout and ram_mib else 0
+    layout, node = state.listing.layout, state.scanned.node if state.scanned else None
+    if not (layout and node and node.ram_mib):
+        return 0
+    return gate.healthy_mib(node.ram_mib, layout.totals, settings, node.cache_floor_mib)
 
 
 def _time_s(tick: Tick | None) -> float:

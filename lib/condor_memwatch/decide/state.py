@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ..sense.jobs import JobReading
+from ..sense.peers import Peers
 from . import gate
 from .budget import Budget
 from .cadence import Told
@@ -26,6 +27,10 @@ class State(NamedTuple):
     def jobs(self) -> tuple[JobReading, ...] | None:
         """As of the last scan. None when some job is out of sight."""
         return self.scanned.scan.jobs if self.scanned and self.scanned.scan else ()
+
+    @property
+    def peers(self) -> Peers | None:
+        return self.scanned.scan.peers if self.scanned and self.scanned.scan else None
 
     @property
     def job_keys(self) -> frozenset[str]:

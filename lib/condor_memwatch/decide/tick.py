@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..sense.consumers import Holder
 from ..sense.jobs import JobReading
 from ..sense.node import NodeReading
+from ..sense.peers import Peers
 from .gate import Slots
 
 
@@ -16,6 +18,7 @@ class Slot(NamedTuple):
     memory_mib: int
     is_dynamic: bool = False
     is_backfill: bool = False
+    is_partitionable: bool = False
 
 
 class Layout(NamedTuple):
@@ -39,6 +42,16 @@ class Listing(NamedTuple):
     failures: int = 0  # in a row
     asked_s: float = -math.inf
 
+    def requests_mib(self, jobs: Iterable[JobReading]) -> dict[str, int]:
+        """By job, the size of its slot, where that is known."""
+        slots = {slot.name: slot for slot in self.layout.slots} if self.layout else {}
+        return {
+            job.key: slot.memory_mib
+            for job in jobs
+            if (slot := slots.get(job.slot or ""))
+            and (job.key in self.job_keys or not slot.is_dynamic)
+        }
+
 
 class Scan(NamedTuple):
     """One pass over the node's processes."""
@@ -46,6 +59,12 @@ class Scan(NamedTuple):
     jobs: tuple[JobReading, ...] | None  # None when some job is out of sight
     began_at: float  # Unix time
     cpu_s: float  # what it cost
+    in_sight: tuple[JobReading, ...] | None = None  # the other jobs, while one runs in a VM
+    peers: Peers | None = None
+
+    @property
+    def seen(self) -> tuple[JobReading, ...] | None:
+        return self.in_sight if self.jobs is None else self.jobs
 
 
 class Feedback(NamedTuple):
@@ -65,3 +84,4 @@ class Tick(NamedTuple):
     outsiders: tuple[Holder, ...] | None = None  # the largest; None if the plan called for none
     listing: Listing = Listing()
     feedback: tuple[Feedback, ...] = ()
+    ended: frozenset[str] = frozenset()  # jobs of the last scan that are known to have gone

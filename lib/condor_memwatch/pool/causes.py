@@ -18,6 +18,7 @@ ORDER = (
 )  # fmt: skip
 _ATTRIBUTES = (
     "Start", "Requirements", "WithinResourceLimits", "Draining", "Offline", "DetectedMemory",
+    "MODIFY_REQUEST_EXPR_REQUESTMEMORY",  # the gate names it in a string
 )  # fmt: skip
 
 _AT_MOST_RAM = ("DetectedFreeMemory", "CacheAdjustedFreeMemory")
@@ -95,7 +96,7 @@ class Matcher:
 
         gate_is_shut = not _holds(_START, slot, job)
         if gate_is_shut:
-            slot["MemwatchWithheld"] = 0
+            slot.update({"MemwatchWithheld": 0, "MemwatchTakesParallel": True})
             if not _holds(_START, slot, job):
                 return Finding("start-policy", "the site's own START refuses this job")
         wants_more = False

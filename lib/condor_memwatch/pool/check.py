@@ -11,7 +11,7 @@ from typing import NamedTuple
 import psutil
 
 from .. import installation, settings
-from ..condor import tools, versions
+from ..condor import site, tools, versions
 from ..condor.ads import Ad, number, value
 from ..condor.daemons import Daemons
 from ..condor.tools import Startd
@@ -21,8 +21,7 @@ from ..sense.node import NodeSensor
 from ..settings import Settings
 
 OK, WARNING, CRITICAL, UNKNOWN = range(4)  # Nagios exit codes
-_GATE = "memwatchwithheld"
-_MORE_MACROS = "^(STARTD[.]|SLOT_TYPE_[0-9]+_)?START$|CRON_JOBLIST$|USE_PSS$|BASE_CGROUP$"
+_MORE_MACROS = "CRON_JOBLIST$|USE_PSS$"
 
 
 class Finding(NamedTuple):
@@ -72,16 +71,12 @@ def _hook(startd: Startd, macros: Mapping[str, str]) -> Iterator[Finding]:
 
 
 def _lost_gates(startd: Startd, macros: Mapping[str, str]) -> Iterator[Finding]:
-    for name, text in macros.items():
-        is_shadowed = name == "START" and "STARTD.START" in macros
-        if not re.fullmatch(r"(STARTD\.|SLOT_TYPE_\d+_)?START", name) or is_shadowed:
-            continue
-        if text and _GATE not in text.lower():
-            fix = {
-                "START": f"move that into a file that is read before {installation.MACHINERY}",
-                "STARTD.START": "set START instead",
-            }.get(name, f"write `{name} = $(START) && (...)`")
-            yield Finding(CRITICAL, f"{name} at {startd.defined_at(name)} drops the gate", fix)
+    for name in site.starts_without_gate(macros):
+        fix = {
+            "START": f"move that into a file that is read before {installation.MACHINERY}",
+            "STARTD.START": "set START instead",
+        }.get(name, f"write `{name} = $(START) && (...)`")
+        yield Finding(CRITICAL, f"{name} at {startd.defined_at(name)} drops the gate", fix)
 
 
 def _running_gate(slots: list[Ad]) -> Iterator[Finding]:
@@ -89,7 +84,7 @@ def _running_gate(slots: list[Ad]) -> Iterator[Finding]:
         name = value(slot, "Name")
         if value(slot, "Draining"):  # condor_drain brings its own START
             continue
-        if _GATE not in str(slot.get("Start")).lower():
+        if site.GATE_MARK not in str(slot.get("Start")).lower():
             yield Finding(CRITICAL, f"the START of {name} has no gate", "run condor_reconfig")
             return
         if number(value(slot, "MemwatchWithheld")) is None:
@@ -131,10 +126,8 @@ def _version(slot: Ad) -> Iterator[Finding]:
 
 
 def _job_usage(macros: Mapping[str, str], chosen: Settings) -> Iterator[Finding]:
-    def for_starter(name: str) -> str:
-        return macros.get(f"STARTER.{name}", macros.get(name, ""))
-
-    if for_starter("USE_PSS").lower() in ("true", "yes", "1") and for_starter("BASE_CGROUP"):
+    use_pss = site.for_starter(macros, "USE_PSS").lower() in ("true", "yes", "1")
+    if use_pss and site.for_starter(macros, "BASE_CGROUP"):
         yield Finding(
             WARNING,
             "USE_PSS does nothing where jobs are tracked by cgroups, and BASE_CGROUP is set",

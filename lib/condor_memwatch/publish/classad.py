@@ -6,8 +6,9 @@ file only fills in the numbers and names.
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Union
 
 from .. import attributes, released
@@ -31,16 +32,22 @@ _LONGEST_PROBLEM = 400
 
 
 def templates_in(macros: Mapping[str, str]) -> Templates:
+    """The config's own templates. That of release 1.0 has none."""
     found = {
         name.removeprefix(_TEMPLATE_PREFIX): text
         for name, text in macros.items()
         if name.startswith(_TEMPLATE_PREFIX)
     }
-    return {**released.TEMPLATES, **found}
+    return found or released.TEMPLATES
 
 
 def _fill(templates: Templates, name: str, **blanks: str) -> str:
     return re.sub(r"<(\w+)>", lambda blank: blanks[blank[1]], templates[name.upper()])
+
+
+def _fill_each(templates: Templates, names: Iterable[str], **blanks: str) -> dict[str, str]:
+    """Those of the named attributes that this config asks for."""
+    return {name: _fill(templates, name, **blanks) for name in names if name.upper() in templates}
 
 
 def literal(value: Value) -> str:
@@ -82,8 +89,28 @@ def decision_ad(decision: Decision, settings: Settings, templates: Templates) ->
     if layout := decision.tick.listing.layout:
         first_slot, slots_mib = layout.fixed_slots[0].name, layout.totals.total_mib
     return node_ad(
-        values, decision.verdict, first_slot, slots_mib, settings, decision.push_now, templates
-    )
+        values, decision.verdict, first_slot, slots_mib, settings, decision.push_now, templates,
+        decision.spare_mib,
+    )  # fmt: skip
+
+
+def overlay_ads(decision: Decision, settings: Settings, templates: Templates) -> list[str]:
+    """The ads that the startd lays over the node's ad, in this order, each on a condition."""
+    verdict = decision.verdict
+    expiring = [attribute.name for attribute in attributes.MACHINE if attribute.expires]
+    overlays: dict[str, dict[str, Value]] = {
+        "WhenWorkingCopy": {"MemoryHeadroom": decision.headroom_mib, "MemwatchWithheld": 0},
+        "WhenStale": {**dict.fromkeys([*expiring, "MemoryHeadroom"]), "MemoryStale": True},
+        "WhenExpired": {
+            "MemoryStarved": None if verdict.starved else verdict.starved,
+            "FirstUpdateMemwatchUsable": None,
+        },
+    }
+    blanks = {"stale_s": literal(settings.stale_s), "hold_s": literal(settings.hold_s)}
+    return [
+        f"{plain_ad(overlays[tag])}SlotMergeConstraint = {condition}\n- {tag} update:false\n"
+        for tag, condition in _fill_each(templates, overlays, **blanks).items()
+    ]
 
 
 def node_ad(
@@ -94,38 +121,47 @@ def node_ad(
     settings: Settings,
     push: bool,
     templates: Templates = released.TEMPLATES,
+    spare_mib: int | None = None,
 ) -> str:
-    """For every slot. The startd works out ages and promises whenever it reads them."""
-    limit_mib = gate.limit_mib(verdict, slots_mib)
+    """For every slot. The startd adds up the promises whenever it reads them."""
+    limit_mib = gate.limit_mib(verdict, slots_mib) if first_slot else None
     blanks = {
         "stale_s": literal(settings.stale_s),
         "hold_s": literal(settings.hold_s),
         "usable_mib": literal(verdict.usable_mib),
+        "spare_mib": literal(spare_mib),
         "limit_mib": literal(limit_mib),
         "first_slot": literal(first_slot),
     }
     ad = {name: literal(value) for name, value in values.items()}
-    for attribute in attributes.MACHINE:
-        if attribute.expires and values[attribute.name] is not None:
-            ad[attribute.name] = _fill(templates, "Figure", figure=ad[attribute.name])
-    ad["MemoryHeadroom"] = literal(None)
+    ad["MemoryStale"] = literal(False)
     names = [
-        "FirstUpdateMemwatchAge", "MemoryStale", "FirstUpdateMemwatchUsable",
+        "FirstUpdateMemwatchUsable", "FirstUpdateMemwatchSpare", "FirstUpdateMemwatchLimit",
         "FirstUpdateMemwatchHome", "SlotMergeConstraint",
     ]  # fmt: skip
-    if verdict.starved:
-        names.append("MemoryStarved")
-    if first_slot and limit_mib is not None:
-        names.append("MemoryHeadroom")
-    ad |= {name: _fill(templates, name, **blanks) for name in names}
-    return _lines(ad) + f"- update:{literal(push)}\n"
+    if templates is released.TEMPLATES:  # that gate has no overlays, so each figure expires itself
+        for attribute in attributes.MACHINE:
+            if attribute.expires and values[attribute.name] is not None:
+                ad[attribute.name] = _fill(templates, "Figure", figure=ad[attribute.name])
+        ad["MemoryHeadroom"] = literal(None)
+        names += ["FirstUpdateMemwatchAge", "MemoryStale"]
+        names += ["MemoryStarved"] * bool(verdict.starved)
+        names += ["MemoryHeadroom"] * (limit_mib is not None)
+    return _lines(ad | _fill_each(templates, names, **blanks)) + f"- update:{literal(push)}\n"
 
 
 def promises_ads(slots: Sequence[Slot], templates: Templates = released.TEMPLATES) -> str:
-    """Two ads: what each slot has promised, and on the first slot, the sum over the node."""
-    each = {
-        name: _fill(templates, name) for name in ("FirstUpdateMemwatchOwn", "SlotMergeConstraint")
-    }
+    """Two ads: what each slot works out for itself, and on the first, the sum over the node."""
+    # Slot by slot, the Memory of the static slots so far, on top of all the partitionable ones.
+    totals = itertools.accumulate(
+        (0 if slot.is_partitionable else slot.memory_mib for slot in slots),
+        initial=sum(slot.memory_mib for slot in slots if slot.is_partitionable),
+    )
+    names = [
+        "FirstUpdateMemwatchOwn", "FirstUpdateMemwatchHasEvicted", "FirstUpdateMemwatchWantsMore",
+        "FirstUpdateMemwatchUpTo", "SlotMergeConstraint",
+    ]  # fmt: skip
+    each = _fill_each(templates, names, running_totals=",".join(map(str, list(totals)[1:])))
     terms = [_fill(templates, "Term", slot=literal(slot.name)) for slot in slots]
     # The sum over thousands of slots is too long for one line, so it is printed in parts.
     parts = {

@@ -32,6 +32,13 @@ class Mount(NamedTuple):
     point: str
 
 
+class Placement(NamedTuple):
+    """Where HTCondor makes its jobs' cgroups, when it runs as root."""
+
+    base: str  # BASE_CGROUP
+    is_beside_daemons: bool  # with v2; otherwise it is at the top
+
+
 class Limit(NamedTuple):
     cgroup: Cgroup
     limit_kib: int | None  # None where the file is unreadable
@@ -68,6 +75,20 @@ def of_process(kernel: Kernel, known: list[Mount], pid: int | str = "self") -> C
         if mount.version == (1 if v1 else 2) and (match[1] + "/").startswith(mount.root + "/"):
             return Cgroup(mount.version, mount.point, match[1][len(mount.root) :].rstrip("/"))
     return None
+
+
+def of_jobs(kernel: Kernel, known: list[Mount], placement: Placement | None) -> Cgroup | None:
+    """The cgroup that jobs will be in, or under. It need not exist yet."""
+    own = of_process(kernel, known)
+    if own is None or placement is None:
+        return own
+    try:
+        if os.statvfs(kernel.root + own.mount).f_flag & os.ST_RDONLY:
+            return own
+    except OSError:
+        return own
+    parent = own.path.rpartition("/")[0] if own.version == 2 and placement.is_beside_daemons else ""
+    return own._replace(path=f"{parent}/{placement.base}")
 
 
 def measure_limits(

@@ -54,10 +54,8 @@ def _whole(name: str, kernel: Kernel, pid: int) -> str:
 
 
 def _user(kernel: Kernel, pid: int) -> str | None:
-    uid = kernel.read(f"/proc/{pid}/status").partition(b"\nUid:\t")[2].partition(b"\t")[0]
-    if not uid.isdigit():
-        return None
+    uid = processes.real_uid(kernel, pid)
     try:
-        return pwd.getpwuid(int(uid)).pw_name
+        return None if uid is None else pwd.getpwuid(uid).pw_name
     except KeyError:
-        return uid.decode()
+        return str(uid)

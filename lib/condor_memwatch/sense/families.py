@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Collection
 
 from . import processes
 from .kernel import Kernel
@@ -15,16 +16,25 @@ _CONTAINER_SHIMS = (b"containerd-shim", b"docker-containe", b"conmon")
 # What a starter runs besides the job: forks of itself, and Docker's client.
 _HELPERS = (_STARTER, b"docker")
 _VM_MANAGER = b"condor_vm-gahp"
+# What can stand in a ClassAd string and in the table of jobs' usage.
+SLOT_NAME = r'[^\0-\x20\x7f"\\@:]+'
 
 
 class Family:
     def __init__(self, starter: Process, slot: str | None) -> None:
         self.starter = starter
         self.slot = slot
-        self.pids: set[int] = set()
-        self.sessions: set[int] = set()
+        self.members: dict[int, Process] = {}  # by pid, each as it was when first seen
         self.in_container = False
         self.is_vm = False  # libvirt runs it, where we cannot see it
+
+    @property
+    def pids(self) -> set[int]:
+        return set(self.members)
+
+    @property
+    def sessions(self) -> set[int]:
+        return {process.session for process in self.members.values()} - {self.starter.session}
 
     @property
     def key(self) -> str:
@@ -33,10 +43,13 @@ class Family:
 
 
 class Families:
-    def __init__(self, kernel: Kernel, startd_pid: int | None) -> None:
-        """With no `startd_pid`, every starter on the host counts."""
+    def __init__(self, kernel: Kernel, startd_pid: int | Collection[int] | None) -> None:
+        """Takes one startd or several. With none, every starter on the host counts."""
         self._kernel = kernel
-        self._startd_pid = startd_pid
+        self._startds = {startd_pid} if isinstance(startd_pid, int) else set(startd_pid or ())
+        self._ancestors: dict[int, frozenset[int]] = {}  # by startd
+        # The startds that are neither ours, nor in our jobs, nor around us; and their children.
+        self.other_startds: dict[int, set[int]] = {}
         self._inodes: dict[int, int] = {}
         self._family_of: dict[int, Family] = {}
         self._by_starter: dict[int, Family] = {}
@@ -50,15 +63,15 @@ class Families:
             inodes = processes.listing(self._kernel)
         except OSError:
             return None
-        if self._startd_pid and not (1 in inodes and processes.read(self._kernel, 1)):
+        if self._startds and not (1 in inodes and processes.read(self._kernel, 1)):
             return None
+        changed = inodes.items() - self._inodes.items()
+        # A process whose parent has exited can still be found by its session.
+        sessions = {s: f for f in self._by_starter.values() for s in f.sessions} if changed else {}
         for pid, _ in self._inodes.items() - inodes.items():
             self._forget(pid, reused=pid in inodes)
-        fresh = [
-            processes.read(self._kernel, pid) for pid, _ in inodes.items() - self._inodes.items()
-        ]
+        fresh = [processes.read(self._kernel, pid) for pid, _ in changed]
         self._inodes = inodes
-        sessions = {s: family for family in self._by_starter.values() for s in family.sessions}
         # A parent must be sorted before its children. Of two that started in the same clock tick,
         # the child has the higher pid.
         for process in sorted(filter(None, fresh), key=lambda p: (p.started_ticks, p.pid)):
@@ -68,6 +81,10 @@ class Families:
     def _forget(self, pid: int, reused: bool) -> None:
         family = self._by_starter.get(pid) or self._family_of.get(pid)
         if family is None:
+            if not reused:
+                self.other_startds.pop(pid, None)
+                for children in self.other_startds.values():
+                    children.discard(pid)
             return
         # A new inode does not prove a new process: a kernel that is short of memory drops its
         # cached /proc entries, and numbers them afresh.
@@ -75,16 +92,16 @@ class Families:
         if pid in self._by_starter:
             if now is None or now.started_ticks != family.starter.started_ticks:
                 del self._by_starter[pid]
-                for member in family.pids:
+                for member in family.members:
                     del self._family_of[member]
-        elif now is None or now.session not in family.sessions:
-            del self._family_of[pid]
-            family.pids.remove(pid)
+        elif now is None or now.started_ticks != family.members[pid].started_ticks:
+            del self._family_of[pid], family.members[pid]
 
     def _sort(self, process: Process, sessions: dict[int, Family]) -> None:
         pid = process.pid
         if pid in self._by_starter or pid in self._family_of:
             return
+        sessions.pop(pid, None)  # a number is given out again only once its session has ended
         family = self._family_of.get(process.parent) or sessions.get(process.session)
         if family is None and process.parent in self._by_starter:
             family = self._by_starter[process.parent]
@@ -93,23 +110,33 @@ class Families:
                 self._look_again(pid)  # a fork of the starter may yet become the job
                 return
         elif family is None and process.name == _STARTER:
-            if self._startd_pid in (None, process.parent):
+            if not self._startds or process.parent in self._startds:
                 self._by_starter[pid] = Family(process, self._slot_name(pid))
         elif family is None and process.name == _STARTD:
             parent = processes.read(self._kernel, process.parent)
             if parent and parent.name == _STARTD:
                 self._look_again(pid)  # a fork of the startd may yet become a starter
+            elif self._startds and not self._is_ours_or_above(pid):
+                self.other_startds.setdefault(pid, set())
+        elif family is None and process.parent in self.other_startds:
+            self.other_startds[process.parent].add(pid)
         elif family is None and process.name.startswith(b"runc"):
             self._look_again(pid)  # it becomes a container, once its mounts are made
         elif family is None and self._by_starter:
-            family = self._container_owner(process)
+            family = self._container_owner(process) or self._orphan_owner(process)
         if family is not None:
-            family.pids.add(pid)
+            family.members[pid] = process
             self._family_of[pid] = family
-            # A process whose parent has exited can still be found by its session.
             if process.session != family.starter.session:
-                family.sessions.add(process.session)
                 sessions[process.session] = family
+
+    def _above(self, startd_pid: int) -> frozenset[int]:
+        if startd_pid not in self._ancestors:
+            self._ancestors[startd_pid] = processes.ancestors(self._kernel, startd_pid)
+        return self._ancestors[startd_pid]
+
+    def _is_ours_or_above(self, pid: int) -> bool:
+        return any(pid == startd or pid in self._above(startd) for startd in self._startds)
 
     def _look_again(self, pid: int) -> None:
         """Makes the next refresh take this process for a new one."""
@@ -121,7 +148,7 @@ class Families:
         except OSError:
             return None
         for flag in ("-slot-name", "-a"):
-            if match := re.search(rf"\0{flag}\0([\w.-]+)\0", command, re.ASCII):
+            if match := re.search(rf"\0{flag}\0({SLOT_NAME})\0", command):
                 return match[1]
         return None
 
@@ -137,5 +164,37 @@ class Families:
         for starter_pid in re.findall(rb"/dir_(\d+)[/ ]", mounts):
             if family := self._by_starter.get(int(starter_pid)):
                 family.in_container = True
+                return family
+        return None
+
+    def _orphan_owner(self, process: Process) -> Family | None:
+        """A worker that detached itself, and was adopted by init or the like, before we saw it.
+
+        It still has its job's environment, which only its own user can read. Where HTCondor runs as
+        root, it has its job's private mounts instead.
+        """
+        kernel, pid = self._kernel, process.pid
+        older = [
+            family
+            for family in self._by_starter.values()
+            if family.members
+            and family.starter.started_ticks <= process.started_ticks
+            and process.parent in self._above(family.starter.parent)
+        ]
+        if not older:
+            return None
+        environment = kernel.load(f"/proc/{pid}/environ")[0] or b""
+        sandbox = re.search(rb"_CONDOR_SCRATCH_DIR=([^\0]*)", environment)
+        starters = {int(n) for n in re.findall(rb"/dir_(\d+)", sandbox[1] if sandbox else b"")}
+        mounts = processes.mount_namespace(kernel, pid)
+        if mounts == processes.mount_namespace(kernel, older[0].starter.parent):
+            mounts = None  # the startd's own, which say nothing
+        for family in older:
+            member = next(iter(family.members))
+            if mounts and mounts == processes.mount_namespace(kernel, member):
+                return family
+            if family.starter.pid in starters and (
+                processes.real_uid(kernel, pid) == processes.real_uid(kernel, member)
+            ):
                 return family
         return None

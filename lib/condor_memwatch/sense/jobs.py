@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from . import cgroup, consumers, processes
@@ -21,7 +23,7 @@ class JobReading(NamedTuple):
 
 
 class JobSensor:
-    def __init__(self, kernel: Kernel, startd_pid: int | None = None) -> None:
+    def __init__(self, kernel: Kernel, startd_pid: int | Collection[int] | None = None) -> None:
         self._kernel = kernel
         self._families = Families(kernel, startd_pid)
         self._mounts = cgroup.find_mounts(kernel)[0]  # NodeSensor reports the faults
@@ -31,16 +33,34 @@ class JobSensor:
 
     def read(self, huge_anon_kib: int | None) -> list[JobReading] | None:
         """None when some job's memory is out of sight."""
+        in_sight, is_all = self.read_in_sight(huge_anon_kib)
+        return in_sight if is_all else None
+
+    def read_in_sight(self, huge_anon_kib: int | None) -> tuple[list[JobReading] | None, bool]:
+        """The jobs that can be seen, or None if /proc is hidden; and whether that is all."""
         families = self._families.refresh()
         if families is None:
-            return None
+            return None, False
+        is_all = not any(family.is_vm for family in families)
+        families = [family for family in families if not family.is_vm]
         uptime_s = processes.uptime_s(self._kernel) if families else None
         last_sizes, self._sizes = self._sizes, {}
         jobs = [self._read_job(family, uptime_s, huge_anon_kib, last_sizes) for family in families]
         running = {job.key for job in jobs}
         self._cgroups = {key: value for key, value in self._cgroups.items() if key in running}
         self._started_s = {key: value for key, value in self._started_s.items() if key in running}
-        return None if any(family.is_vm for family in families) else jobs
+        return jobs, is_all
+
+    def ended(self, keys: Iterable[str]) -> frozenset[str]:
+        """Those of these jobs whose starter has gone. This costs far less than a reading."""
+        proc = f"{self._kernel.root}/proc/"
+        return frozenset(
+            key for key in keys if not os.access(proc + key.partition(".")[0], os.F_OK)
+        )
+
+    def other_startds(self) -> Mapping[int, Collection[int]]:
+        """With their children, as of the last reading."""
+        return self._families.other_startds
 
     def outsiders(self) -> list[int]:
         return self._families.outsiders()
@@ -61,7 +81,12 @@ class JobSensor:
         cpu_s = cgroup.cpu_s(kernel, own) if own and own.version == 2 else None
         members = []
         if held is None or cpu_s is None or key not in self._started_s:
-            members = list(filter(None, (processes.read(kernel, pid) for pid in family.pids)))
+            members = [
+                process
+                for pid, first_seen in family.members.items()
+                if (process := processes.read(kernel, pid))
+                and process.started_ticks == first_seen.started_ticks
+            ]
         if members and key not in self._started_s:
             self._started_s[key] = min(p.started_ticks for p in members) / processes.TICKS_PER_S
         if cpu_s is None:
@@ -72,9 +97,9 @@ class JobSensor:
         else:
             held, surely = self._add_up(members, huge_anon_kib, last_sizes)
         age_s = None
-        if family.pids and uptime_s is not None and key in self._started_s:
+        if family.members and uptime_s is not None and key in self._started_s:
             age_s = uptime_s - self._started_s[key]
-        return JobReading(key, family.slot, held, surely, cpu_s, age_s, tuple(family.pids))
+        return JobReading(key, family.slot, held, surely, cpu_s, age_s, tuple(family.members))
 
     def _add_up(
         self,
@@ -99,9 +124,9 @@ class JobSensor:
         return max(most, least), least
 
     def _find_cgroup(self, family: Family) -> Cgroup | None:
-        if not (self._mounts and family.pids):
+        if not (self._mounts and family.members):
             return None
-        found = cgroup.of_process(self._kernel, self._mounts, min(family.pids))
+        found = cgroup.of_process(self._kernel, self._mounts, next(iter(family.members)))
         starters = cgroup.of_process(self._kernel, self._mounts, family.starter.pid)
         if found is None or found == starters:
             return None

@@ -17,6 +17,7 @@ class Meminfo(NamedTuple):
     cache_adjusted_kib: int | None = None
     swap_free_kib: int | None = None
     huge_anon_kib: int | None = None
+    slab_kib: int | None = None  # the reclaimable part
 
 
 def measure(kernel: Kernel) -> tuple[Meminfo, Faults]:
@@ -38,6 +39,8 @@ def measure(kernel: Kernel) -> tuple[Meminfo, Faults]:
     available, huge_anon = get(b"MemAvailable:"), get(b"AnonHugePages:")
     if total is None or free is None or swap_free is None:
         is_whole = False
+    elif swap_free > (get(b"SwapTotal:") or 0) and b"\nSwapTotal:" in text:
+        swap_free = 0  # a container's runtime has subtracted its way below zero
 
     cache_adjusted = None
     if not (free is None or buffers is None or cached is None or shmem is None or slab is None):
@@ -50,7 +53,7 @@ def measure(kernel: Kernel) -> tuple[Meminfo, Faults]:
         else:
             file_kib = sum(kib or 0 for kib in lists)
         available = _estimate(kernel, free or 0, file_kib, slab or 0) if is_whole else None
-    found = Meminfo(total, free, available, cache_adjusted, swap_free, huge_anon)
+    found = Meminfo(total, free, available, cache_adjusted, swap_free, huge_anon, slab)
     return found, () if is_whole else (Fault(PATH),)
 
 

@@ -49,6 +49,28 @@ def held_kib(kernel: Kernel, pid: int) -> int:
     return (field(status, b"RssAnon:") or 0) + (field(status, b"RssShmem:") or 0)
 
 
+def real_uid(kernel: Kernel, pid: int) -> int | None:
+    text = kernel.load(f"/proc/{pid}/status")[0] or b""
+    uid = text.partition(b"\nUid:\t")[2].partition(b"\t")[0]
+    return int(uid) if uid.isdigit() else None
+
+
+def ancestors(kernel: Kernel, pid: int) -> frozenset[int]:
+    found: set[int] = set()
+    while (process := read(kernel, pid)) and process.parent not in found:
+        found.add(pid := process.parent)
+    return frozenset(found)
+
+
+def mount_namespace(kernel: Kernel, pid: int) -> bytes | None:
+    """The number of its first mount, which no other namespace has. Any user may read that."""
+    try:
+        with open(f"{kernel.root}/proc/{pid}/mountinfo", "rb", buffering=0) as mounts:
+            return mounts.read(32).partition(b" ")[0] or None
+    except OSError:
+        return None
+
+
 def listing(kernel: Kernel) -> dict[int, int]:
     """Every pid, with an inode number that changes when the pid is reused."""
     with os.scandir(kernel.root + "/proc") as entries:

@@ -1,0 +1,40 @@
+import pytest
+
+import expanded
+from condor_memwatch.condor import site
+from condor_memwatch.sense.cgroup import Placement
+from condor_memwatch.settings import Settings
+
+
+def test_each_slots_execute_folder_is_listed_once():
+    macros = {"EXECUTE": "/a", "SLOT2_EXECUTE": "/b", "SLOT3_EXECUTE": "/b", "SLOT4_EXECUTE": ""}
+    assert site.execute_folders({**macros, "ENCRYPT_EXECUTE": "true"}) == ["/a", "/b"]
+
+
+@pytest.mark.parametrize(
+    ("macros", "is_root", "expected"),
+    [
+        ({"CONDOR_VERSION": "23.0.28"}, True, Placement("htcondor", False)),
+        ({"CONDOR_VERSION": "24.0.23"}, True, Placement("htcondor", True)),
+        ({"CONDOR_VERSION": "24.0.23"}, False, None),
+        ({"STARTER.BASE_CGROUP": ""}, True, None),
+    ],
+)
+def test_where_jobs_are_placed(macros, is_root, expected):
+    assert site.placement({"BASE_CGROUP": "htcondor", **macros}, is_root) == expected
+
+
+@pytest.mark.parametrize(
+    ("late", "publish_only", "named"),
+    [
+        ("", False, []),
+        ("START = true", False, ["START"]),
+        ("START = true", True, []),
+        ("STARTD.START = $(START) && true", False, []),
+        ("SLOT_TYPE_2_START = true", False, ["SLOT_TYPE_2_START"]),
+        ("STARTD_ATTRS = Mine", True, ["STARTD_ATTRS"]),
+    ],
+)
+def test_a_lost_gate_is_a_problem(late, publish_only, named):
+    found = site.problems(expanded.macros(late=late), Settings(publish_only=publish_only))
+    assert [problem.split()[0] for problem in found] == named

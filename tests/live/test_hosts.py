@@ -1,0 +1,65 @@
+"""Who else is on the host, or in the pool: greedy jobs, crowds, other startds and other nodes."""
+
+import time
+
+import pytest
+
+from testbed.pool import wait_until
+
+
+def test_memory_beyond_a_request_is_gone_on_a_healthy_node_too(pool):
+    pool.start()
+    pool.submit(run="/share/hold mib=2500 sleep=999", memory=128)
+    wait_until(lambda: (pool.slots("RecentRealMemoryUsage", direct=True)[-1][0] or 0) >= 2500)
+    pool.set_available(5440)
+    wait_until(lambda: pool.live("MemoryHeadroom") == 5440 - 256)
+    pool.submit(count=8)
+    pool.expect_starts(1 + 5)
+
+
+def test_a_crowded_node_closes_on_a_fall_that_it_has_had_no_time_to_explain(pool):
+    pool.set_available(30_000, total=65536)
+    pool.start(MEMORY=65536, NUM_CPUS=64)
+    pool.write("/tmp/crowd", "#!/bin/sh\nfor n in $(seq 79); do sleep 999 & done; wait\n")
+    pool.run("install -m 755 /tmp/crowd /usr/local/bin")
+    pool.submit(run="/usr/local/bin/crowd", memory=128, count=50)
+    wait_until(lambda: pool.attempt("pgrep -cx sleep -u submitter").stdout == "3950\n", 300, 3)
+    for second in range(100):
+        pool.set_available(30_000 - 50 * (second % 11), total=65536)
+        time.sleep(1)
+    pool.set_available(1200, total=65536)
+    time.sleep(2)
+    pool.submit(count=12)
+    pool.expect_starts(50, seconds=30)
+
+
+@pytest.mark.parametrize(("available", "admitted"), [(3700, 2), (7942, 8)])
+def test_two_startds_share_their_host(pool, available, admitted):
+    pool.start(available=available, MEMORY=4096)
+    pool.add_startd("pilot")
+    share = min((available - 256) // 2, 4096) if admitted < 8 else 4096
+    wait_until(lambda: pool.slots("MemoryHeadroom") == [[share]] * 2)
+    pool.submit(count=8)
+    pool.expect_starts(admitted)
+
+
+def test_another_startds_jobs_do_not_make_a_healthy_host_short(pool):
+    pool.start(MEMORY=4096, MEMWATCH_ALLOWANCE_MIB=300)
+    pool.add_startd("pilot")
+    on_pilot = 'requirements = splitSlotName(TARGET.Name)[1] == "pilot@node"'
+    pool.submit(on_pilot, run="/share/hold mib=400 sleep=999")
+    wait_until(lambda: pool.attempt("ps -o rss= -C hold | awk '$1 > 409600'").stdout)
+    pool.set_available(7942 - 400)
+    pool.submit(count=8)
+    pool.expect_starts(8)
+
+
+@pytest.mark.core
+def test_jobs_that_prefer_a_starved_node_all_run_on_the_other(pool):
+    pool.start(available=100, NEGOTIATOR_PRE_JOB_RANK=0)
+    pool.add_startd("roomy", available=7942)
+    pool.submit('rank = splitSlotName(TARGET.Name)[1] == "node"', run="/bin/sleep 2", count=12)
+    wait_until(lambda: len(pool.history("ProcId")) == 12)
+    ran = pool.history("splitSlotName(LastRemoteHost)[1]", "JobRunCount")
+    assert ran == [["roomy@node", 1]] * 12
+    assert [node["status"] for node in pool.memwatch("pool")["nodes"]] == ["starved", "ok"]
