@@ -40,7 +40,7 @@ def test_faulty_versions():
 
     expected = [
         ", ".join(f"{shown(first)} to {shown(last)}" for first, last in fault)
-        for fault in (versions.NO_PUSH, versions.LAGGING_START)
+        for fault in (versions.NO_PUSH, versions.LAGGING_START, versions.UNCHECKED_CLAIMS)
     ]
     assert [row[0] for row in table("docs/admins.md", "versions |")] == expected
 

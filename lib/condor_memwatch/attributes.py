@@ -67,7 +67,10 @@ MACHINE = (
     Attribute(
         "MemwatchWithheld", "MiB", "how much of this slot's `Memory` the gate keeps from jobs"
     ),
-    Attribute("MemwatchProblem", "string", "a bad setting or an unreadable file, if there is one"),
+    Attribute(
+        "MemwatchProblem", "string",
+        "a bad setting, an unreadable file, or why the gate cannot work",
+    ),
 )  # fmt: skip
 
 # The starter copies only names of the forms FooUsage, FooAverageUsage and RecentFooUsage.

@@ -5,8 +5,9 @@ from testbed import roots
 from . import hook, load, reports, usage
 
 BENCHMARKS = {
-    "reaction": hook.reaction, "sample": hook.sample, "idle": hook.idle, "busy": hook.busy,
-    "leak": hook.leak, "throughput": load.throughput, "collector": load.collector,
+    "reaction": hook.reaction, "crowded": hook.crowded, "sample": hook.sample,
+    "idle": hook.idle, "busy": hook.busy, "leak": hook.leak,
+    "throughput": load.throughput, "collector": load.collector,
     "pss": usage.pss, "logs": usage.logs, "reports": reports.reports,
 }  # fmt: skip
 

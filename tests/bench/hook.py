@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 import random
+import shlex
 import shutil
 import statistics
 import tempfile
@@ -28,20 +29,34 @@ from . import cpu_s, row
 AWK = ["awk", '/^MemAvailable/ {print "Free =", int($2 / 1024)}', "/proc/meminfo"]
 
 
+def _time_closing(pool, measure, before_mib, after_mib, total=8192, times=30):
+    def is_open():
+        ask = """-constraint 'SlotType == "Partitionable"' -af MemoryHeadroom"""
+        return pool.run(f"condor_status -direct {shlex.quote(address)} {ask}") != "0"
+
+    address, delays = pool.run("head -1 $(condor_config_val STARTD_ADDRESS_FILE)"), []
+    for _ in range(times):
+        pool.set_available(before_mib, total=total)
+        wait_until(is_open, interval=0.1)
+        time.sleep(1 + random.random())
+        began = time.monotonic()
+        pool.set_available(after_mib, total=total)
+        wait_until(lambda: not is_open(), interval=0)
+        delays.append(time.monotonic() - began)
+    result = f"median {statistics.median(delays):.2f} s, worst of {times} {max(delays):.2f} s"
+    row(measure, result, "1 s")
+
+
 def reaction():
     with Pool("25") as pool:
-        pool.start(MEMWATCH_REOPEN_S=0)
-        delays = []
-        for _ in range(30):
-            pool.set_available(7942)
-            wait_until(lambda: pool.live("MemwatchWithheld") == 0, interval=0.1)
-            time.sleep(1 + random.random())
-            began = time.monotonic()
-            pool.set_available(100)
-            wait_until(lambda: pool.live("MemwatchWithheld"), interval=0)
-            delays.append(time.monotonic() - began)
-    result = f"median {statistics.median(delays):.2f} s, worst of 30 {max(delays):.2f} s"
-    row("from shortage to a closed gate", result, "1 s")
+        _time_closing(pool.start(MEMWATCH_REOPEN_S=0), "from shortage to a closed gate", 7942, 100)
+
+
+def crowded():
+    """The node is short and not starved, so the verdict rests on what its jobs hold."""
+    with Pool("25") as pool:
+        pool.start_crowd(MEMWATCH_REOPEN_S=0)
+        _time_closing(pool, "the same, among 4,000 processes", 30_000, 1200, total=65536, times=6)
 
 
 def sample():

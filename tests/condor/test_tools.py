@@ -65,9 +65,9 @@ def test_a_failed_listing_names_its_cause(startd, macros, script, message):
 
 
 def test_a_macro_of_several_lines(startd):
-    dump = "START @=end\n   (a // b\n   = c\n   )\n@end\nLOCK = /all\n"
+    dump = "START @=end\n   (a // b\n   = c\n   )\n@end\nOWN = (a\nb == c)\nLOCK = /all\n# end\n"
     found = startd("condor_config_val", f"printf '{dump}'").macros()
-    assert found == {"START": "(a // b\n   = c\n   )", "LOCK": "/all"}
+    assert found == {"START": "(a // b\n   = c\n   )", "OWN": "(a\nb == c)", "LOCK": "/all"}
 
 
 def test_the_startds_own_macros_win(startd):

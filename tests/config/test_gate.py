@@ -91,6 +91,11 @@ def test_row_1_a_partitionable_slot_that_has_just_killed_its_children(children, 
     assert not starts(slot(STARVED, late=late, Memory=8192 - 1024, **WORKING_COPY, **rollup))
 
 
+def test_a_partitionable_slot_that_a_schedd_has_claimed_is_still_gated():
+    assert not starts(slot(STARVED, **GRANTED), _condor_SEND_LEFTOVERS=True)
+    assert starts(slot(STARVED, **GRANTED), _condor_CLAIM_PARTITIONABLE_SLOT=True)
+
+
 def test_a_claim_that_was_granted_unchecked_is_judged_when_its_job_starts():
     ad = slot(STARVED, UNCHECKED, kind=STATIC, **GRANTED)
     assert starts(ad, _condor_SEND_LEFTOVERS=True) and not starts(ad)

@@ -119,6 +119,13 @@ def test_an_exiting_jobs_pages_are_awaited_for_one_census_only():
     assert census.take(node(3900), [], {}, exiting).outside_mib == 4292
 
 
+def test_so_are_those_of_another_startds_job():
+    running = census.take(node(3900), [], {}, peers=Peers(4096, 4000))
+    exiting = census.take(node(3900), [], {}, running, Peers(4096, 0))
+    assert exiting.shared.for_requests_mib == 7900
+    assert census.take(node(3900), [], {}, exiting, Peers(4096, 0)).shared.for_requests_mib == 3900
+
+
 def test_it_closes_at_once_and_reopens_slowly():
     found = verdicts([node(7900), node(255), *[node(7900)] * 30])
     assert [verdict.starved for verdict in found] == [False] + [True] * 21 + [False] * 10

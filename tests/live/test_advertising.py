@@ -94,7 +94,7 @@ def test_publish_only_adds_only_its_cron_job_and_its_attributes(pool):
     pool.install()
     added = set(pool.run(dump).split("\n")) - before
     names = sorted(line.split()[0] for line in added)
-    assert names == ["MemoryHeadroom", "STARTD_CRON_JOBLIST"]
+    assert names == ["MemoryHeadroom", "STARTD_ATTRS", "STARTD_CRON_JOBLIST"]
     assert pool.run("condor_config_val STARTD_ATTRS").split()[-2] == "MemoryHeadroom"
     pool.start(available=100)
     assert (pool.advertised("MemoryStarved"), pool.advertised("unparse(START)")) == (True, True)

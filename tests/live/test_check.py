@@ -1,5 +1,7 @@
 """`check`, on a live pool that is broken in each known way."""
 
+import re
+
 from condor_memwatch.condor.versions import NO_PUSH
 from testbed.pool import wait_until
 
@@ -32,7 +34,8 @@ def test_each_way_to_lose_the_gate_is_found(pool):
     for config, status, message in BREAKAGES:
         pool.reconfigure(config, name="zzz-late")
         expect(pool, status, message)
-        if "drops the gate" in pool.attempt("condor_memwatch check").stdout:
+        if re.match(r"\S*START =|use POLICY", config):
+            wait_until(lambda: "drops the gate" in str(pool.live("MemwatchProblem")))
             wait_until(lambda: "Memwatch" not in str(pool.live("unparse(START)")))
     pool.reconfigure("SLOT_TYPE_1_START = $(START) && true", name="zzz-late")
     expect(pool, 0, "the gate is on")

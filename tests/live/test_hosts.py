@@ -18,12 +18,7 @@ def test_memory_beyond_a_request_is_gone_on_a_healthy_node_too(pool):
 
 
 def test_a_crowded_node_closes_on_a_fall_that_it_has_had_no_time_to_explain(pool):
-    pool.set_available(30_000, total=65536)
-    pool.start(MEMORY=65536, NUM_CPUS=64)
-    pool.write("/tmp/crowd", "#!/bin/sh\nfor n in $(seq 79); do sleep 999 & done; wait\n")
-    pool.run("install -m 755 /tmp/crowd /usr/local/bin")
-    pool.submit(run="/usr/local/bin/crowd", memory=128, count=50)
-    wait_until(lambda: pool.attempt("pgrep -cx sleep -u submitter").stdout == "3950\n", 300, 3)
+    pool.start_crowd()
     for second in range(100):
         pool.set_available(30_000 - 50 * (second % 11), total=65536)
         time.sleep(1)

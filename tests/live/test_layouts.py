@@ -23,6 +23,10 @@ BURSTS = {
     ),
     "desktop": ("use POLICY : Desktop\nStartIdleTime = -2\nCPUIdle = true\nSUSPEND = false", 3),
     "consumption-policy": ("CONSUMPTION_POLICY = true", 3),
+    "claimed-whole": (
+        "ENABLE_CLAIMABLE_PARTITIONABLE_SLOTS = true",
+        3,
+    ),
     "own-rounding": ("MODIFY_REQUEST_EXPR_REQUESTMEMORY = quantize(MY.RequestMemory, {1536})", 2),
     "own-padding": ("MODIFY_REQUEST_EXPR_REQUESTMEMORY = RequestMemory + 512", 2),
     "overcommitted": ("MEMORY = 16384", 6),

@@ -31,9 +31,9 @@ def test_a_startd_is_a_peer_from_its_hooks_first_word_until_it_exits(tree, look)
     add_startd(tree, 50, "python3")
     assert look() is None
     tree.process(51, peers.process_name(4096, 100), 50)
-    assert look() == Peers(4096, 400)
+    assert look() == Peers(4096, 400, processes=1)
     tree.exit(51)
-    assert look() == Peers(4096, 400)
+    assert look() == Peers(4096, 400, processes=1)
     tree.exit(50)
     assert look() is None
 
@@ -48,6 +48,6 @@ def test_a_pilot_in_our_job_and_the_startd_that_we_run_under_are_no_peers(tree, 
 def test_peers_within_our_limit_come_first(tree, look):
     tree.cgroup("/daemons", max=4000, current=100)
     add_startd(tree, 50, peers.process_name(1 << 40, 0), cgroup="0::/daemons2")
-    assert look() == Peers(8192, 500)
+    assert look() == Peers(8192, 500, processes=1)
     add_startd(tree, 60, peers.process_name(1000, 0), cgroup="0::/daemons/other")
-    assert look() == Peers(1000, 500, share_our_limit=True)
+    assert look() == Peers(1000, 500, share_our_limit=True, processes=1)

@@ -164,6 +164,15 @@ class Pool:
             wait_until(lambda: self.advertised("MemorySampleTime"))
         return self
 
+    def start_crowd(self, **macros):
+        """A short node of 64 GiB, with 50 jobs of 80 processes."""
+        self.set_available(30_000, total=65536)
+        self.start(MEMORY=65536, NUM_CPUS=64, **macros)
+        self.write("/share/crowd", "#!/bin/sh\nfor n in $(seq 79); do sleep 999 & done; wait\n")
+        self.run("chmod 755 /share/crowd")
+        self.submit(run="/share/crowd", memory=128, count=50)
+        wait_until(lambda: self.attempt("pgrep -cx sleep -u submitter").stdout == "3950\n", 300, 3)
+
     def add_startd(self, name, available=None, **macros):
         """Another startd, with the same config. Given `available`, it is on a host of its own."""
         folders = {kind: f"/var/lib/{name}/{kind}" for kind in ("LOG", "LOCK", "SPOOL", "EXECUTE")}

@@ -18,8 +18,8 @@ _MACROS = (
     "|UPDATE_INTERVAL|LOCAL_CONFIG_DIR|STARTER_NESTED_SCRATCH|CONDOR_VERSION|BASE_CGROUP"
     "|(SLOT_TYPE_[0-9]+_)?START|STARTD_ATTRS)$"
 )
-# `NAME = value`, or `NAME @=tag` and then lines up to `@tag`.
-_MACRO = re.compile(r"(?m)^([\w.]+) (?:=(.*)|@=(\w+)\n((?s:.*?))^\s*@\3)$")
+# `NAME = value`, which may expand to several lines; or `NAME @=tag`, and then lines up to `@tag`.
+_MACRO = re.compile(r"(?ms)^([\w.]+) (?:=(.*?)(?=^[\w.]+ (?:=\s|@=)|^#|\Z)|@=(\w+)\n(.*?)^\s*@\3$)")
 _COLUMNS = (
     "Name", "SlotID", "TotalSlotMemory", "DynamicSlot is true", "BackfillSlot is true",
     "PartitionableSlot is true", "TotalMemory", "DetectedMemory",

@@ -17,8 +17,13 @@ class Shared(NamedTuple):
     """The memory that this startd's jobs draw on, together with those of other startds."""
 
     ram_mib: int
-    for_requests_mib: int  # over all their jobs
+    available_mib: int
+    held_mib: int  # by all their jobs, each up to its request
     others_mib: int  # the RAM that the other startds' slots stand for
+
+    @property
+    def for_requests_mib(self) -> int:
+        return self.available_mib + self.held_mib
 
 
 @old_fields(reachable_mib="for_jobs_mib", promisable_mib="for_requests_mib")
@@ -54,7 +59,7 @@ def take(
         ram_mib, available_mib = node.ram_mib, node.available_mib
         if node.host and not peers.share_our_limit:
             ram_mib, available_mib = node.host
-        shared = Shared(ram_mib, available_mib + within_requests + peers.held_mib, peers.claims_mib)
+        shared = Shared(ram_mib, available_mib, within_requests + peers.held_mib, peers.claims_mib)
     census = Census(
         max(node.used_mib - held, 0),
         min(node.available_mib + held, node.ram_mib),
@@ -86,15 +91,18 @@ def _allow_for_exits(census: Census, last: Census) -> Census:
 
     They would look like outside use meanwhile, so they get until the next census to turn up.
     """
+    if (now := census.shared) and (then := last.shared):
+        in_transit = min(then.held_mib - now.held_mib, then.for_requests_mib - now.for_requests_mib)
+        if in_transit > 0:
+            awaited = now._replace(available_mib=now.available_mib + in_transit)
+            census = census._replace(shared=awaited, provisional=True)
     released = sum(max(mib - census.held_mib.get(key, 0), 0) for key, mib in last.held_mib.items())
     in_transit = min(released, last.for_jobs_mib - census.for_jobs_mib)
     if in_transit <= 0:
         return census
-    shared = census.shared
     return census._replace(
         outside_mib=max(census.outside_mib - in_transit, 0),
         for_jobs_mib=census.for_jobs_mib + in_transit,
         for_requests_mib=census.for_requests_mib + in_transit,
         provisional=True,
-        shared=shared and shared._replace(for_requests_mib=shared.for_requests_mib + in_transit),
     )

@@ -78,6 +78,7 @@ def _remember(state: State, tick: Tick, settings: Settings) -> State:
     budget = state.budget
     if tick.scan:
         processes = sum(len(job.pids) + 1 for job in tick.scan.seen or ())
+        processes += tick.scan.peers.processes if tick.scan.peers else 0
         budget = budget.after(tick.scan.cpu_s, tick.now_s, settings.job_interval_s, processes)
     return state._replace(
         last=tick,
@@ -106,7 +107,8 @@ def _census(state: State, tick: Tick, settings: Settings) -> Census | None:
     is_idle = not (state.jobs or state.peers)
     if is_idle and available_mib >= schedule.doubtful_below_mib(state, settings):
         return take(tick, None)
-    has_new_requests = tick.listing.job_keys != state.listing.job_keys
+    now, before = tick.listing, state.listing
+    has_new_requests = (now.job_keys, now.layout) != (before.job_keys, before.layout)
     if has_new_requests and state.jobs and state.scanned and counted and not counted.provisional:
         counted = take(state.scanned, None)
     requests_mib = tick.listing.requests_mib(state.jobs or ()) if tick.ended else {}

@@ -24,6 +24,7 @@ class Peers(NamedTuple):
     claims_mib: int  # the RAM that their slots stand for
     held_mib: int  # what their jobs hold, up to their requests
     share_our_limit: bool = False  # they are in our limited cgroup
+    processes: int = 0  # in their jobs
 
 
 class _Figures(NamedTuple):
@@ -56,7 +57,8 @@ class PeerSensor:
             return None
         if self._jobs is None or self._jobs[0] != pids:
             self._jobs = pids, JobSensor(self._kernel, pids)
-        held_mib = sum(job.held_kib for job in self._jobs[1].read(node.huge_anon_kib) or ()) // 1024
+        jobs = self._jobs[1].read(node.huge_anon_kib) or ()
+        held_mib = sum(job.held_kib for job in jobs) // 1024
         # No startd can stand for more than the host has, whatever a process's name says.
         most_mib = node.host.ram_mib if node.host else node.ram_mib or 0
         figures_of = [self._figures[pid] for pid in pids]
@@ -64,6 +66,7 @@ class PeerSensor:
             sum(min(figures.claim_mib, most_mib) for figures in figures_of),
             max(held_mib - sum(figures.overrun_mib for figures in figures_of), 0),
             bool(inside),
+            sum(len(job.pids) for job in jobs),
         )
 
     def _announced(self, pids: Iterable[int]) -> _Figures | None:
