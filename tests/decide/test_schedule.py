@@ -119,7 +119,13 @@ def test_a_healthy_node_closes_on_a_fall_that_it_cannot_scan():
 def test_memory_that_an_ended_job_should_have_freed_is_missed():
     ended = tick(3700, listing=KNOWN)._replace(scan=None, ended={"j"})
     assert plan(tick(3700, (JOB,), KNOWN), 1).watched_keys == {"j"}
-    assert usable_after(tick(3700, (JOB,), KNOWN), ended) == [3944, 3444]
+    assert usable_after(tick(3700, (JOB,), KNOWN), ended, tick(3700)) == [3944, 3444, 3444]
+
+
+def test_pages_that_a_job_has_released_are_not_awaited_until_a_late_scan():
+    shrunk = tick(3700, (SMALL,), KNOWN)
+    later = [shrunk._replace(scan=None)] * 4
+    assert usable_after(tick(3700, (JOB,), KNOWN), shrunk, *later) == [3944] * 5 + [3494]
 
 
 @pytest.mark.parametrize("cpu_s", [0.001, 0.1, 0.5])

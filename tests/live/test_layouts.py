@@ -23,10 +23,6 @@ BURSTS = {
     ),
     "desktop": ("use POLICY : Desktop\nStartIdleTime = -2\nCPUIdle = true\nSUSPEND = false", 3),
     "consumption-policy": ("CONSUMPTION_POLICY = true", 3),
-    "claimed-whole": (
-        "ENABLE_CLAIMABLE_PARTITIONABLE_SLOTS = true",
-        3,
-    ),
     "own-rounding": ("MODIFY_REQUEST_EXPR_REQUESTMEMORY = quantize(MY.RequestMemory, {1536})", 2),
     "own-padding": ("MODIFY_REQUEST_EXPR_REQUESTMEMORY = RequestMemory + 512", 2),
     "overcommitted": ("MEMORY = 16384", 6),
@@ -55,6 +51,14 @@ def test_a_claim_on_an_outdated_match_is_turned_back(pool):
     pool.submit(count=7)
     pool.expect_starts(1, seconds=15)
     pool.expect_no_more_matches()
+
+
+def test_a_partitionable_slot_that_a_schedd_claims_whole_is_gated(pool):
+    pool.start(available=3700, ENABLE_CLAIMABLE_PARTITIONABLE_SLOTS="true")
+    pool.submit(count=8)
+    wait_until(pool.started)
+    # Stock HTCondor 25.14 starts only one job on such a slot.
+    stays(lambda: pool.started() <= 3 and not pool.events(4), seconds=15)
 
 
 def test_without_the_plugin_all_eight_start(pool):

@@ -33,6 +33,7 @@ class Census(NamedTuple):
     for_requests_mib: int  # the same, but each job counts only up to its request
     held_mib: Mapping[str, int]  # by job
     provisional: bool = False  # it counts on pages that an exiting job has yet to free
+    awaited_mib: int = 0  # those pages
     available_mib: int = 0
     shared: Shared | None = None
     unexplained_mib: int = 0  # what has gone since, to jobs or to the outside
@@ -97,7 +98,7 @@ def _allow_for_exits(census: Census, last: Census) -> Census:
             awaited = now._replace(available_mib=now.available_mib + in_transit)
             census = census._replace(shared=awaited, provisional=True)
     released = sum(max(mib - census.held_mib.get(key, 0), 0) for key, mib in last.held_mib.items())
-    in_transit = min(released, last.for_jobs_mib - census.for_jobs_mib)
+    in_transit = min(released, last.for_jobs_mib - last.unexplained_mib - census.for_jobs_mib)
     if in_transit <= 0:
         return census
     return census._replace(
@@ -105,4 +106,5 @@ def _allow_for_exits(census: Census, last: Census) -> Census:
         for_jobs_mib=census.for_jobs_mib + in_transit,
         for_requests_mib=census.for_requests_mib + in_transit,
         provisional=True,
+        awaited_mib=in_transit,
     )

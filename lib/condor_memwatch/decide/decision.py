@@ -13,6 +13,7 @@ from .census import Census
 from .state import State
 from .tick import Listing, Tick
 
+_LONGEST_EXIT_S = 3
 _HIDDEN_JOB = "the ledger is off: a job is hidden, by hidepid or in a virtual machine"
 
 
@@ -111,6 +112,8 @@ def _census(state: State, tick: Tick, settings: Settings) -> Census | None:
     has_new_requests = (now.job_keys, now.layout) != (before.job_keys, before.layout)
     if has_new_requests and state.jobs and state.scanned and counted and not counted.provisional:
         counted = take(state.scanned, None)
+    if counted and state.scanned and tick.now_s - state.scanned.now_s > _LONGEST_EXIT_S:
+        available_mib -= counted.awaited_mib  # by now they should be part of what is available
     requests_mib = tick.listing.requests_mib(state.jobs or ()) if tick.ended else {}
     return counted and census.doubt(counted, available_mib, tick.ended, requests_mib)
 

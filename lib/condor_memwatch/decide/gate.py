@@ -84,30 +84,45 @@ def step(
 
     for_requests = shared = usable = None
     if census and slots:
-        # What is unexplained stays out of the ratchets, so that a scan can take it back at once.
         for_requests = follow(
             state.for_requests, census.for_requests_mib, now_s, MARGIN_MIB, hold_s
         )
-        left_mib = min(for_requests.value, census.for_requests_mib - census.unexplained_mib)
-        limits = []
-        if left_mib < healthy_mib(node.ram_mib, slots, settings, node.cache_floor_mib):
-            limits.append(spare_mib(int(left_mib), node.ram_mib, settings))
-        if whole := census.shared:
-            shared = follow(state.shared, whole.for_requests_mib, now_s, MARGIN_MIB, hold_s)
-            left_mib = min(shared.value, whole.for_requests_mib - census.unexplained_mib)
-            ours_mib = claim_mib(node.ram_mib, slots)
-            all_mib = ours_mib + whole.others_mib
-            together = Slots(min(all_mib, whole.ram_mib))
-            if left_mib < healthy_mib(whole.ram_mib, together, settings, node.cache_floor_mib):
-                limits.append(
-                    spare_mib(int(left_mib), whole.ram_mib, settings) * ours_mib // all_mib
-                )
-        if limits:
-            usable = int(min(limits) * overcommit(node.ram_mib, slots))
+        if census.shared:
+            shared = follow(state.shared, census.shared.for_requests_mib, now_s, MARGIN_MIB, hold_s)
+        usable = _usable_mib(node, census, slots, settings, for_requests, shared)
     return State(
         Verdict(bool(reason), reason, usable), now_s, available, calm, None, for_requests,
         node.oom_kills, node.stalls, stalled_s, killed_s, shared,
     )  # fmt: skip
+
+
+def _usable_mib(
+    node: NodeReading,
+    census: Census,
+    slots: Slots,
+    settings: Settings,
+    for_requests: Ratchet,
+    shared: Ratchet | None,
+) -> int | None:
+    """None unless the node is short, or the memory that it shares with other startds is."""
+
+    def spare_if_short(held: Ratchet, now_mib: int, ram_mib: int, wanted: Slots) -> int | None:
+        # What is unexplained stays out of the ratchets, so that a scan can take it back at once.
+        left_mib = int(min(held.value, now_mib - census.unexplained_mib))
+        is_short = left_mib < healthy_mib(ram_mib, wanted, settings, node.cache_floor_mib)
+        return spare_mib(left_mib, ram_mib, settings) if is_short else None
+
+    ram_mib = node.ram_mib or 0
+    usable = spare_if_short(for_requests, census.for_requests_mib, ram_mib, slots)
+    if shared and (whole := census.shared):
+        ours_mib = claim_mib(ram_mib, slots)
+        all_mib = ours_mib + whole.others_mib
+        together = Slots(min(all_mib, whole.ram_mib))
+        for_all = spare_if_short(shared, whole.for_requests_mib, whole.ram_mib, together)
+        if for_all is not None:
+            share = for_all * ours_mib // all_mib
+            usable = share if usable is None else min(usable, share)
+    return None if usable is None else int(usable * overcommit(ram_mib, slots))
 
 
 def reserve_mib(ram_mib: int, settings: Settings) -> int:
@@ -132,9 +147,8 @@ def healthy_mib(ram_mib: int, slots: Slots, settings: Settings, cache_floor_mib:
     """While this much is left for requests, the node takes what it takes without the plugin."""
     allowance = settings.allowance_mib
     if allowance is None:
-        allowance = max(round(0.03 * ram_mib), 512) + min(
-            cache_floor_mib, ram_mib // _ZFS_FLOOR_PART
-        )
+        allowance = max(round(0.03 * ram_mib), 512)
+        allowance += min(cache_floor_mib, ram_mib // _ZFS_FLOOR_PART)
     return slots.total_mib / overcommit(ram_mib, slots) - allowance
 
 

@@ -25,6 +25,7 @@ class Family:
         self.starter = starter
         self.slot = slot
         self.members: dict[int, Process] = {}  # by pid, each as it was when first seen
+        self.mounts: bytes | None = None  # its mount namespace, once that has been needed
         self.in_container = False
         self.is_vm = False  # libvirt runs it, where we cannot see it
 
@@ -191,7 +192,8 @@ class Families:
             mounts = None  # the startd's own, which say nothing
         for family in older:
             member = next(iter(family.members))
-            if mounts and mounts == processes.mount_namespace(kernel, member):
+            family.mounts = family.mounts or processes.mount_namespace(kernel, member)
+            if mounts and mounts == family.mounts:
                 return family
             if family.starter.pid in starters and (
                 processes.real_uid(kernel, pid) == processes.real_uid(kernel, member)

@@ -67,12 +67,8 @@ class NodeSensor:
         ram_kib, room_kib, free_kib = host.total_kib, host_kib, host.free_kib
         caps: list[int | None] = [ram_kib] if ram_kib else []
         if bound and ram_kib and bound.total_kib < ram_kib:
-            share = bound.total_kib / ram_kib
-            # The kernel keeps back part of what is free or cached, and the ARC is spread evenly.
-            kept_kib = max((host.cache_adjusted_kib or 0) - (host.available_kib or 0), 0)
-            room_kib = max(
-                bound.free_kib + bound.cache_kib + int(share * (extra_kib - kept_kib)), 0
-            )
+            share = bound.total_kib / ram_kib  # of the ARC, which is taken to be spread evenly
+            room_kib = bound.available_kib(host) + int(share * extra_kib)
             ram_kib, free_kib, floor_kib = bound.total_kib, bound.free_kib, int(share * floor_kib)
             caps += [ram_kib, room_kib]
         suspects = self._lineage() if thorough else self._limited

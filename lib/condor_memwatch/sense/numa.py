@@ -8,6 +8,7 @@ import re
 from typing import NamedTuple
 
 from .kernel import Fault, Faults, Kernel
+from .meminfo import Meminfo
 
 _FOLDER = "/sys/devices/system/node"
 _SIZES = (b"MemTotal", b"MemFree", b"Active(file)", b"Inactive(file)", b"SReclaimable")
@@ -18,6 +19,12 @@ class Bound(NamedTuple):
     total_kib: int
     free_kib: int
     cache_kib: int
+
+    def available_kib(self, host: Meminfo) -> int:
+        """What is free or cached, less these nodes' share of what the kernel keeps back."""
+        kept_kib = max((host.cache_adjusted_kib or 0) - (host.available_kib or 0), 0)
+        share = self.total_kib / (host.total_kib or self.total_kib)
+        return max(self.free_kib + self.cache_kib - int(share * kept_kib), 0)
 
 
 def bound_nodes(kernel: Kernel) -> list[int]:
