@@ -11,22 +11,26 @@ def pytest_generate_tests(metafunc):
 
 
 def burst(pool, request_mib):
-    """Offers more jobs than fit. Returns the ID and Memory of each slot that took one."""
-    pool.submit("+Wanted = true", memory=request_mib, count=12)
+    """Offers more jobs than fit.
 
-    def observe():
-        slots = pool.slots("Activity", "SlotID", "Memory", direct=True)
-        return pool.matches(), sorted(
-            tuple(slot) for activity, *slot in slots if activity == "Busy"
-        )
+    Returns the ID and Memory of each slot that took one, and whether others are matched and refused
+    for ever. Stock HTCondor does that too, where a request fits only until it is rounded.
+    """
+    pool.submit("+Wanted = true", memory=request_mib, count=12)
+    seen, matches = [], []
 
     def is_settled():
-        before, cycles = observe(), pool.cycles()
+        slots = pool.slots("Activity", "SlotID", "Memory", direct=True)
+        seen.append(sorted(tuple(slot) for activity, *slot in slots if activity == "Busy"))
+        matches.append(pool.matches())
+        looks = 2 if matches[-2:] == [matches[-1]] * 2 else 5
+        if seen[-looks:] == [seen[-1]] * looks:
+            return True
+        cycles = pool.cycles()
         wait_until(lambda: pool.cycles() >= cycles + 5)
-        return observe() == before
 
-    wait_until(is_settled, timeout=120)  # a job that is matched and refused for ever fails here
-    return observe()[1]
+    wait_until(is_settled, timeout=180, interval=0)
+    return seen[-1], matches[-1] > matches[-2]
 
 
 def test_a_healthy_node_loses_nothing_and_a_short_one_takes_what_fits(opened, version, seed):
@@ -38,8 +42,9 @@ def test_a_healthy_node_loses_nothing_and_a_short_one_takes_what_fits(opened, ve
     gated.set_available(ram - 250, total=ram)
     stock.start(site.config, plugin=False)
     gated.start(site.config)
-    usual = burst(stock, request)
-    assert burst(gated, request) == usual
+    usual, stock_refuses = burst(stock, request)
+    taken, refuses = burst(gated, request)
+    assert taken == usual and refuses <= stock_refuses
 
     gated.run("condor_rm -all")
     wait_until(
@@ -49,7 +54,8 @@ def test_a_healthy_node_loses_nothing_and_a_short_one_takes_what_fits(opened, ve
     usable = pytest.approx((available - 256) * site.overcommit, abs=2)
     gated.set_available(available, total=ram)
     wait_until(lambda: all(headroom == usable for [headroom] in gated.slots("MemoryHeadroom")))
-    taken = burst(gated, request)
+    taken, refuses = burst(gated, request)
+    assert refuses <= stock_refuses
     left = usable.expected - sum(mib for _, mib in taken)
     assert left >= -2
     for slot_id in dict(usual):
