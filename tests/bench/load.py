@@ -15,6 +15,12 @@ PLAIN = {"USE_SHARED_PORT": "false", "STARTD_ENVIRONMENT": "", "ENABLE_URL_TRANS
 STARTD = "^condor_startd"
 
 
+def _job_counters(pool):
+    startd_s, with_starters_s = (cpu_s(pool, STARTD, children) for children in (False, True))
+    hook_s = cpu_s(pool, HOOK_PATTERN, children=False) if pool.hook_pids() else 0
+    return len(pool.events(5)), startd_s, with_starters_s - startd_s, hook_s
+
+
 def throughput():
     for version in roots.SUITES:
         for job in ("/bin/sleep 2", "/bin/true"):
@@ -23,18 +29,19 @@ def throughput():
                 for pool in pools:
                     pool.submit(run=job, memory=128, count=5000)
                 time.sleep(15)
-                before = [len(pool.events(5)) for pool in pools]
-                watched = ((stock, STARTD), (ours, STARTD), (ours, HOOK_PATTERN))
-                before_s = [cpu_s(*process, children=False) for process in watched]
+                before = list(map(_job_counters, pools))
                 time.sleep(90)
-                spent_s = [cpu_s(*p, children=False) - s for p, s in zip(watched, before_s)]
-                stock_jobs, our_jobs = (len(pool.events(5)) - n for pool, n in zip(pools, before))
-            stock_ms, our_ms, hook_ms = (
-                1000 * s / jobs for s, jobs in zip(spent_s, (stock_jobs, our_jobs, our_jobs))
+                (stock_jobs, *stock_s), (our_jobs, *our_s) = (
+                    [now - then for now, then in zip(_job_counters(pool), counters)]
+                    for pool, counters in zip(pools, before)
+                )
+            costs = ", ".join(
+                f"{name} {1000 * our / our_jobs:.1f} against {1000 * theirs / stock_jobs:.1f}"
+                for name, our, theirs in zip(("startd", "starter", "hook"), our_s, stock_s)
             )
             result = (
-                f"{our_jobs / stock_jobs:.1%} ({our_jobs} against {stock_jobs}); CPU for each: "
-                f"startd {our_ms:.1f} ms, stock {stock_ms:.1f} ms, hook {hook_ms:.1f} ms"
+                f"{our_jobs / stock_jobs:.1%} ({our_jobs} against {stock_jobs}); "
+                f"ms of CPU for each: {costs}"
             )
             row(f"`{job[5:]}` jobs finished in 90 s, HTCondor {version}", result, "98%")
 
