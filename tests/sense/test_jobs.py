@@ -114,6 +114,31 @@ def test_a_fork_of_the_startd_is_looked_at_again_after_it_becomes_a_starter(tree
     assert sizes(sensor) == {"slot1_1": (0, 0)}
 
 
+def test_a_starter_first_seen_in_the_middle_of_exec_gets_its_slot(tree, sensor):
+    tree.write("proc/20/cmdline", "")
+    assert sizes(sensor) == {}
+    tree.starter(20)
+    assert sizes(sensor) == {"slot1_1": (0, 0)}
+
+
+@pytest.mark.parametrize(("started", "is_the_jobs"), [(9900, True), (5000, False)])
+def test_a_detached_worker_first_seen_in_the_middle_of_exec(tree, sensor, started, is_the_jobs):
+    """An old process with no environment was started that way, and is not read again."""
+    tree.process(21, "job", 20, mib=10, session=21)
+    tree.process(31, "worker", 1, mib=100, session=31, started=started)
+    tree.write("proc/31/environ", "")
+    assert sizes(sensor)["slot1_1"][1] == 10
+    tree.write("proc/31/environ", "_CONDOR_SCRATCH_DIR=/execute/dir_20\0")
+    assert sizes(sensor)["slot1_1"][1] == 10 + 100 * is_the_jobs
+
+
+def test_a_pilots_master_that_detaches_is_its_jobs(tree, sensor):
+    tree.process(21, "job", 20, mib=10, session=21)
+    tree.process(31, "condor_master", 1, mib=100, session=31)
+    tree.write("proc/31/environ", "_CONDOR_SCRATCH_DIR=/execute/dir_20\0")
+    assert sizes(sensor)["slot1_1"][1] == 110
+
+
 def test_a_pilots_starters_are_part_of_the_job_and_a_strangers_are_no_job(tree, sensor):
     tree.process(21, "condor_startd", 20, mib=1)
     tree.process(22, "condor_starter", 21, mib=1)

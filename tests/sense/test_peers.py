@@ -38,6 +38,14 @@ def test_a_startd_is_a_peer_from_its_hooks_first_word_until_it_exits(tree, look)
     assert look() is None
 
 
+def test_a_startd_first_seen_as_a_fork_of_its_master_is_a_peer(tree, look):
+    tree.process(40, "condor_master", 1)
+    tree.process(50, "condor_master", 40)
+    assert look() is None
+    add_startd(tree, 50, peers.process_name(4096, 0), parent=40)
+    assert look() == Peers(4096, 500, processes=1)
+
+
 def test_a_pilot_in_our_job_and_the_startd_that_we_run_under_are_no_peers(tree, look):
     add_startd(tree, 50, peers.process_name(4096, 0), parent=21)
     add_startd(tree, 2, peers.process_name(4096, 0))

@@ -10,12 +10,15 @@ from . import processes
 from .kernel import Kernel
 from .processes import Process
 
+_MASTER = b"condor_master"
 _STARTD = b"condor_startd"
 _STARTER = b"condor_starter"
 _CONTAINER_SHIMS = (b"containerd-shim", b"docker-containe", b"conmon")
 # What a starter runs besides the job: forks of itself, and Docker's client.
 _HELPERS = (_STARTER, b"docker")
 _VM_MANAGER = b"condor_vm-gahp"
+# In the middle of exec, a process has its new name, but no arguments or environment yet.
+_LONGEST_EXEC_S = 5
 # What can stand in a ClassAd string and in the table of jobs' usage.
 SLOT_NAME = r'[^\0-\x20\x7f"\\@:]+'
 
@@ -112,12 +115,11 @@ class Families:
                 return
         elif family is None and process.name == _STARTER:
             if not self._startds or process.parent in self._startds:
-                self._by_starter[pid] = Family(process, self._slot_name(pid))
+                self._add_starter(process)
+        elif family is None and process.name in (_MASTER, _STARTD) and self._is_fork(process):
+            self._look_again(pid)  # it may yet become a startd or a starter
         elif family is None and process.name == _STARTD:
-            parent = processes.read(self._kernel, process.parent)
-            if parent and parent.name == _STARTD:
-                self._look_again(pid)  # a fork of the startd may yet become a starter
-            elif self._startds and not self._is_ours_or_above(pid):
+            if self._startds and not self._is_ours_or_above(pid):
                 self.other_startds.setdefault(pid, set())
         elif family is None and process.parent in self.other_startds:
             self.other_startds[process.parent].add(pid)
@@ -131,6 +133,10 @@ class Families:
             if process.session != family.starter.session:
                 sessions[process.session] = family
 
+    def _is_fork(self, process: Process) -> bool:
+        parent = processes.read(self._kernel, process.parent)
+        return parent is not None and parent.name == process.name
+
     def _above(self, startd_pid: int) -> frozenset[int]:
         if startd_pid not in self._ancestors:
             self._ancestors[startd_pid] = processes.ancestors(self._kernel, startd_pid)
@@ -143,15 +149,17 @@ class Families:
         """Makes the next refresh take this process for a new one."""
         del self._inodes[pid]
 
-    def _slot_name(self, starter_pid: int) -> str | None:
+    def _add_starter(self, starter: Process) -> None:
         try:
-            command = os.fsdecode(self._kernel.read(f"/proc/{starter_pid}/cmdline"))
+            command = os.fsdecode(self._kernel.read(f"/proc/{starter.pid}/cmdline"))
         except OSError:
-            return None
-        for flag in ("-slot-name", "-a"):
-            if match := re.search(rf"\0{flag}\0({SLOT_NAME})\0", command):
-                return match[1]
-        return None
+            command = ""
+        if not command:  # it is in the middle of exec, or has just exited
+            self._look_again(starter.pid)
+            return
+        flags = ("-slot-name", "-a")
+        matches = (re.search(rf"\0{flag}\0({SLOT_NAME})\0", command) for flag in flags)
+        self._by_starter[starter.pid] = Family(starter, next((m[1] for m in matches if m), None))
 
     def _container_owner(self, process: Process) -> Family | None:
         """A container descends from Docker, but it mounts its starter's sandbox, dir_<pid>."""
@@ -199,4 +207,7 @@ class Families:
                 processes.real_uid(kernel, pid) == processes.real_uid(kernel, member)
             ):
                 return family
+        age_s = (processes.uptime_s(kernel) or 0) - process.started_ticks / processes.TICKS_PER_S
+        if environment == b"\n" and age_s < _LONGEST_EXEC_S:
+            self._look_again(pid)
         return None
