@@ -207,7 +207,8 @@ class Families:
                 processes.real_uid(kernel, pid) == processes.real_uid(kernel, member)
             ):
                 return family
-        age_s = (processes.uptime_s(kernel) or 0) - process.started_ticks / processes.TICKS_PER_S
-        if environment == b"\n" and age_s < _LONGEST_EXEC_S:
-            self._look_again(pid)
+        if environment == b"\n":  # readable but empty, since load() puts a newline in front
+            started_s = process.started_ticks / processes.TICKS_PER_S
+            if (processes.uptime_s(kernel) or 0) - started_s < _LONGEST_EXEC_S:
+                self._look_again(pid)
         return None
