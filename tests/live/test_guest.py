@@ -98,16 +98,24 @@ def test_the_incident_in_a_pilot(opened):
 def test_usage_and_pss_under_cgroups(guest):
     hold_outside(guest, 600)
     guest.start(flags="--pss", MEMORY="")
-    guest.submit(run=f"{HOLD} sleep=29 mib=200 fork=3 sleep=30", memory=512)
+    release, submitted_s = "/home/submitter/release", time.monotonic()
+    guest.submit(run=f"{HOLD} sleep=29 mib=200 fork=3 sleep=30 until={release}", memory=512)
     wait_until(lambda: guest.started())
     headroom = guest.live("MemoryHeadroom")
-    wait_until(lambda: guest.attempt("pgrep -cx hold").stdout == "4\n", interval=3)
+    wait_until(lambda: guest.attempt("pgrep -cx hold").stdout == "4\n", timeout=200, interval=3)
+    grown_after_s = time.monotonic() - submitted_s
     assert guest.run("cat /sys/fs/cgroup/htcondor/*/memory.max") == str(512 << 20)
     stays(lambda: abs(guest.live("MemoryHeadroom") - headroom) < 64)
+    # The helper keeps to its share of a core, so in a guest its readings can be a minute apart.
+    measured = "grep -Eq '^PssUsage *= *(19|2.).$' /var/lib/condor/execute/dir_*/.update.ad"
+    wait_until(lambda: guest.attempt(measured).returncode == 0, timeout=300, interval=3)
+    guest.run(f"touch {release}")
     wait_until(lambda: guest.history("ClusterId"), interval=3)
     [job] = guest.memwatch("job 1.0", "submitter")["jobs"]
     print("USAGE", job)
-    assert 190 <= job["peak_pss_mib"] <= 215 and 80 <= job["average_memory_mib"] <= 120
+    assert 190 <= job["peak_pss_mib"] <= 215 and 190 <= job["peak_memory_mib"] <= 215
+    empty_s = job["covered_s"] * (1 - job["average_memory_mib"] / job["peak_memory_mib"])
+    assert 25 <= empty_s <= grown_after_s
 
 
 def test_only_a_node_wide_kill_starves_the_node_and_the_clock_may_step(guest):
