@@ -115,7 +115,7 @@ def test_usage_and_pss_under_cgroups(guest):
     print("USAGE", job)
     assert 190 <= job["peak_pss_mib"] <= 215 and 190 <= job["peak_memory_mib"] <= 215
     empty_s = job["covered_s"] * (1 - job["average_memory_mib"] / job["peak_memory_mib"])
-    assert 25 <= empty_s <= grown_after_s
+    assert 25 <= empty_s <= grown_after_s and job["covered_s"] - empty_s >= 25
 
 
 def test_only_a_node_wide_kill_starves_the_node_and_the_clock_may_step(guest):
