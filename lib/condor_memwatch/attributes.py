@@ -71,7 +71,19 @@ MACHINE = (
         "MemwatchProblem", "string",
         "a bad setting, an unreadable file, or why the gate cannot work",
     ),
+    Attribute(
+        "MemwatchLastIncident", "Unix time",
+        "when an incident last began, changed or ended; on the first slot, for a week",
+    ),
+    Attribute(
+        "MemwatchVictims", "string",
+        "the last 100 jobs that were killed or shed through no fault of theirs; likewise",
+    ),
 )  # fmt: skip
+
+NODE_STARVED = Attribute(
+    "NodeStarvedUsage", "Unix time", "when the job's node last said that it was starved"
+)
 
 # The starter copies only names of the forms FooUsage, FooAverageUsage and RecentFooUsage.
 # The keys are those of `condor_memwatch job --json`.

@@ -19,7 +19,7 @@ from .settings import PREFIX, Settings
 SETTINGS = "99-memwatch.conf"
 MACHINERY = "zz-memwatch.conf"
 # These do nothing without MACHINERY, so that one is written last and removed first.
-PARTS = tuple(f"zz-memwatch.{part}.conf" for part in ("gate", "pss", "usage", "versions"))
+PARTS = tuple(f"zz-memwatch.{part}.conf" for part in ("gate", "pss", "shed", "usage", "versions"))
 _PSS_LINE = "MEMWATCH_PSS = $(MEMWATCH_PSS:true)"
 
 _PACKAGE = Path(__file__).absolute().parent

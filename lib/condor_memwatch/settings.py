@@ -28,6 +28,11 @@ class Settings(NamedTuple):
     job_usage: bool | None = None
     pss: bool = False
     textfile: str | None = None
+    shed: str = "false"  # or dry-run, or true
+
+    @property
+    def sheds(self) -> bool:
+        return self.shed == "true" and not self.publish_only
 
     @property
     def reports_job_usage(self) -> bool:
@@ -52,7 +57,9 @@ _LIMITS = {
 }
 # zz-memwatch.conf reads these too, by the same rules. It puts the text inside a ClassAd string,
 # so it cannot read a value with a double quote, even in a comment.
-READ_BY_THE_CONFIG = ("publish_only", "startup_wait_s", "close_on_silence", "job_usage", "pss")
+READ_BY_THE_CONFIG = (
+    "publish_only", "startup_wait_s", "close_on_silence", "job_usage", "pss", "shed",
+)  # fmt: skip
 YES, NO = "^(true|yes|on|1) *(#|$)", "^(false|no|off|0) *(#|$)"
 _UNITS = {
     "mib": {"": 1, "m": 1, "mb": 1, "mib": 1, "g": 1024, "gb": 1024, "gib": 1024},
@@ -89,11 +96,12 @@ def _read(field: str, text: str, ram_mib: int | None) -> bool | int | str:
         raise ValueError("free of double quotes")
     if field in _LIMITS:
         return _read_number(field, text, ram_mib)
-    if re.match(YES, text, re.IGNORECASE | re.ASCII):
-        return True
-    if re.match(NO, text, re.IGNORECASE | re.ASCII):
-        return False
-    raise ValueError("true or false")
+    if field == "shed" and re.match("dry[-_ ]?run *(#|$)", text, re.IGNORECASE):
+        return "dry-run"
+    for pattern, is_on in ((YES, True), (NO, False)):
+        if re.match(pattern, text, re.IGNORECASE | re.ASCII):
+            return str(is_on).lower() if field == "shed" else is_on
+    raise ValueError("true, false or dry-run" if field == "shed" else "true or false")
 
 
 def _read_number(field: str, text: str, ram_mib: int | None) -> int:

@@ -38,3 +38,18 @@ def test_where_jobs_are_placed(macros, is_root, expected):
 def test_a_lost_gate_is_a_problem(late, publish_only, named):
     found = site.problems(expanded.macros(late=late), Settings(publish_only=publish_only))
     assert [problem.split()[0] for problem in found] == named
+
+
+@pytest.mark.parametrize(
+    ("site_text", "late", "named"),
+    [
+        ("PREEMPT_VANILLA = Mine", "", []),
+        ("", "WANT_SUSPEND = true", ["WANT_SUSPEND"]),
+        ("", "KILL_VANILLA = false", ["KILL_VANILLA"]),
+        ("SLOT_TYPE_1_PREEMPT = Mine", "", ["SLOT_TYPE_1_PREEMPT"]),
+        ("MEMWATCH_SHED = false", "MEMWATCH_SHED = true", ["MEMWATCH_SHED"]),
+    ],
+)
+def test_lost_shedding_is_a_problem(site_text, late, named):
+    macros = expanded.macros(f"MEMWATCH_SHED = true\n{site_text}", late)
+    assert [problem.split()[0] for problem in site.problems(macros, Settings(shed="true"))] == named

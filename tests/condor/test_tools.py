@@ -4,18 +4,19 @@ import pytest
 
 from condor_memwatch.condor.tools import Startd
 from condor_memwatch.decide.gate import Slots
-from condor_memwatch.decide.tick import Slot
+from condor_memwatch.decide.tick import Slot, Tenant
 from condor_memwatch.errors import MemwatchError
+from testbed.pool import wait_until
 
 COLUMNS = (
     "Name|SlotID|TotalSlotMemory|DynamicSlot is true|BackfillSlot is true|"
-    "PartitionableSlot is true|TotalMemory|DetectedMemory"
+    "PartitionableSlot is true|TotalMemory|DetectedMemory|int(TotalSlotCpus ?: 1)"
 )
 LISTING = """\
-gpu-slot2@pilot@node\t2\t2048\tfalse\tfalse\tfalse\t16384\t8192
-slot1@node\t1\t4096\tfalse\tfalse\ttrue\t16384\t8192
-slot1_1@node\t1\t1024\ttrue\tfalse\tfalse\t16384\t8192
-slot3@node\t3\t5000\tfalse\ttrue\tfalse\t16384\t8192
+gpu-slot2@pilot@node\t2\t2048\tfalse\tfalse\tfalse\t16384\t8192\t1\t=\t=\t=
+slot1@node\t1\t4096\tfalse\tfalse\ttrue\t16384\t8192\t6\t=\t=\t=
+slot1_1@node\t1\t1024\ttrue\tfalse\tfalse\t16384\t8192\t2\t=7.1\t=Ann Lee@ap\t=ap#7.1#9
+slot3@node\t3\t5000\tfalse\ttrue\tfalse\t16384\t8192\t1\t=\t=\t=
 """
 
 
@@ -40,10 +41,11 @@ def macros(tmp_path):
 )
 def test_the_slot_listing(startd, macros, memory, overcommit):
     asked = f"-direct|<127.0.0.1:9>|-af:t|{COLUMNS}"
-    tool = startd("condor_status", f"IFS='|'; [ \"$*\" = '{asked}' ] && printf '{LISTING}'")
+    tool = startd("condor_status", f"IFS='|'; case \"$*\" in '{asked}|'*) printf '{LISTING}'; esac")
     layout = tool.layout({**macros, "MEMORY": memory})
     assert layout.slots == [
-        Slot("slot1", 4096, is_partitionable=True), Slot("slot1_1", 1024, is_dynamic=True),
+        Slot("slot1", 4096, is_partitionable=True, cpus=6),
+        Slot("slot1_1", 1024, True, cpus=2, tenant=Tenant("7.1", "Ann Lee@ap", "ap#7.1#9")),
         Slot("gpu-slot2", 2048), Slot("slot3", 5000, is_backfill=True),
     ]  # fmt: skip
     assert layout.totals == Slots(4096 + 2048, *overcommit)
@@ -74,3 +76,16 @@ def test_the_startds_own_macros_win(startd):
     dump = "# Configuration\nSTARTD.LOCK = /own\nLOCK = /all\nmemwatch_pss = true \nEXECUTE = \n"
     found = startd("condor_config_val", f"printf '{dump}'").macros()
     assert found == {"STARTD.LOCK": "/own", "LOCK": "/own", "MEMWATCH_PSS": "true", "EXECUTE": ""}
+
+
+def test_a_slow_push_is_left_to_finish_and_one_more_follows(startd, macros, tmp_path):
+    script = (
+        f"cat >/dev/null; until [ -e {tmp_path}/go ]; do sleep 0.01; done; echo >>{tmp_path}/done"
+    )
+    tool = startd("condor_update_machine_ad", script)
+    for _ in range(3):
+        tool.push(macros)
+    (tmp_path / "go").touch()
+    (tmp_path / "done").touch()
+    wait_until(lambda: tool.reap() or (tmp_path / "done").read_text() == "\n\n", interval=0.02)
+    assert not tool.push_failed

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import expanded
 from condor_memwatch import attributes, installation
 from condor_memwatch import settings as settings_module
-from condor_memwatch.condor import versions
+from condor_memwatch.condor import site, versions
 from condor_memwatch.decide import usage
 from condor_memwatch.publish import classad
 
@@ -28,12 +28,16 @@ TYPED = st.builds(
 @example(dict.fromkeys(settings_module.READ_BY_THE_CONFIG, '"30"'))
 @example(dict.fromkeys(settings_module.READ_BY_THE_CONFIG, '1 # see "rollout"'))
 @example(dict.fromkeys(settings_module.READ_BY_THE_CONFIG, "1 # for now"))
+@example({"shed": "Dry-Run"})
+@example({"shed": "yes"})
+@example({"shed": "true", "publish_only": "true"})
 @example({"job_usage": 'tr"ue'})
 def test_the_config_and_the_hook_read_a_setting_alike(typed):
     given = {settings_module.PREFIX + field.upper(): text.strip() for field, text in typed.items()}
     chosen, _ = settings_module.parse(given)
     config = expanded.macros("\n".join(f"{macro} = {text}" for macro, text in given.items()))
     assert ("MemwatchWithheld" not in config["START"]) == chosen.publish_only
+    assert site.can_shed(config) == chosen.sheds
     assert ("PSS_HELPER" in config["DAEMON_LIST"]) == chosen.pss
     assert ("RealMemoryUsage" in config.get("STARTD_ATTRS", "")) == chosen.reports_job_usage
     assert config["_MEMWATCH_CLOSE_ON_SILENCE"] == str(chosen.close_on_silence).lower()

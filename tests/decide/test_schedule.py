@@ -15,6 +15,7 @@ from condor_memwatch.settings import Settings
 LISTED = Listing(Layout([Slot("slot1", 8192), Slot("slot1_1", 128, True)], Slots(8192)))
 JOB = JobReading("j", "slot1_1", 500 << 10, 500 << 10, pids=(21,))
 SMALL = JOB._replace(held_kib=50 << 10)
+STATIC = JOB._replace(slot="slot1")
 KNOWN = Listing(Layout([Slot("slot1", 8192), Slot("slot1_1", 512, True)], Slots(8192)), {"j"})
 
 
@@ -72,7 +73,9 @@ def test_jobs_are_scanned_in_turn_and_on_a_fall_that_could_change_the_verdict(fi
         (tick(7850, (SMALL,), LISTED._replace(asked_s=0)), 29, False),
         (tick(7850, (SMALL,), LISTED._replace(asked_s=0)), 30, True),
         (tick(7400, (JOB,), LISTED._replace(asked_s=0)), 0, True),  # it may be over its request
-        (tick(7400, (JOB._replace(slot="slot1"),)), 0, False),  # a static slot's size is known
+        (tick(7400, (STATIC,), LISTED._replace(asked_s=0)), 29, False),  # its slot's size is known
+        (tick(7400, (STATIC,), LISTED._replace(asked_s=0)), 30, True),  # but not its name
+        (tick(3700, (STATIC,), LISTED._replace(asked_s=0)), 2, True),
         (tick(3700, (JOB,)), 0, True),
         (tick(3700, (JOB,), LISTED._replace(job_keys=frozenset("j"))), 0, False),
     ],

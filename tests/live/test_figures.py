@@ -7,7 +7,8 @@ import pytest
 from condor_memwatch import attributes
 from testbed.pool import PYTHON, wait_until
 
-NAMES = [a.name for a in attributes.MACHINE if a.unit != "string"]
+# A node that has had no incident has no time for one.
+NAMES = [a.name for a in attributes.MACHINE if a.unit != "string" and "Incident" not in a.name]
 BINDINGS = f"""{PYTHON} -c 'import htcondor2, json
 ads = htcondor2.Collector().query(htcondor2.AdType.Startd, "SlotID == 1")
 print(json.dumps({{name: ads[0][name] for name in {json.dumps(NAMES)}}}))'"""

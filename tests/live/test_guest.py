@@ -6,18 +6,14 @@ import pytest
 
 from testbed import roots
 from testbed.pool import CONFIG_DIR, Guest, stays, wait_until
+from testbed.shortage import HOLD, oom_kills
 
-HOLD = "/usr/local/bin/hold"
 USUAL_RECIPE = """
 STARTD_CRON_JOBLIST = FREE
 STARTD_CRON_FREE_EXECUTABLE = /usr/local/bin/free-memory
 STARTD_CRON_FREE_PERIOD = 2
 START = (TARGET.RequestMemory <= MY.FreeMemory) =!= false
 """
-
-
-def oom_kills(guest):
-    return int(guest.run("awk '/^oom_kill/ {print $2}' /proc/vmstat"))
 
 
 def hold_outside(guest, mib, prefix=""):

@@ -19,7 +19,7 @@ _KINDS = {
     for kind in (
         tick.Tick, tick.Scan, tick.Listing, tick.Layout, tick.Slot, tick.Feedback, gate.Slots,
         node.NodeReading, jobs.JobReading, kernel.Fault, consumers.Holder, node.Host, peers.Peers,
-        frozenset, tuple,
+        tick.Tenant, frozenset, tuple,
     )
 }  # fmt: skip
 # The real hook, with one more output. A field at its default is left out.

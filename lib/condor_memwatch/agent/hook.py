@@ -14,7 +14,7 @@ from ..condor import site
 from ..condor.tools import Startd
 from ..decide import schedule
 from ..decide.decision import Decision, decide
-from ..decide.state import State
+from ..decide.state import resumed
 from ..decide.tick import Feedback
 from ..errors import MemwatchError
 from ..sense import processes
@@ -23,10 +23,13 @@ from ..sense.node import NodeSensor
 from .complaints import Complaints
 from .deadman import DeadmanSwitch
 from .job_usage import JobUsage
+from .journal import Journal
 from .lister import Lister
 from .nameplate import Nameplate
 from .node_ad import NodeAd
+from .orders import Orders
 from .sampler import Sampler
+from .start_log import StartLog
 from .textfile import Textfile
 
 Output = Callable[[Decision], Feedback]
@@ -42,20 +45,26 @@ class Hook:
         placement = site.placement(macros, is_root=processes.real_uid(kernel, startd_pid) == 0)
         ram_mib = NodeSensor(kernel, placement=placement).read().ram_mib
         self.settings, bad_settings = settings_module.parse(macros, ram_mib)
+        self._bad_config = tuple(map(Feedback, site.problems(macros, self.settings) + bad_settings))
+        if self.settings.sheds and not site.can_shed(macros):
+            self.settings = self.settings._replace(shed="dry-run")
         self._clock_s = clock_s
+        journal = Journal(macros.get("LOG", ""))
         folders = site.execute_folders(macros)
         self._sampler = Sampler(kernel, self.settings, clock_s, startd_pid, folders, placement)
         # The verdict goes out first, since the others write to disks that may be slow.
         self.outputs: list[Output] = [
             NodeAd(startd, macros, self.settings),
+            Orders(startd, macros, self.settings),
             Nameplate(kernel),
+            journal,
+            StartLog(macros.get("STARTD_LOG", "")),
             JobUsage(macros, self.settings, startd_pid),
             Textfile(self.settings.textfile),
             Complaints(),
         ]
-        self._bad_config = tuple(map(Feedback, site.problems(macros, self.settings) + bad_settings))
         self._feedback: tuple[Feedback, ...] = ()
-        self._state, self._plan = State(), schedule.Plan()
+        self._state, self._plan = resumed(journal.recall(), time.time(), clock_s), schedule.Plan()
 
     def step(self) -> float:
         """One turn of the loop. Returns how long to sleep."""

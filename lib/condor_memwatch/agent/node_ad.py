@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from ..condor import versions
 from ..condor.tools import Startd, updates_often
 from ..decide.decision import Decision
+from ..decide.entry import Story
 from ..decide.tick import Feedback
 from ..publish import classad
 from ..settings import Settings
@@ -26,12 +27,16 @@ class NodeAd:
         self._pushes_by_tool = versions.has_fault(version, versions.NO_PUSH)
         self._has_printed_promises = False
         self._overlays: list[str] = []
+        self._story = Story()
 
     def __call__(self, decision: Decision) -> Feedback:
         layout = decision.tick.listing.layout
         if layout and not self._has_printed_promises:
             tell_startd(classad.promises_ads(layout.fixed_slots, self._templates))
             self._has_printed_promises = True
+        if layout and decision.story != self._story:
+            tell_startd(classad.story_ad(layout.fixed_slots[0].name, decision.story))
+            self._story = decision.story
         if decision.print_now:
             tell_startd(classad.decision_ad(decision, self._settings, self._templates))
         if decision.print_now or (self._overlays and decision.tick.scan):
@@ -41,7 +46,8 @@ class NodeAd:
         self._startd.reap()
         if decision.push_now and self._pushes_by_tool:
             self._startd.push(self._macros)
-        is_lagging = self._startd.push_failed and not updates_often(self._macros)
+        has_failed = self._pushes_by_tool and self._startd.push_failed
+        is_lagging = has_failed and not updates_often(self._macros)
         return Feedback(_PUSH_REFUSED if is_lagging else "")
 
 

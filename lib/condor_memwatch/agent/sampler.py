@@ -7,6 +7,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 
+from ..decide.chronicle import OUTSIDERS_NAMED
 from ..decide.schedule import NOTICEABLE_MIB, Plan
 from ..decide.tick import Scan, Tick
 from ..sense import consumers, meminfo
@@ -46,6 +47,7 @@ class Sampler:
         glanced_kib = meminfo.glance(self._kernel)
         # This comes first, so that the reading shows what these jobs have freed.
         ended = self.job_sensor.ended(plan.watched_keys)
+        read_at = time.time()
         node = self._node_sensor.read(plan.is_thorough)
         scan = outsiders = None
         if _is_below(node, plan.scan_below_mib) or (plan.scan_new_sandbox and self._new_sandbox()):
@@ -53,18 +55,21 @@ class Sampler:
             jobs, is_all = self.job_sensor.read_in_sight(node.huge_anon_kib)
             peers = self._peer_sensor.read(self.job_sensor.other_startds(), node)
             # A scan takes a while. The census needs the node as it is at the end.
+            read_at = time.time()
             again = self._node_sensor.read(thorough=False)
             node = again._replace(faults=tuple(dict.fromkeys(node.faults + again.faults)))
             cpu_s = time.process_time() - cpu_before_s
             seen = None if jobs is None else tuple(jobs)
             scan = Scan(seen if is_all else None, began_at, cpu_s, None if is_all else seen, peers)
         if _is_below(node, plan.name_below_mib):
-            outsiders = tuple(consumers.ranked(self._kernel, self.job_sensor.outsiders(), 1))
+            pids = self.job_sensor.outsiders()
+            outsiders = tuple(consumers.ranked(self._kernel, pids, OUTSIDERS_NAMED))
         # The clock comes last, because on a thrashing node all that can take a minute.
-        now_s = self._clock_s()
+        now_s, wall_time = self._clock_s(), time.time()
         return Tick(
-            now_s, time.time(), node, glanced_kib, plan.is_thorough, scan, outsiders, ended=ended
-        )
+            now_s, wall_time, node, glanced_kib, plan.is_thorough, scan, outsiders,
+            ended=ended, reading_age_s=abs(wall_time - read_at),
+        )  # fmt: skip
 
     def _new_sandbox(self) -> bool:
         """A starter makes its sandbox first. Looking for one costs far less than listing /proc."""

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import shutil
 import time
 from collections.abc import Mapping, Sequence
 
-import plotext
 import rich.console
 import rich.table
 
 from ..jobs import report
-from ..jobs.record import Record
+from ..jobs.record import NODE_SHORT, Record
 from ..text import size
-from .terminal import bar, count, is_unicode, say
-
-Points = Sequence[tuple[float, float]]
+from . import chart
+from .chart import Points as Points
+from .terminal import bar, count, say
 
 _JOBS_LISTED = 10
 _EVENT_006 = (
@@ -78,31 +76,14 @@ def _show_job(record: Record, followed: Points) -> None:
         say(_EVENT_006)
     for incident in record.incidents:
         say(f"{incident.kind.capitalize()}: {incident.reason}", "red")
+    _offer_release([record])
     _advise(job["recommended_request_mib"], job["recommendation_reason"])
 
 
 def _chart(points: Points, request_mib: float | None, label: str) -> None:
-    minutes = [(at - points[0][0]) / 60 for at, _ in points]
-    sizes = [mib for _, mib in points]
-    if len(points) < 2 or minutes != sorted(minutes) or not minutes[-1] or not is_unicode():
-        return
-    plotext.clear_figure()
-    plotext.limit_size(False, False)
-    plotext.plot_size(min(shutil.get_terminal_size().columns, 80), 14)
-    # The line is drawn as steps, since nothing is known between two points.
-    plotext.plot(
-        [m for m in minutes for _ in "ab"][1:], [s for s in sizes for _ in "ab"][:-1], marker="hd"
-    )
-    if request_mib:
-        plotext.horizontal_line(request_mib)
-    top = max(*sizes, request_mib or 0, 1)
-    plotext.ylim(0, top * 1.05)
-    plotext.yticks(
-        ticks := [round(top * quarter / 4) for quarter in range(5)], list(map(str, ticks))
-    )
-    plotext.title(f"{label}, MiB" + "; the line is the request" * bool(request_mib))
-    plotext.xlabel("minutes")
-    print(plotext.uncolorize(plotext.build()).rstrip())
+    title = f"{label}, MiB" + "; the line is the request" * bool(request_mib)
+    minutes = [((at - points[0][0]) / 60, mib) for at, mib in points]
+    chart.draw(minutes, title, request_mib, "minutes")
 
 
 def _show_jobs(records: Sequence[Record]) -> None:
@@ -120,6 +101,7 @@ def _show_jobs(records: Sequence[Record]) -> None:
         cores = job["average_cpu_cores"]
         sizes = ["-" if job[key] is None else size(job[key]) for key in keys]
         trouble = " ".join(sorted({incident.kind for incident in record.incidents}))
+        trouble = NODE_SHORT if record.memory_trouble == NODE_SHORT else trouble
         cpu = "-" if cores is None else f"{cores:.2f}"
         table.add_row(record.job, record.status, *sizes, cpu, trouble)
     rich.console.Console(highlight=False).print(table)
@@ -136,9 +118,16 @@ def _show_jobs(records: Sequence[Record]) -> None:
         )
     for record in [record for record in ranked if record.incidents][:3]:
         say(f"{record.job} {record.incidents[-1].kind}: {record.incidents[-1].reason}", "red")
+    _offer_release(records)
     if any(record.from_log for record in records):
         say(_EVENT_006)
     _advise(summary["recommended_request_mib"], summary["recommendation_reason"])
+
+
+def _offer_release(records: Sequence[Record]) -> None:
+    if jobs := [record.job for record in records if record.is_wrongly_held]:
+        say("HTCondor's hold blames the job, but its node was short. To run it again as it is:")
+        say(f"condor_release {' '.join(jobs)}", "bold green")
 
 
 def _advise(request_mib: int | None, reason: str) -> None:

@@ -63,6 +63,14 @@ def _parser() -> argparse.ArgumentParser:
         "-constraint", "--constraint", metavar="EXPR", action="append", default=[],
         help="only nodes with a slot for which EXPR is true",
     )  # fmt: skip
+    incidents = command("incidents", "what happened when memory ran short", "json")
+    incidents.add_argument(
+        "journals", nargs="*", metavar="JOURNAL", help="a copy, or a folder; default: this node's"
+    )
+    for bound in ("since", "until"):
+        incidents.add_argument(
+            f"-{bound}", f"--{bound}", metavar="TIME", help="such as 03:00, 2026-03-01 03:00 or 2h"
+        )
     command("why", "why a job is not starting", "json", "pool", "name", "timeout").add_argument(
         "job", metavar="JOB", help="such as 12.0, or 12 for the cluster's first idle job"
     )

@@ -29,6 +29,10 @@ class Daemons:
         return isolated(ask)
 
     @property
+    def has_collector(self) -> bool:
+        return bool(self._pool or htcondor2.param.get("COLLECTOR_HOST"))
+
+    @property
     def _collector_name(self) -> str:
         host = self._pool or htcondor2.param.get("COLLECTOR_HOST")
         if not host:

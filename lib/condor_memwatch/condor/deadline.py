@@ -28,8 +28,11 @@ _last_words: mmap.mmap | None = None
 
 def isolated(work: Callable[[], _Result]) -> _Result:
     """Returns or raises what `work` does, in a child process unless this is one already."""
-    if _last_words is not None:
-        return work()
+    return apart(work) if _last_words is None else work()
+
+
+def apart(work: Callable[[], _Result]) -> _Result:
+    """The same in a new child, so that the caller outlives a timeout."""
     _flush()  # or the child would write the same text again
     reader, writer = os.pipe()
     with mmap.mmap(-1, _MESSAGE_BYTES) as last_words, open(reader, "rb") as pipe:

@@ -8,8 +8,10 @@ from collections.abc import Mapping
 from ..sense.cgroup import Placement
 from ..settings import Settings
 from . import versions
+from .tools import SHEDDING_POLICY
 
 GATE_MARK = "memwatchwithheld"  # in every START that has the gate, once in lower case
+_ORDER_MARK = "firstupdatememwatchorder"
 _CGROUPS_BESIDE_DAEMONS = (23, 8, 1)
 
 
@@ -31,14 +33,27 @@ def placement(macros: Mapping[str, str], is_root: bool) -> Placement | None:
 
 def starts_without_gate(macros: Mapping[str, str]) -> list[str]:
     """The macros that give some slot a START of their own."""
+    return _lacking(macros, "START", GATE_MARK)
+
+
+def policies_without_shedding(macros: Mapping[str, str]) -> list[str]:
+    return _lacking(macros, SHEDDING_POLICY, _ORDER_MARK)
+
+
+def _lacking(macros: Mapping[str, str], policy: str, mark: str) -> list[str]:
     return [
         name
         for name, text in macros.items()
-        if re.fullmatch(r"(STARTD\.|SLOT_TYPE_\d+_)?START", name)
-        and not (name == "START" and "STARTD.START" in macros)
+        if re.fullmatch(rf"(STARTD\.|SLOT_TYPE_\d+_)?({policy})", name)
+        and f"STARTD.{name}" not in macros
         and text
-        and GATE_MARK not in text.lower()
+        and mark not in text.lower()
     ]
+
+
+def can_shed(macros: Mapping[str, str]) -> bool:
+    """Whether zz-memwatch.shed.conf has been read, with shedding on."""
+    return "_MEMWATCH_TEMPLATE_ORDER" in macros
 
 
 def problems(macros: Mapping[str, str], settings: Settings) -> list[str]:
@@ -49,4 +64,10 @@ def problems(macros: Mapping[str, str], settings: Settings) -> list[str]:
     # Release 1.0's config has no list of files, and may add nothing to STARTD_ATTRS.
     if "_MEMWATCH_FILES" in macros and "MemoryHeadroom" not in macros.get("STARTD_ATTRS", ""):
         found.append("STARTD_ATTRS is overwritten, which drops MemoryHeadroom and the gate")
+    if settings.shed == "true" and settings.publish_only:
+        found.append("publish-only evicts nothing, so MEMWATCH_SHED = true is a dry run")
+    elif settings.sheds and not can_shed(macros):
+        found.append("MEMWATCH_SHED is a dry run: set it before zz-memwatch.shed.conf is read")
+    elif settings.sheds:
+        found += [f"{name} drops shedding" for name in policies_without_shedding(macros)]
     return found

@@ -5,26 +5,40 @@ from __future__ import annotations
 import os
 import re
 import subprocess
+import time
 from collections.abc import Mapping
 
 from ..decide.gate import Slots
-from ..decide.tick import Layout, Slot
+from ..decide.tick import Layout, Slot, Tenant
 from ..errors import MemwatchError, MemwatchTimeout
 from ..sense.families import SLOT_NAME
 
 _TIMEOUT_S = 8
+SHEDDING_POLICY = (
+    "(PREEMPT|KILL|WANT_SUSPEND|WANT_VACATE)(_VANILLA)?|WANT_HOLD(_REASON|_SUBCODE)?"
+    "|MAXJOBRETIREMENTTIME"
+)
 _MACROS = (
     "MEMWATCH_|^(START(D|ER)[.])?(LOCK|(SLOT[0-9]+_)?EXECUTE|(DETECTED_)?MEMORY|STARTD_ADDRESS_FILE"
     "|UPDATE_INTERVAL|LOCAL_CONFIG_DIR|STARTER_NESTED_SCRATCH|CONDOR_VERSION|BASE_CGROUP"
-    "|(SLOT_TYPE_[0-9]+_)?START|STARTD_ATTRS)$"
+    f"|(SLOT_TYPE_[0-9]+_)?(START|{SHEDDING_POLICY})|STARTD_ATTRS|LOG|STARTD_LOG|POLLING_INTERVAL)$"
 )
 # `NAME = value`, which may expand to several lines; or `NAME @=tag`, and then lines up to `@tag`.
 _MACRO = re.compile(r"(?ms)^([\w.]+) (?:=(.*?)(?=^[\w.]+ (?:=\s|@=)|^#|\Z)|@=(\w+)\n(.*?)^\s*@\3$)")
 _COLUMNS = (
     "Name", "SlotID", "TotalSlotMemory", "DynamicSlot is true", "BackfillSlot is true",
-    "PartitionableSlot is true", "TotalMemory", "DetectedMemory",
+    "PartitionableSlot is true", "TotalMemory", "DetectedMemory", "int(TotalSlotCpus ?: 1)",
+    # A tab or a line break in a name would end its column.
+    *(f'replaceAll("[[:cntrl:]]", strcat("=", {name} ?: ""), "?")'
+      for name in ("JobId", "RemoteUser", "GlobalJobId")),
 )  # fmt: skip
-_ROW = re.compile(rf"({SLOT_NAME})@.*" + r"\t(\d+)" * 2 + r"\t(true|false)" * 3 + r"\t(\d+)" * 2)
+_ROW = re.compile(
+    rf"({SLOT_NAME})@(.*)"
+    + r"\t(\d+)" * 2
+    + r"\t(true|false)" * 3
+    + r"\t(\d+)" * 3
+    + r"\t=(.*)" * 3
+)
 
 
 class Startd:
@@ -32,6 +46,8 @@ class Startd:
         """With no folder, the tools are found on PATH."""
         self._tools_folder = tools_folder
         self._push: subprocess.Popen[bytes] | None = None
+        self._pushed_s = 0.0
+        self._next_push: Mapping[str, str] | None = None
         self.push_failed = False
 
     def macros(self, pattern: str = _MACROS) -> dict[str, str]:
@@ -47,10 +63,10 @@ class Startd:
 
     def layout(self, macros: Mapping[str, str]) -> Layout:
         listing = self._run("condor_status", "-direct", address(macros), "-af:t", *_COLUMNS)
-        rows = sorted(map(_row, listing.split("\n")[:-1]), key=lambda row: int(row[1]))
+        rows = sorted(map(_row, listing.split("\n")[:-1]), key=lambda row: int(row[2]))
         if not rows:
             raise MemwatchError("the startd lists no slots")
-        slots = [Slot(row[0], int(row[2]), *(flag == "true" for flag in row[3:6])) for row in rows]
+        slots = list(map(_slot, rows))
         if len({slot.name.lower() for slot in slots}) < len(slots):
             raise MemwatchError("two slots have the same name")
         # Backfill slots hand out the same memory a second time.
@@ -59,15 +75,19 @@ class Startd:
             for backfill in (False, True)
         )
         is_set = macros.get("MEMORY", "") not in ("", "0", macros.get("DETECTED_MEMORY"))
-        offered_mib, detected_mib = map(int, rows[0][6:])
-        if is_set:
-            return Layout(slots, Slots(total_mib, offered_mib))
-        return Layout(slots, Slots(total_mib, stretch=max(offered_mib / (detected_mib or 1), 1)))
+        offered_mib, detected_mib = map(int, rows[0][7:9])
+        stretch = max(offered_mib / (detected_mib or 1), 1)
+        totals = Slots(total_mib, offered_mib) if is_set else Slots(total_mib, stretch=stretch)
+        return Layout(slots, totals, rows[0][1])
 
     def push(self, macros: Mapping[str, str]) -> None:
-        """Have the slot ads resent, on versions where `- update:true` does nothing."""
-        if self._push:
+        """Has the startd evaluate its policy and resend its ads, which a cron job cannot."""
+        if self._push and self._push.poll() is None:
+            if time.monotonic() - self._pushed_s < _TIMEOUT_S:
+                self._next_push = macros  # on a slow node, to start afresh could take for ever
+                return
             self._push.kill()  # subprocess reaps it later, so that nothing waits here
+        self._next_push, self._pushed_s = None, time.monotonic()
         try:
             self._push = subprocess.Popen(
                 [self._tool("condor_update_machine_ad"), "-name", address(macros)],
@@ -80,9 +100,11 @@ class Startd:
             self._push, self.push_failed = None, True
 
     def reap(self) -> None:
-        """Notes how the last push ended, if it has."""
+        """Notes how the last push ended, if it has, and starts the one that waited for it."""
         if self._push and self._push.poll() is not None:
             self.push_failed, self._push = self._push.returncode != 0, None
+        if self._next_push is not None:
+            self.push(self._next_push)
 
     def _tool(self, name: str) -> str:
         return os.path.join(self._tools_folder, name)
@@ -107,6 +129,12 @@ def _row(line: str) -> tuple[str, ...]:
     if match := _ROW.fullmatch(line):
         return match.groups()
     raise MemwatchError(f"a slot's name has a space, colon, quote or backslash: {line[:40]}")
+
+
+def _slot(row: tuple[str, ...]) -> Slot:
+    is_dynamic, is_backfill, is_partitionable = (flag == "true" for flag in row[4:7])
+    tenant = Tenant(*row[10:]) if row[10] else None
+    return Slot(row[0], int(row[3]), is_dynamic, is_backfill, is_partitionable, int(row[9]), tenant)
 
 
 def address(macros: Mapping[str, str]) -> str:

@@ -6,6 +6,7 @@ import math
 from typing import NamedTuple
 
 from ..released import old_fields
+from .entry import Cleared
 from .gate import MARGIN_MIB, TIGHT_SHARE
 
 SAMPLE_S = 0.8
@@ -25,6 +26,7 @@ class News(NamedTuple):
     # On a short node, a job on one slot changes what the other slots may take.
     job_keys: frozenset[str] = frozenset()
     jobs_want_push: bool = False
+    cleared: tuple[Cleared, ...] = ()  # their owners may be about to ask
 
 
 class Told(NamedTuple):
@@ -76,8 +78,8 @@ def decide(told: Told, news: News, now_s: float, wall_time: float, stale_s: int)
     return Action(False, False, told)
 
 
-def _kind(news: News) -> tuple[bool | None, bool]:
-    return news.starved, news.usable_mib is None
+def _kind(news: News) -> tuple[object, ...]:
+    return news.starved, news.usable_mib is None, news.cleared[-1:]
 
 
 def _moved(old: int | None, new: int | None, least_mib: int, share: float) -> bool:

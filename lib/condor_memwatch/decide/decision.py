@@ -8,8 +8,9 @@ from ..sense.jobs import JobReading
 from ..sense.kernel import broken
 from ..settings import Settings
 from ..text import size
-from . import cadence, census, gate, schedule
+from . import blame, cadence, census, chronicle, gate, roster, schedule, shedding
 from .census import Census
+from .entry import Entry, Story
 from .state import State
 from .tick import Listing, Tick
 
@@ -26,6 +27,9 @@ class Decision(NamedTuple):
     push_now: bool = False  # on to the collector
     spare_mib: int | None = None  # what is available for jobs now, as the slots count memory
     jobs: tuple[JobReading, ...] = ()  # as of the last scan
+    orders: tuple[shedding.Order, ...] = ()  # the jobs that the startd should end
+    entries: tuple[Entry, ...] = ()  # for the journal
+    story: Story = Story()
 
     @property
     def headroom_mib(self) -> int | None:
@@ -44,13 +48,13 @@ class Decision(NamedTuple):
 
 
 def decide(state: State, tick: Tick, settings: Settings) -> tuple[State, Decision]:
-    state = _remember(state, tick, settings)
+    before, state = state, _remember(state, tick, settings)
     layout = tick.listing.layout
     totals = layout.totals if layout else None
     state = state._replace(
         gate=gate.step(state.gate, tick.node, state.census, totals, settings, tick.now_s)
     )
-    verdict, problems = _with_largest_outsider(state), _problems(state, tick)
+    verdict, problems = _with_culprit(state.gate.verdict, state), _problems(state, tick)
     decision = Decision(
         tick, state.census, verdict, problems,
         spare_mib=_spare_mib(tick, settings), jobs=state.jobs or (),
@@ -61,6 +65,8 @@ def decide(state: State, tick: Tick, settings: Settings) -> tuple[State, Decisio
     if is_new and not verdict.starved and schedule.lacks_listing(state, settings):
         return state, decision
 
+    state, decision = _shed_and_record(before, state, decision, settings)
+    verdict = decision.verdict
     slots_compete = verdict.usable_mib is not None and layout and len(layout.fixed_slots) > 1
     news = cadence.News(
         verdict.starved,
@@ -69,10 +75,34 @@ def decide(state: State, tick: Tick, settings: Settings) -> tuple[State, Decisio
         "; ".join(problems),
         state.job_keys if slots_compete else frozenset(),
         any(feedback.wants_push for feedback in tick.feedback),
+        decision.story.cleared,
     )
     action = cadence.decide(state.told, news, tick.now_s, tick.wall_time, settings.silence_s)
     decision = decision._replace(print_now=action.print_now, push_now=action.push_now)
     return state._replace(told=action.told), decision
+
+
+def _shed_and_record(
+    before: State, state: State, decision: Decision, settings: Settings
+) -> tuple[State, Decision]:
+    tick, verdict, scene = decision.tick, decision.verdict, state.scene
+    assert scene
+    shed = shedding.step(state.shedding, tick, state.roster, state.gate.stalled_s, settings)
+    if shed.state.pause and verdict.starved is False:
+        reason = f"{size(tick.node.available_mib)} available, just after a job was shed"
+        verdict = _with_culprit(verdict._replace(starved=True, reason=reason), state)
+    oom_kills = 0
+    if state.gate.killed_s > before.gate.killed_s:
+        oom_kills = (state.gate.oom_kills or 0) - (before.gate.oom_kills or 0)
+    written, entries = chronicle.step(
+        state.chronicle, before.scene, scene, verdict, oom_kills, shed, settings
+    )
+    return state._replace(shedding=shed.state, chronicle=written), decision._replace(
+        verdict=verdict,
+        orders=shed.state.orders if settings.sheds else (),
+        entries=tuple(entries),
+        story=written.story,
+    )
 
 
 def _remember(state: State, tick: Tick, settings: Settings) -> State:
@@ -81,13 +111,16 @@ def _remember(state: State, tick: Tick, settings: Settings) -> State:
         processes = sum(len(job.pids) + 1 for job in tick.scan.seen or ())
         processes += tick.scan.peers.processes if tick.scan.peers else 0
         budget = budget.after(tick.scan.cpu_s, tick.now_s, settings.job_interval_s, processes)
+    scanned = tick if tick.scan else state.scanned
+    is_news = tick.scan or tick.listing.layout is not state.listing.layout
     return state._replace(
         last=tick,
         thorough=tick if tick.is_thorough else state.thorough,
-        scanned=tick if tick.scan else state.scanned,
+        scanned=scanned,
         named=state.named if tick.outsiders is None else tick,
         census=_census(state, tick, settings),
         budget=budget,
+        roster=roster.take(scanned, tick.listing) if scanned and is_news else state.roster,
     )
 
 
@@ -126,12 +159,12 @@ def _spare_mib(tick: Tick, settings: Settings) -> int | None:
     return int(spare_mib * gate.overcommit(node.ram_mib, layout.totals))
 
 
-def _with_largest_outsider(state: State) -> gate.Verdict:
-    verdict = state.gate.verdict
-    if not (verdict.starved and state.named and state.named.outsiders):
+def _with_culprit(verdict: gate.Verdict, state: State) -> gate.Verdict:
+    if not (verdict.starved and (scene := state.scene)):
         return verdict
-    name, pid, mib = state.named.outsiders[0]
-    return verdict._replace(reason=f"{verdict.reason}; largest: {name} (pid {pid}), {size(mib)}")
+    outsiders, baseline = scene.outsiders, state.chronicle.baseline
+    found = blame.culprit(scene.jobs, outsiders, scene.outside_mib or 0, baseline)
+    return verdict._replace(reason=verdict.reason + blame.clause(found, outsiders))
 
 
 def _problems(state: State, tick: Tick) -> tuple[str, ...]:
@@ -141,6 +174,8 @@ def _problems(state: State, tick: Tick) -> tuple[str, ...]:
         problems.append(listing_problem(tick.listing))
     if state.jobs is None:
         problems.append(_HIDDEN_JOB)
+    if state.shedding.deaf_keys:
+        problems.append("the startd ignored an order to shed a job")
     return tuple(problems)
 
 

@@ -30,6 +30,10 @@ class Verdict(NamedTuple):
     reason: str = ""
     usable_mib: int | None = None  # what all jobs may request together; None unless it is short
 
+    @property
+    def kind(self) -> str:
+        return "starved" if self.starved else "healthy" if self.usable_mib is None else "short"
+
 
 @old_fields(reachable="for_jobs", promisable="for_requests")
 class State(NamedTuple):
@@ -141,6 +145,13 @@ def limit_mib(verdict: Verdict, unlimited_mib: int | None) -> int | None:
     if verdict.starved:
         return 0
     return unlimited_mib if verdict.usable_mib is None else verdict.usable_mib
+
+
+def idle_cores(free_cores: float, free_mib: float, headroom_mib: float) -> int:
+    """The free cores that lack memory: with headroom for half the slots' free Memory, half do."""
+    if free_mib <= 0:
+        return 0
+    return math.ceil(free_cores * (1 - min(max(headroom_mib, 0) / free_mib, 1)))
 
 
 def healthy_mib(ram_mib: int, slots: Slots, settings: Settings, cache_floor_mib: int = 0) -> float:

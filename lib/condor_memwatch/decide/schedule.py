@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..sense.jobs import JobReading
 from ..sense.kernel import broken
 from ..settings import Settings
-from . import cadence, gate
+from . import cadence, gate, shedding
 from .census import NOTICEABLE_MIB as NOTICEABLE_MIB
 from .state import State
 from .tick import Tick
@@ -16,7 +16,9 @@ from .tick import Tick
 _THOROUGH_S = 4
 _IDLE_SCAN_S = 30
 _NAMING_S = 60
+_BASELINE_S = 600
 _RELISTING_S = 30
+_HURRIED_S = 2
 _LONGEST_RETRY_S = 60
 
 
@@ -30,7 +32,7 @@ class Plan(NamedTuple):
     is_thorough: bool = True
     scan_below_mib: float = math.inf  # scan the jobs if less than this is available
     scan_new_sandbox: bool = False  # or if a starter has made a sandbox
-    name_below_mib: float = math.inf  # look for the largest outsider if less is available
+    name_below_mib: float = math.inf  # look for the largest outsiders if less is available
     ask_startd: bool = False
     watched_keys: frozenset[str] = frozenset()  # without a scan, see if these jobs have ended
 
@@ -62,6 +64,9 @@ def plan(state: State, settings: Settings, now_s: float) -> Plan:
     may_rest = wait_s == cadence.SAMPLE_S and node.cgroup_path is None and node.host is None
     # A scan may come between a fall and its verdict, so a slow one shortens the wait.
     wait_s = max(wait_s - 3 * (scan.cpu_s if scan else 0), cadence.SHORT_SAMPLE_S)
+    wait_s = min(wait_s, shedding.wait_s(node, settings))
+    if state.shedding.wants_scan or state.chronicle.drafts:
+        wait_s, scan_s = min(wait_s, cadence.SHORT_SAMPLE_S), now_s
     is_short = state.gate.verdict.usable_mib is not None
     return Plan(
         wait_s,
@@ -102,8 +107,16 @@ def lacks_listing(state: State, settings: Settings) -> bool:
 
 
 def _is_relisting_due(state: State, now_s: float) -> bool:
-    """The hook's own count of the headroom needs every request, but is in no hurry."""
-    return now_s - state.listing.asked_s >= _RELISTING_S and bool(_unlisted(state))
+    """The hook's own count of the headroom needs every request, and the journal every job's name.
+
+    Neither is in a hurry on a node that has nothing to fear.
+    """
+    node = state.last.node if state.last else None
+    is_tight = node and (node.available_mib or 0) < gate.TIGHT_SHARE * (node.ram_mib or 0)
+    is_uneasy = is_tight or state.shedding.wants_scan or state.gate.verdict.kind != "healthy"
+    listing = state.listing
+    is_time = now_s - listing.asked_s >= (_HURRIED_S if is_uneasy else _RELISTING_S)
+    return is_time and any(job.key not in listing.job_keys for job in state.roster)
 
 
 def _unlisted(state: State) -> list[JobReading]:
@@ -124,13 +137,19 @@ def _may_share_a_shortage(state: State, settings: Settings) -> bool:
 
 
 def _name_below_mib(state: State, settings: Settings, now_s: float) -> float:
-    """The largest outsider is looked up as the node nears starvation, to be ready for its reason.
+    """The largest outsiders are looked up as the node nears starvation, to be ready for its reason.
 
-    That reads every process, so it waits a minute, or until half of what was left has gone.
+    That reads every process, so it waits a minute, or until half of what was left has gone. Each
+    entry of the journal needs them too, and a healthy node now and then, to tell later who grew.
     """
+    named_s = _time_s(state.named)
+    if now_s - named_s >= (_HURRIED_S if state.shedding.wants_scan else _BASELINE_S) or any(
+        draft.since_s > named_s for draft in state.chronicle.drafts
+    ):
+        return math.inf
     ram_mib = (state.last.node.ram_mib if state.last else None) or 0
     near_mib = max(gate.TIGHT_SHARE * ram_mib, gate.reserve_mib(ram_mib, settings))
-    if state.named and now_s - state.named.now_s < _NAMING_S:
+    if state.named and now_s - named_s < _NAMING_S:
         left_mib = state.named.node.available_mib or 0
         return left_mib / 2 if left_mib < near_mib else near_mib
     return math.inf if state.gate.verdict.starved else near_mib

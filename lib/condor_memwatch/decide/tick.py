@@ -13,17 +13,28 @@ from ..sense.peers import Peers
 from .gate import Slots
 
 
+class Tenant(NamedTuple):
+    """The job on a slot, by the names that people know."""
+
+    job: str
+    owner: str
+    global_id: str
+
+
 class Slot(NamedTuple):
     name: str
     memory_mib: int
     is_dynamic: bool = False
     is_backfill: bool = False
     is_partitionable: bool = False
+    cpus: int = 1
+    tenant: Tenant | None = None
 
 
 class Layout(NamedTuple):
     slots: list[Slot]  # dynamic ones too
     totals: Slots
+    node: str = ""  # the startd's name
 
     @property
     def fixed_slots(self) -> list[Slot]:
@@ -72,6 +83,7 @@ class Feedback(NamedTuple):
 
     problem: str = ""
     wants_push: bool = False
+    order_delay_s: float = 0  # how long the startd may take to notice an order to shed
 
 
 class Tick(NamedTuple):
@@ -85,3 +97,4 @@ class Tick(NamedTuple):
     listing: Listing = Listing()
     feedback: tuple[Feedback, ...] = ()
     ended: frozenset[str] = frozenset()  # jobs of the last scan that are known to have gone
+    reading_age_s: float = 0  # how long before `now_s` the node was read

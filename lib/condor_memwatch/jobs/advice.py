@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..text import size
-from .record import Record
+from .record import NODE_SHORT, UNCLEAR, Record
 
 MARGIN = 1.2
 
@@ -18,10 +18,27 @@ class Advice(NamedTuple):
 
 
 def for_job(record: Record) -> Advice:
+    advice, request_mib, last = _from_use(record), record.request_memory_mib, record.last_trouble
+    if last and last.trouble == NODE_SHORT:
+        why = "its node ran short of memory, which a larger request would not have prevented"
+    elif last and last.trouble == UNCLEAR and record.was_starved_at(last.at):
+        why = "its node was starved at the time, and may be to blame"
+    else:
+        return advice
+    # A job that was cut short has not shown its need, so only a finished one may ask for less.
+    if record.has_survived and (advice.request_mib or math.inf) < (request_mib or math.inf):
+        return advice
+    return Advice(math.ceil(request_mib) if request_mib else None, f"keep the request, since {why}")
+
+
+def _from_use(record: Record) -> Advice:
     peak = record.highest_mib
-    survived = record.status == "finished" and not any(i.kind == "kill" for i in record.incidents)
     reached = max(peak or 0, record.request_memory_mib or 0)
-    if reached and not survived and any(incident.ran_out for incident in record.incidents):
+    if (
+        reached
+        and not record.has_survived
+        and any(incident.ran_out for incident in record.incidents)
+    ):
         reason = f"it ran out at {size(reached)}, so its need is unknown: try twice that"
         return Advice(_rounded(2 * reached), reason)
     if not peak:

@@ -79,7 +79,9 @@ def _apply(record: Record, kind: int, event: Any) -> None:
         # Old logs have no year, so a run over New Year comes out negative.
         record.run_s = run_s if run_s > 0 else None
     if kind == _Event.JOB_TERMINATED:
-        record.note_signal(get("TerminatedBySignal"))
+        record.note_signal(get("TerminatedBySignal"), event.timestamp)
+        if get("TerminatedBySignal") or get("ReturnValue"):  # a script may outlive its child
+            record.note_cut(event.timestamp)
         times = re.findall(r"(\d+) (\d+):(\d+):(\d+)", str(event.get("RunRemoteUsage")))
         if times and record.run_s:
             cpu_s = sum(
@@ -88,4 +90,5 @@ def _apply(record: Record, kind: int, event: Any) -> None:
             record.htcondor_cpu_cores = round(cpu_s / record.run_s, 2)
     if kind in _INCIDENTS:
         name, attribute = _INCIDENTS[kind]
-        record.note_reason(name, str(event.get(attribute) or ""))
+        record.note_reason(name, str(event.get(attribute) or ""), event.timestamp)
+        record.note_cut(event.timestamp)

@@ -19,6 +19,7 @@ _PROJECTION = (
     "JobCurrentStartDate", "JobCurrentStartExecutingDate", "JobCurrentStartTransferOutputDate",
     "CompletionDate", "EnteredCurrentStatus", "HoldReason", "LastHoldReason", "VacateReason",
     "RemoveReason", "ExitSignal", "RemoteHost", "GlobalJobId", "UserLog", "Iwd", "QDate",
+    "ExitCode", "JobRunCount", "LastVacateTime", attributes.NODE_STARVED.name,
     *(attribute.name for attribute in attributes.JOB.values()),
 )  # fmt: skip
 _MOST_ASKED_LIVE = 20
@@ -82,12 +83,34 @@ def _record(ad: Ad) -> Record:
     if record.run_s and record.status == "finished":
         cpu_s = (get("RemoteUserCpu") or 0) + (get("RemoteSysCpu") or 0)
         record.htcondor_cpu_cores = round(cpu_s / record.run_s, 2)
-    for kind, name in (
-        ("hold", "LastHoldReason"), ("hold", "HoldReason"),
-        ("eviction", "VacateReason"), ("removal", "RemoveReason"),
-    ):  # fmt: skip
-        reason = str(value(ad, name) or "")
-        if not any(incident.reason == reason for incident in record.incidents):
-            record.note_reason(kind, reason)
-    record.note_signal(get("ExitSignal"))
+    record.global_id, record.starved_at = (
+        value(ad, "GlobalJobId"),
+        get(attributes.NODE_STARVED.name),
+    )
+    _note_endings(record, ad)
     return record
+
+
+def _note_endings(record: Record, ad: Ad) -> None:
+    changed_at, vacated_at, signal, exit_code, runs = (
+        number(value(ad, name))
+        for name in (
+            "EnteredCurrentStatus",
+            "LastVacateTime",
+            "ExitSignal",
+            "ExitCode",
+            "JobRunCount",
+        )
+    )
+    endings: dict[str, tuple[str, float | None]] = {}
+    for kind, name, at in (
+        ("hold", "HoldReason", changed_at), ("hold", "LastHoldReason", None),
+        ("eviction", "VacateReason", vacated_at), ("removal", "RemoveReason", changed_at),
+    ):  # fmt: skip
+        endings.setdefault(str(value(ad, name) or ""), (kind, at))  # one may be in several
+    for reason, (kind, at) in sorted(endings.items(), key=lambda ending: ending[1][1] or 0):
+        record.note_reason(kind, reason, at)
+    record.note_signal(signal, changed_at)
+    ran_once = (runs or 1) == 1 and record.status in ("running", "finished")
+    if changed_at and record.started_at and (signal or exit_code or not ran_once):
+        record.note_cut(changed_at)

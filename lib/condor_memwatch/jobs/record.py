@@ -11,12 +11,17 @@ from .. import attributes
 
 _MOST_POINTS = 64
 _MOST_INCIDENTS = 10
+_LONGEST_UPDATE_S = 360  # a starved node tells its jobs so at each UPDATE_INTERVAL
+OVER_REQUEST, NODE_SHORT, UNCLEAR = "over-request", "node-short", "unclear"
 
 
 class Incident(NamedTuple):
     kind: str  # hold, eviction, kill or removal
     reason: str
     ran_out: bool  # as opposed to a hold for asking too much, or a kill of unknown cause
+    trouble: str | None = None  # whose fault it was, if it was for lack of memory
+    at: float | None = None
+    run_started_at: float | None = None
 
 
 @dataclass
@@ -33,6 +38,10 @@ class Record:
     sampled: dict[str, float] = field(default_factory=dict)  # by the keys of attributes.JOB
     incidents: tuple[Incident, ...] = ()
     maxima: tuple[tuple[float, float], ...] = ()  # (time, MiB) of event 006
+    global_id: str | None = None
+    # The start and the end of the last runs that a shortage could have ended.
+    cut_runs: tuple[tuple[float | None, float], ...] = ()
+    starved_at: float | None = None  # when its node last said that it was starved
 
     def take_samples(self, lookup: Callable[[str], float | None]) -> None:
         found = {key: lookup(attribute.name) for key, attribute in attributes.JOB.items()}
@@ -44,25 +53,81 @@ class Record:
             kept = self.maxima[::2] if len(self.maxima) >= _MOST_POINTS else self.maxima
             self.maxima = (*kept, (time, mib))
 
-    def add_incident(self, kind: str, reason: str, ran_out: bool) -> None:
-        incident = Incident(kind, reason[:300], ran_out)
-        if incident not in self.incidents:
-            self.incidents = (*self.incidents[1 - _MOST_INCIDENTS :], incident)
+    def add_incident(
+        self,
+        kind: str,
+        reason: str,
+        ran_out: bool,
+        trouble: str | None = None,
+        at: float | None = None,
+        run_started_at: float | None = None,
+    ) -> None:
+        """Of equal incidents, the latest is kept."""
+        incident = Incident(kind, reason[:300], ran_out, trouble, at, run_started_at)
+        others = [other for other in self.incidents if other[:2] != incident[:2]]
+        self.incidents = (*others[1 - _MOST_INCIDENTS :], incident)
 
-    def note_reason(self, kind: str, reason: str) -> None:
+    def note_cut(self, at: float) -> None:
+        self.cut_runs = (*self.cut_runs[1 - _MOST_INCIDENTS :], (self.started_at, at))
+
+    def note_reason(self, kind: str, reason: str, at: float | None = None) -> None:
         """Keeps a hold, eviction or removal if it was about memory."""
-        if re.search(r"(?i)memory|\boom\b|ResidentSetSize", reason):
-            asked_too_much = re.search(r"(?i)wast|less than|under-?(us|util)", reason)
-            self.add_incident(kind, reason, ran_out=not asked_too_much)
-            if usage := re.search(r"(?i)usage: ([0-9]{1,9}) megabytes", reason):
-                self.htcondor_peak_mib = max(self.htcondor_peak_mib or 0, int(usage[1]))
+        said = re.sub(r"^Error from \S+: ", "", reason)  # a node may be called bigmemory
+        if not re.search(r"(?i)memory|\boom\b|ResidentSetSize", said):
+            return
+        if usage := re.search(r"(?i)usage: ([0-9]{1,9}) megabytes", said):
+            self.htcondor_peak_mib = max(self.htcondor_peak_mib or 0, int(usage[1]))
+        trouble: str | None = OVER_REQUEST
+        if re.search(r"(?i)wast|less than|under-?(us|util)", said):
+            trouble = None
+        elif re.search(r"(?i)node is out of memory", said):
+            trouble = NODE_SHORT
+        elif limit := re.search(r"cgroup memory limit of ([0-9]{1,9}) megabytes", said):
+            # HTCondor says this of any job that the kernel kills.
+            trouble = self._blame_for_kill(int(limit[1]), at)
+        ran_out = trouble in (OVER_REQUEST, UNCLEAR)
+        self.add_incident(kind, reason, ran_out, trouble, at, self.started_at)
 
-    def note_signal(self, signal: float | None) -> None:
+    def note_signal(self, signal: float | None, at: float | None = None) -> None:
         if signal == 9:
-            near_limit = (self.highest_mib or 0) >= 0.9 * (self.request_memory_mib or float("inf"))
-            self.add_incident(
-                "kill", "ended by SIGKILL, which is how the OOM killer ends a job", near_limit
-            )
+            trouble = self._blame_for_kill(self.request_memory_mib, at)
+            reason = "ended by SIGKILL, which is how the OOM killer ends a job"
+            self.add_incident("kill", reason, trouble == OVER_REQUEST, trouble, at, self.started_at)
+
+    def _blame_for_kill(self, limit_mib: float | None, at: float | None) -> str:
+        if limit_mib is None or (self.highest_mib or 0) < 0.9 * limit_mib:
+            return UNCLEAR
+        is_within = (self.highest_mib or 0) <= 1.25 * limit_mib
+        return UNCLEAR if is_within and self.was_starved_at(at) else OVER_REQUEST
+
+    def was_starved_at(self, at: float | None) -> bool:
+        if self.starved_at is None or at is None or self.starved_at < (self.started_at or 0):
+            return False
+        return at - self.starved_at <= _LONGEST_UPDATE_S
+
+    @property
+    def has_survived(self) -> bool:
+        """It finished, and no kill is known in its last run."""
+        kills = (incident for incident in self.incidents if incident.kind == "kill")
+        is_killed = any(kill.at is None or kill.at >= (self.started_at or 0) for kill in kills)
+        return self.status == "finished" and not is_killed
+
+    @property
+    def last_trouble(self) -> Incident | None:
+        return next((incident for incident in reversed(self.incidents) if incident.trouble), None)
+
+    @property
+    def memory_trouble(self) -> str | None:
+        return incident.trouble if (incident := self.last_trouble) else None
+
+    @property
+    def is_wrongly_held(self) -> bool:
+        if self.status != "held" or self.memory_trouble != NODE_SHORT or not self.cut_runs:
+            return False
+        held_at = self.cut_runs[-1][1]
+        return any(
+            (i.kind, i.trouble, i.at) == ("hold", NODE_SHORT, held_at) for i in self.incidents
+        )
 
     @property
     def highest_mib(self) -> float | None:

@@ -35,6 +35,8 @@ class JobUsage(NamedTuple):
     incidents: list[dict[str, str]]  # each has a kind and a reason
     recommended_request_mib: int | None
     recommendation_reason: str
+    memory_trouble: str | None = None
+    release_command: str | None = None  # for a job that is held through no fault of its own
 
 
 def of_job(record: Record) -> dict[str, Any]:
@@ -63,6 +65,8 @@ def usage_of(record: Record) -> JobUsage:
         incidents=[{"kind": i.kind, "reason": i.reason} for i in record.incidents],
         recommended_request_mib=request_mib,
         recommendation_reason=reason,
+        memory_trouble=record.memory_trouble,
+        release_command=f"condor_release {record.job}" if record.is_wrongly_held else None,
     )
 
 

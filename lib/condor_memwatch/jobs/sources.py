@@ -12,7 +12,7 @@ from typing import TextIO
 from ..condor.ads import JobId, job_name, value
 from ..condor.daemons import Daemons
 from ..errors import MemwatchError
-from . import eventlog, history
+from . import clearing, eventlog, history
 from .record import Record
 
 Opener = Callable[..., AbstractContextManager[TextIO]]  # called as `open` is
@@ -58,6 +58,7 @@ def gather(
     records = list({**from_logs, **from_schedd}.values())
     if not records:
         raise MemwatchError(f"no job's events are in {', '.join(logs)}")
+    clearing.clear(daemons, records, warnings.append)
     return records, warnings
 
 
@@ -95,3 +96,4 @@ def _add_logged_detail(record: Record, logged: Record, since: float) -> None:
         for incident in logged.incidents:
             if not any(known.reason in incident.reason for known in record.incidents):
                 record.add_incident(*incident)
+        record.incidents = tuple(sorted(record.incidents, key=lambda incident: incident.at or 0))

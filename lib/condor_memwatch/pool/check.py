@@ -43,6 +43,7 @@ def findings(daemons: Daemons) -> list[Finding]:
         return [Finding(CRITICAL, f"HTCondor's config lacks {', '.join(missing)}", fix)]
     lost = [] if chosen.publish_only else list(_lost_gates(startd, macros))
     found = [*_hook(startd, macros), *lost, *_job_usage(macros, chosen)]
+    found += _lost_shedding(startd, macros) if chosen.sheds and site.can_shed(macros) else ()
     found += [Finding(WARNING, bad, "correct it, then run condor_reconfig") for bad in bad_settings]
     try:
         slots = daemons.startd_slots(tools.address(macros))
@@ -79,6 +80,13 @@ def _lost_gates(startd: Startd, macros: Mapping[str, str]) -> Iterator[Finding]:
         yield Finding(CRITICAL, f"{name} at {startd.defined_at(name)} drops the gate", fix)
 
 
+def _lost_shedding(startd: Startd, macros: Mapping[str, str]) -> Iterator[Finding]:
+    for name in site.policies_without_shedding(macros):
+        policy = re.sub(r"^(STARTD\.|SLOT_TYPE_\d+_)", "", name)
+        fix = f"set {policy} alone, in a file that is read before {installation.MACHINERY}"
+        yield Finding(CRITICAL, f"{name} at {startd.defined_at(name)} drops shedding", fix)
+
+
 def _running_gate(slots: list[Ad]) -> Iterator[Finding]:
     for slot in slots:
         name = value(slot, "Name")
@@ -106,6 +114,7 @@ def _sample(slot: Ad, chosen: Settings, reported: list[str]) -> Iterator[Finding
         yield Finding(OK, f"the node is starved: {value(slot, 'MemoryStarvedReason')}")
     else:
         mode = "publish-only" if chosen.publish_only else "the gate is on"
+        mode += ", and so is shedding" * chosen.sheds
         yield Finding(OK, f"{available} MiB available, sampled {age_s:.0f} s ago; {mode}")
     problem = str(value(slot, "MemwatchProblem") or "")
     for message in reported:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from ..condor.ads import Ad, checked_constraint, number, quoted, value
 from ..condor.daemons import Daemons
+from ..decide import gate
 from ..settings import Settings
 
 # Most of a busy pool's ads are of slots that can take no job, and only repeat their node's figures.
@@ -19,7 +19,7 @@ _SIZES = ("DetectedFreeMemory", "NonCondorMemory", "MemoryHeadroom", "MemorySamp
 ATTRIBUTES = (
     "Name", "State", "Cpus", "Memory", "TotalMemory", "PartitionableSlot", "BackfillSlot", *_SIZES,
     "MemoryStarved", "MemoryStarvedReason", "MemoryStale", "MyCurrentTime", "MemwatchWithheld",
-    "MemwatchProblem",
+    "MemwatchProblem", "MemwatchLastIncident",
 )  # fmt: skip
 WORST_FIRST = ("starved", "stale", "bad-attributes", "short", "no-plugin", "ok")
 
@@ -33,6 +33,7 @@ class Node(NamedTuple):
     headroom_mib: float | None
     detail: str
     cores_idle_for_memory: int = 0
+    last_incident: float | None = None  # Unix time
 
 
 def by_node(slots: Iterable[Ad]) -> dict[str, list[Ad]]:
@@ -84,11 +85,12 @@ def describe(name: str, slots: Sequence[Ad]) -> Node:
     elif starved:
         status, detail = "starved", str(value(ad, "MemoryStarvedReason") or "")
     total = number(value(ad, "TotalMemory"))
-    return Node(name, status, total, available, outside, headroom, detail)
+    marked = (slot for slot in slots if "MemwatchLastIncident" in slot)
+    last_incident = next((number(value(slot, "MemwatchLastIncident")) for slot in marked), None)
+    return Node(name, status, total, available, outside, headroom, detail, 0, last_incident)
 
 
 def _with_idle_cores(node: Node, slots: Sequence[Ad]) -> Node:
-    """Counts the free cores that lack memory: with headroom for half the free Memory, half do."""
     if node.status not in ("ok", "starved"):
         return node
     cores = memory = 0.0
@@ -100,7 +102,7 @@ def _with_idle_cores(node: Node, slots: Sequence[Ad]) -> Node:
         return node._replace(cores_idle_for_memory=int(cores))
     if node.headroom_mib is None or max(node.headroom_mib, 0) >= memory:
         return node
-    idle = math.ceil(cores * (1 - max(node.headroom_mib, 0) / memory))
+    idle = gate.idle_cores(cores, memory, node.headroom_mib)
     return node._replace(status="short", cores_idle_for_memory=idle)
 
 

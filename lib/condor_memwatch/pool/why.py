@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..condor import victims
 from ..condor.ads import (
     STATUSES,
     Ad,
@@ -16,6 +17,7 @@ from ..condor.ads import (
     value,
 )
 from ..condor.daemons import Daemons
+from ..condor.deadline import apart
 from ..errors import MemwatchError
 from ..text import size
 from . import causes, nodes
@@ -32,6 +34,11 @@ NEXT_STEPS = {
     "draining": "wait until the node is back in service",
     "job-requirements": "relax the job's requirements, with condor_qedit or a new submit",
 }
+_OUT_OF_MEMORY = 34  # a HoldReasonCode
+_FROM_HISTORY = (
+    "ClusterId", "ProcId", "JobStatus", "RequestMemory", "GlobalJobId", "JobCurrentStartDate",
+    "EnteredCurrentStatus",
+)  # fmt: skip
 _UNIVERSES_WITHOUT_NODES = (7, 9, 12)  # scheduler, grid and local; the bindings have no enum
 
 
@@ -53,13 +60,14 @@ class Answer(NamedTuple):
     summary: str
     note: str | None
     nodes: Sequence[NodeCause]
+    memory_trouble: str | None = None  # node-short, if its node's shortage ended its last run
 
 
 def explain(daemons: Daemons, job_id: JobId) -> Answer:
     found = (
         daemons.queued(f"{job_id.constraint} && JobStatus == {htcondor2.JobStatus.IDLE:d}", limit=1)
         or daemons.queued(job_id.constraint, limit=1)
-        or daemons.history(job_id, ["ClusterId", "ProcId", "JobStatus", "RequestMemory"])
+        or daemons.history(job_id, _FROM_HISTORY)
     )
     if not found:
         raise MemwatchError(f"{job_id} is in neither the queue nor the history")
@@ -67,10 +75,39 @@ def explain(daemons: Daemons, job_id: JobId) -> Answer:
     status = STATUSES.get(value(job, "JobStatus"), "unknown")
     summary = _why_no_node_matters(job, status)
     surveyed = [] if summary else _survey(daemons, job)
+    summary = summary or _summary(surveyed)
+    if victim := _as_victim(daemons, job, status):
+        if (
+            status == "held"
+            and victim.event == "kill"
+            and value(job, "HoldReasonCode") == _OUT_OF_MEMORY
+        ):
+            release = f"condor_release {job_name(job)}"
+            summary = f"It is held, but need not ask for more. Run `{release}`."
+        summary += f" Its last run was cut short: {victim.story}."
     return Answer(
         job_name(job), status, number(value(job, "RequestMemory")),
-        summary or _summary(surveyed), _note_on_cache(surveyed), surveyed,
+        summary, _note_on_cache(surveyed), surveyed, "node-short" if victim else None,
     )  # fmt: skip
+
+
+def _as_victim(daemons: Daemons, job: Ad, status: str) -> victims.Victim | None:
+    """The node's word on the job's last run, if a shortage ended that."""
+    started_at, ended_at = (
+        number(value(job, name)) for name in ("JobCurrentStartDate", "EnteredCurrentStatus")
+    )
+    if started_at is None or ended_at is None or status in ("running", "suspended"):
+        return None
+    try:
+        found = apart(lambda: victims.by_job(daemons)).get(job_name(job), [])
+    except MemwatchError:  # the answer stands without this
+        return None
+    for victim in reversed(found):
+        # An idle job may have been released since, and a held one may be held for something else.
+        is_last = victim.ended_run(started_at, victim.time if status == "idle" else ended_at)
+        if is_last and victim.global_id == value(job, "GlobalJobId"):
+            return victim
+    return None
 
 
 def _why_no_node_matters(job: Ad, status: str) -> str | None:

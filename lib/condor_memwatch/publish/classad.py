@@ -1,6 +1,6 @@
 """The ads that the hook prints.
 
-Every expression in them comes from a template in zz-memwatch.gate.conf, which explains it. This
+Every expression in them comes from a template in the config, which explains it. This
 file only fills in the numbers and names.
 """
 
@@ -15,7 +15,9 @@ from .. import attributes, released
 from ..decide import gate
 from ..decide.census import Census
 from ..decide.decision import Decision
+from ..decide.entry import Story
 from ..decide.gate import Verdict
+from ..decide.shedding import ORDER_S, Order
 from ..decide.tick import Slot
 from ..decide.usage import Usage
 from ..sense.node import NodeReading
@@ -29,6 +31,7 @@ _TEMPLATE_PREFIX = "_MEMWATCH_TEMPLATE_"
 _LONGEST_LINE = 60_000  # the startd splits a line at 64 KiB
 _TERMS_A_LINE = 500
 _LONGEST_PROBLEM = 400
+_LONGEST_JOB_ID = 140
 
 
 def templates_in(macros: Mapping[str, str]) -> Templates:
@@ -85,6 +88,8 @@ def decision_ad(decision: Decision, settings: Settings, templates: Templates) ->
     values = values_of(decision)
     if decision.problems:
         values["MemwatchProblem"] = "; ".join(decision.problems)[:_LONGEST_PROBLEM]
+    if decision.verdict.starved and settings.reports_job_usage:
+        values[attributes.NODE_STARVED.name] = values["MemorySampleTime"]
     first_slot = slots_mib = None
     if layout := decision.tick.listing.layout:
         first_slot, slots_mib = layout.fixed_slots[0].name, layout.totals.total_mib
@@ -189,6 +194,37 @@ def usage_table_ad(first_slot: str, usages: Mapping[str, Usage], sampled_at: flo
             break
     table = {"SlotName": f'"{first_slot}@"', "FirstUpdateMemwatchJobs": literal("".join(rows))}
     return _lines(table) + "- jobs update:false\n"
+
+
+def orders_ad(orders: Sequence[Order], templates: Templates) -> str:
+    """For every slot, each of which works out whether its job is meant."""
+    expression = literal(None)
+    for order in orders:
+        job, reason = order.job, ""
+        if job.is_far_over:
+            reason = (
+                "The node ran short of memory while this job held far more than it requested. "
+                f"Request: {job.request_mib} megabytes. Memory usage: {job.held_mib} megabytes."
+            )
+        expression = _fill(
+            templates, "Order",
+            slot=literal(job.slot), job=literal(job.tenant.job if job.tenant else None),
+            seen_at=literal(int(order.seen_at)), expires_at=literal(int(order.given_at + ORDER_S)),
+            hold_reason=literal(reason), other_orders=expression,
+        )  # fmt: skip
+    ad = {"FirstUpdateMemwatchOrder": expression, **_fill_each(templates, ["SlotMergeConstraint"])}
+    return _lines(ad) + "- orders update:false\n"
+
+
+def story_ad(first_slot: str, story: Story) -> str:
+    """On the first slot alone, to spare the collector."""
+    ad: dict[str, Value] = {"SlotName": f"{first_slot}@"}
+    if story.last_incident:
+        ad["MemwatchLastIncident"] = story.last_incident
+    if story.cleared:
+        rows = (f"{event} {time} {job[-_LONGEST_JOB_ID:]}" for event, time, job in story.cleared)
+        ad["MemwatchVictims"] = "; ".join(row.replace(";", "?") for row in rows)
+    return plain_ad(ad) + "- story update:false\n"
 
 
 def _lines(ad: Mapping[str, str]) -> str:

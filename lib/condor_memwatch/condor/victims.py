@@ -1,0 +1,45 @@
+"""The jobs that nodes say they have killed or shed through no fault of the jobs' own."""
+
+from __future__ import annotations
+
+import re
+import time
+from typing import NamedTuple
+
+from .ads import value
+from .daemons import Daemons
+
+# A thrashing node is slow to notice a kill, and HTCondor to report one.
+_LONGEST_LAG_S = 300
+_CLOCK_SKEW_S = 5
+_ROW = re.compile(r"(?:^|; )(kill|shed) ([0-9]{1,11}) ([^;]*#([0-9]+\.[0-9]+)#[0-9]+)(?=;|$)")
+
+
+class Victim(NamedTuple):
+    event: str  # kill or shed
+    time: int
+    global_id: str
+    node: str
+
+    @property
+    def story(self) -> str:
+        when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(self.time))
+        if self.event == "shed":
+            what = f"node {self.node} was running out of memory, and sent the job back to the queue"
+        else:
+            what = f"node {self.node} ran out of memory, and the kernel killed the job"
+        return f"at {when}, {what}, through no fault of its own"
+
+    def ended_run(self, started_at: float | None, ended_at: float) -> bool:
+        is_in_run = started_at is None or self.time >= started_at - _CLOCK_SKEW_S
+        return is_in_run and abs(self.time - ended_at) <= _LONGEST_LAG_S
+
+
+def by_job(daemons: Daemons) -> dict[str, list[Victim]]:
+    """By job number, which jobs of different schedds can share. The oldest comes first."""
+    found: dict[str, list[Victim]] = {}
+    for ad in daemons.slots("isString(MemwatchVictims)", ["Name", "MemwatchVictims"]):
+        node = str(value(ad, "Name")).split("@", 1)[-1]
+        for event, at, global_id, job in _ROW.findall(str(value(ad, "MemwatchVictims"))):
+            found.setdefault(job, []).append(Victim(event, int(at), global_id, node))
+    return {job: sorted(set(victims), key=lambda v: v.time) for job, victims in found.items()}

@@ -1,0 +1,161 @@
+import datetime
+import json
+import time
+
+import pytest
+
+from condor_memwatch.cli import moments
+from condor_memwatch.decide.entry import Entry, Victim
+from condor_memwatch.errors import MemwatchError
+from condor_memwatch.pool import incidents
+from condor_memwatch.publish import journal
+from decide.world import EPOCH, World
+from testbed.roots import CHECKOUT
+
+
+def two_incidents():
+    """A kill from 08:00:10 UTC, and a full tmpfs an hour later."""
+    world = World().run(10).grow("mat\x1b[2Jlab", 1100, 50).run(17.3).kill("1.2").run(5)
+    world.outsiders.clear()
+    world.run(90).now_s = 3600
+    return "".join(map(journal.line, world.run(1).leave(100).run(20).entries()))
+
+
+TEXT = two_incidents()
+
+
+@pytest.fixture
+def ask(memwatch, tmp_path):
+    def run(*options, text=TEXT):
+        (tmp_path / "copy").write_bytes(text.encode())
+        done = memwatch("incidents", tmp_path / "copy", *options, TZ="UTC", LANG="C.UTF-8")
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout) if "--json" in options else done.stdout
+
+    return run
+
+
+def test_the_keys_of_the_contract(ask):
+    report = ask("--json")
+    first, second = report["incidents"]
+    assert (first["oom_kills"], first["culprit"], first["victims"]) == (1, "mat\x1b[2Jlab", ["1.2"])
+    assert EPOCH + 10 < first["start"] < first["end"] < EPOCH + 122 and first["has_ended"]
+    assert (second["culprit"], second["victims"], second["has_ended"]) == (None, [], False)
+    assert report["would_have_refused"] == 0 < report["gate_cost_core_hours"]
+
+
+def test_the_story_has_a_chart_the_culprit_and_the_victim(ask):
+    shown = ask("--since", "2027-01-15 08:00", "--until", "08:30")
+    assert "available MiB, of 2048 MiB" in shown and "┌" in shown and "\x1b" not in shown
+    assert "Culprit: mat?[2Jlab" in shown and "1 incident." in shown
+    assert "job 1.2 of ann@ap (using 240 MiB, requested 256 MiB) killed, through no fault" in shown
+
+
+@pytest.mark.parametrize(
+    ("options", "found"),
+    [("--since 2027-01-15T08:30", 1), ("--until 2027-01-15", 0), (f"--until {EPOCH + 30}", 1),
+     ("--since 2027-01-15T10:00:30+02:00", 2), ("--since 2027-01-16", 0)],
+)  # fmt: skip
+def test_a_period_gives_the_incidents_that_touch_it(ask, options, found):
+    assert len(ask("--json", *options.split())["incidents"]) == found
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "\ufeff" + TEXT.replace("\n", "\r\n"), TEXT.rstrip(), TEXT.replace("\n", "\n\n"), TEXT * 2,
+        "".join(reversed(TEXT.splitlines(keepends=True))), TEXT.replace("\n", "\n\0\0\0"),
+        TEXT.replace('"event"', '"a later field":[1],"event"'),
+    ],
+    ids=["windows", "no-end", "spaced", "twice", "reversed", "zeros", "newer"],
+)  # fmt: skip
+def test_a_copy_gives_the_same_however_it_was_saved(ask, saved):
+    assert ask("--json", text=saved) == ask("--json")
+
+
+@pytest.mark.parametrize(
+    "flaw",
+    ['{"version":1,"ti', "[1]", '{"version":2,"time":1}', "[" * 99_999,
+     '{"version":1,"time":"x","event":"kill","state":"short"}',
+     '{"version":1,"time":1e99,"event":"kill","state":"short"}',
+     '{"version":1,"time":1,"event":"kill","state":"short","victims":[{"job":3}]}',
+     '{"version":1,"time":1,"event":"kill","state":"short","samples":[[1]]}'],
+    ids=range(8),
+)  # fmt: skip
+def test_a_bad_line_is_named_and_the_rest_is_read(tmp_path, flaw):
+    (tmp_path / "copy").write_text(f"{flaw}\n{TEXT}")
+    warnings = []
+    assert len(incidents.read([tmp_path / "copy"], warnings.append)) == TEXT.count("\n")
+    assert len(warnings) == 1 and "line 1 is skipped" in warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        (b"executable = x\n", [], "not a condor-memwatch journal"),
+        (bytes(range(256)) * 9999, [], "not a condor-memwatch journal"),
+        (None, [], "No such file"),
+        (b"", ["--since", "25:00"], "is not a time"),
+        (b"", ["--since", "1h", "--until", "2h"], "is before"),
+    ],
+    ids=["text", "binary", "missing", "bad-time", "backwards"],
+)
+def test_bad_input_gets_one_line(memwatch, tmp_path, content, options, message):
+    if content is not None:
+        (tmp_path / "x").write_bytes(content)
+    done = memwatch("incidents", tmp_path / "x", *options)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
+    assert message in done.stderr
+
+
+def test_a_folder_of_several_nodes_journals(memwatch, tmp_path):
+    for node in "ab":
+        (tmp_path / node).mkdir()
+        (tmp_path / node / "MemwatchJournal").write_text(TEXT.replace(':"node"', f':"{node}"'))
+    found = json.loads(memwatch("incidents", tmp_path, "--json").stdout)["incidents"]
+    assert [incident["node"] for incident in found] == ["a", "b", "a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("restart_s", "spans"), [(60, [(0, 9000)]), (8000, [(0, 0), (8000, 9000)])]
+)
+def test_an_incident_outlasts_a_restart_but_not_a_long_silence(restart_s, spans):
+    entries = [Entry(0, "state", "short"), Entry(restart_s, "start", "short")]
+    found = incidents.report([*entries, Entry(9000, "state", "healthy")]).incidents
+    assert [(incident.start, incident.end) for incident in found] == spans
+
+
+def test_a_job_that_was_not_shed_after_all_is_no_victim():
+    shed = Entry(0, "shed", "starved", victims=(Victim("1.0"),))
+    [incident] = incidents.report([shed, shed._replace(event="not-shed")]).incidents
+    assert incident.losses == []
+
+
+def test_format_1_as_a_real_node_wrote_it(memwatch):
+    done = memwatch("incidents", CHECKOUT / "tests/cases/journals/version-1.jsonl", "--json")
+    report = json.loads(done.stdout)
+    told = [(i["culprit"], len(i["victims"])) for i in report["incidents"] if i["oom_kills"]]
+    assert told == [("matlab", 1)] and report["warnings"] == []
+
+
+@pytest.mark.parametrize(
+    ("since", "until", "expected"),
+    [
+        ("03:00", "3:30", ("03-02 03:00", "03-02 03:30")),
+        ("23:00", "01:00", ("03-01 23:00", "03-02 01:00")),
+        ("09:00", "11:00", ("03-02 09:00", "03-02 11:00")),
+        ("yesterday 3:00", "Today", ("03-01 03:00", "03-02 00:00")),
+        (" 2 hours ago", "30m", ("03-02 08:00", "03-02 09:30")),
+        ("2026-02-27", "now", ("02-27 00:00", "03-02 10:00")),
+    ],
+)
+def test_times_as_admins_type_them(since, until, expected):
+    now = datetime.datetime(2026, 3, 2, 10).timestamp()
+    found = moments.period(since, until, now)
+    assert tuple(moments.shown(moment, "%m-%d %H:%M") for moment in found) == expected
+
+
+@pytest.mark.parametrize("typed", ["", "3", "soon", "2026-13-01", "0001-01-01"])
+def test_what_is_no_time_is_refused(typed):
+    with pytest.raises(MemwatchError, match="is not a time"):
+        moments.period(typed, None, time.time())

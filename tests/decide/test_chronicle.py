@@ -1,0 +1,110 @@
+import pytest
+
+from condor_memwatch.decide.entry import STORY_S
+from decide.world import Process, World
+
+
+def test_a_healthy_node_writes_one_line():
+    world = World(shed="true").run(1500)
+    world.jobs["2.0"] = Process(100, started_s=world.now_s)
+    assert [entry.event for entry in world.run(60).entries()] == ["start"]
+    assert world.decisions[-1].story == (None, ())
+
+
+def test_a_kill_is_told_with_its_cast_and_the_minute_before():
+    world = World().run(100).grow("matlab", 1100, 50).run(17.3).kill("1.2").run(5)
+    [kill] = world.entries("kill")
+    assert (kill.oom_kills, kill.culprit, kill.node) == (1, "matlab", "node")
+    assert kill.victims == (("1.2", "1.2", "ann@ap", 256, 240, "ap#1.2#1", False, False),)
+    assert [holder.name for holder in kill.outsiders] == ["matlab", "sshd"] and len(kill.jobs) == 4
+    assert 60 <= kill.time - kill.samples[0].time < 63 and len(kill.samples) <= 63
+    assert min(sample.available_mib for sample in kill.samples) < 70
+    assert [entry.state for entry in world.entries("state")] == ["short", "starved"]
+    told = next(decision for decision in world.decisions if decision.story.cleared)
+    assert told.push_now and told.story.cleared == (("kill", int(kill.time), "ap#1.2#1"),)
+    assert told.story.at(kill.time + STORY_S + 9) == (None, ())
+
+
+def test_a_job_that_ends_beside_the_victim_is_not_taken_for_it():
+    world = World().run(10).leave(20)
+    world.jobs["1.0"].mib = 100
+    del world.run(3).jobs["1.0"]
+    assert world.kill("1.2").run(5).victims("kill") == ["1.2"]
+
+
+def test_a_job_whose_script_outlives_its_killed_child_is_a_victim():
+    world = World().run(10).leave(20).run(3)
+    world.jobs["1.1"].mib, world.kills, world.stalls = 2, 1, 1
+    assert world.run(5).victims("kill") == ["1.1"]
+
+
+def test_a_shed_job_is_not_the_kernels_victim_too():
+    world = World(shed="true", exit_s=1).run(10).leave(20).run(3.9)
+    world.kills = world.stalls = 1
+    assert (world.run(9).victims("shed"), world.victims("kill")) == (["1.3"], [])
+
+
+@pytest.mark.parametrize(("available", "kills"), [(30_000, 0), (9000, 1)])
+def test_a_job_that_dies_at_its_own_limit_is_not_cleared(available, kills):
+    world = World(ram_mib=65536).leave(available).run(10).kill("1.2").run(5)
+    assert (len(world.entries("kill")), world.decisions[-1].story.cleared) == (kills, ())
+
+
+def test_a_runaway_is_blamed_and_not_cleared_by_its_own_kill():
+    world = World().run(10).grow("1.0", 1090, 50).run(20)
+    assert world.decisions[-1].verdict.reason.endswith(
+        "job 1.0 holds 1090 MiB, and requested 256 MiB"
+    )
+    [kill] = world.kill("1.0").run(5).entries("kill")
+    assert (kill.culprit, world.decisions[-1].story.cleared) == ("1.0", ())
+
+
+def test_a_small_outsider_is_not_blamed_for_a_tmpfs():
+    world = World().run(10).leave(50).run(5)
+    assert "sshd" not in world.decisions[-1].verdict.reason
+    assert [entry.culprit for entry in world.entries("state")] == [None]
+
+
+def test_the_culprit_is_who_grew_and_not_who_is_largest():
+    world = World(ram_mib=8192, allowance_mib=4000)
+    world.outsiders["postgres"] = Process(3500)
+    world.run(10).grow("matlab", 3400, 200).run(30)
+    assert [entry.culprit for entry in world.entries("state")] == ["matlab", "matlab"]
+
+
+def burst(**options):
+    world = World(8192, jobs=0, **options).leave(3700).run(10)
+    for n in range(8):
+        world.jobs[f"1.{n}"] = Process(1, 1024, world.now_s)
+        world.run(0.4)
+    return world.run(15)
+
+
+def refused(world):
+    return sum(entry.would_have_refused for entry in world.entries())
+
+
+def test_the_gate_would_have_refused_five_of_eight_and_none_that_replace_the_others():
+    world = burst(publish_only=True)
+    assert refused(world) == 5
+    del world.jobs["1.0"]
+    world.jobs["2.0"] = Process(1, 1024, world.now_s)
+    assert refused(world.run(60)) == 5
+    world.jobs["2.1"] = Process(1, 1024, world.now_s)
+    assert refused(world.run(60)) == 6 and refused(burst()) == 0
+
+
+def test_refused_jobs_that_meet_a_kill_are_counted_once():
+    world = burst(publish_only=True).leave(20).run(3).kill("1.7").run(9).kill("1.0").run(9)
+    kills = world.entries("kill")
+    assert [kill.refused_at_kill for kill in kills] == [5, 0]
+    assert [kill.victims[0].would_be_refused for kill in kills] == [True, False]
+
+
+@pytest.mark.parametrize(("available", "cores"), [(7900, 0), (4352, 4), (100, 8)])
+def test_the_gates_cost_is_tallied_in_few_lines(available, cores):
+    world = World(8192, jobs=0).leave(available).run(1800).leave(7900).run(30)
+    assert sum(entry.idle_core_s for entry in world.entries()) == pytest.approx(
+        cores * 1820, rel=0.01
+    )
+    assert len(world.entries()) < 20

@@ -1,0 +1,161 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from condor_memwatch.decide import schedule
+from condor_memwatch.decide.state import resumed
+from condor_memwatch.decide.tick import Feedback
+from decide.world import EPOCH, Process, World
+
+
+def shedding(**options):
+    return World(**{"shed": "true", **options}).run(10)
+
+
+@pytest.mark.parametrize(("rate", "shed"), [(2, 2), (10, 2), (50, 2), (150, 3), (300, 4)])
+def test_the_youngest_jobs_make_way_for_the_owners_program(rate, shed):
+    world = shedding().grow("matlab", 1100, rate).run(1100 / rate + 20)
+    assert world.lowest_mib > 0
+    assert 2 <= len(world.victims()) <= shed
+    assert world.victims() == ["1.3", "1.2", "1.1", "1.0"][: len(world.victims())]
+
+
+def test_a_startd_that_is_slow_to_notice_gets_its_orders_earlier():
+    world = shedding(exit_s=5.5)
+    world.tick = {"feedback": (Feedback(order_delay_s=5),)}
+    assert world.grow("matlab", 1100, 50).run(40).lowest_mib > 0
+
+
+def test_a_runaway_is_held_alone_and_the_node_stays_open():
+    world = shedding()
+    world.jobs = {name: Process(100, 128, job.started_s) for name, job in world.jobs.items()}
+    world.grow("1.0", 1700, 40).run(70)
+    [entry] = world.entries("shed")
+    assert (entry.culprit, entry.victims[0].job, entry.victims[0].is_at_fault) == (
+        "1.0",
+        "1.0",
+        True,
+    )
+    assert world.lowest_mib > 0 and world.decisions[-1].verdict.kind == "healthy"
+
+
+@settings(max_examples=60)
+@given(st.integers(0, 300), st.floats(0.1, 1.5), st.floats(0.5, 5), st.sampled_from([0, 3, 8]))
+def test_a_dip_sheds_nothing(depth_mib, dip_s, between_s, creep_mib_s):
+    world = shedding().grow("backup", 200, creep_mib_s).run(5)
+    for _ in range(3):
+        usual_mib = world.unnamed_mib
+        world.leave(depth_mib).run(dip_s)
+        world.unnamed_mib = usual_mib
+        world.run(between_s)
+    assert world.victims() == []
+
+
+def test_a_program_that_takes_all_for_a_moment_sheds_nothing():
+    world = shedding().grow("compiler", 850, 1500).run(1.5)
+    del world.outsiders["compiler"]
+    assert world.run(10).victims() == []
+
+
+def test_a_job_that_rushes_to_fill_its_request_is_no_danger():
+    world = shedding(ram_mib=16384)
+    world.jobs["2.0"] = Process(1, 14500, world.now_s)
+    assert world.grow("2.0", 14500, 2000).run(30).victims() == []
+    assert world.available_mib < 1000
+
+
+@pytest.mark.parametrize(("held_mib", "sheds"), [(50, False), (70, True)])
+def test_jobs_that_hold_too_little_to_help_are_left(held_mib, sheds):
+    world = shedding()
+    for job in world.jobs.values():
+        job.mib = held_mib
+    assert bool(world.leave(10).run(30).victims()) is sheds
+
+
+@pytest.mark.parametrize(
+    ("node", "tick", "sheds"),
+    [
+        ({}, {}, True),
+        ({}, {"reading_age_s": 5}, False),
+        ({"may_have_more": True}, {}, False),
+        ({"free_swap_mib": 4000}, {}, False),
+        ({"free_swap_mib": 4000, "cgroup_path": "/pilot"}, {}, True),
+        ({"free_swap_mib": 4000, "pressure_full_percent": 60}, {}, True),
+    ],
+)
+def test_a_low_level_must_be_known_and_real(node, tick, sheds):
+    world = shedding()
+    world.node, world.tick = node, tick
+    assert world.leave(50).run(8).victims() == ["1.3"] * sheds
+
+
+@pytest.mark.parametrize(
+    ("available", "reclaims", "sheds"), [(9000, 1, 0), (1500, 0, 0), (1500, 1, 1)]
+)
+def test_pressure_counts_only_where_the_node_itself_is_short(available, reclaims, sheds):
+    world = shedding(ram_mib=16384).leave(available)
+    world.node = {"pressure_full_percent": 60}
+    for _ in range(12):
+        world.stalls += reclaims
+        world.run(1)
+    assert len(world.victims()) == sheds
+
+
+def test_pressure_that_is_only_fading_sheds_no_second_job():
+    world = shedding().leave(150)
+    percent = 100
+    for _ in range(15):
+        world.node = {"pressure_full_percent": percent}
+        percent *= 0.82 if world.run(2).victims() else 1
+    assert world.victims() == ["1.3"]
+
+
+def test_memory_that_is_on_its_way_back_is_counted():
+    assert shedding(exit_s=9).leave(50).run(30).victims() == ["1.3"]
+
+
+def test_an_order_that_is_ignored_is_reported_and_clears_no_one():
+    world = shedding(jobs=1, exit_s=1e9).leave(50).run(60)
+    assert world.victims() == world.victims("not-shed") == ["1.0"]
+    last = world.decisions[-1]
+    assert (last.orders, last.story.cleared) == ((), ())
+    assert last.problems == ("the startd ignored an order to shed a job",)
+
+
+@pytest.mark.parametrize(("available", "reopens_s"), [(1000, 60), (400, 600)])
+def test_the_node_waits_until_the_shed_job_could_come_back(available, reopens_s):
+    world = shedding().leave(50).run(5)
+    [entry] = world.entries("shed")
+    world.leave(available).run(700)
+    opened = next(
+        d for d in world.decisions if d.tick.wall_time > entry.time and not d.verdict.starved
+    )
+    assert opened.tick.wall_time - entry.time == pytest.approx(reopens_s, abs=1)
+
+
+def test_a_new_hook_lets_the_last_order_run_its_course():
+    world = shedding(exit_s=9).leave(50).run(4)
+    world.state = resumed(world.entries(), EPOCH + world.now_s, lambda: world.now_s)
+    assert world.run(30).victims() == ["1.3"]
+    assert "just after a job was shed" in world.decisions[-1].verdict.reason
+
+
+@pytest.mark.parametrize("options", [{"shed": "dry-run"}, {"publish_only": True}])
+def test_a_dry_run_names_as_many_jobs_and_orders_nothing(options):
+    world = shedding(**options).leave(50).run(60)
+    assert world.victims("would-shed") == ["1.3"] and len(world.jobs) == 4
+    assert not any(decision.orders or decision.story.cleared for decision in world.decisions)
+
+
+def test_with_shedding_off_nothing_is_ordered_or_even_named():
+    world = World().leave(10).run(60)
+    assert not world.entries("shed", "would-shed") and len(world.jobs) == 4
+
+
+def test_samples_come_faster_as_room_shrinks_and_a_roomy_node_pays_nothing():
+    def plan(available, shed):
+        world = World(ram_mib=16384, shed=shed).leave(available).run(30)
+        return schedule.plan(world.state, world.settings, world.now_s)
+
+    assert plan(15000, "true") == plan(15000, "false")
+    assert [plan(mib, "true").wait_s for mib in (2800, 800, 300)] == [0.7, 0.2, 0.1]

@@ -1,0 +1,104 @@
+"""Rule 7: a job that died of its node is never told that it asked for too little."""
+
+import io
+import time
+
+import classad2
+import pytest
+
+from condor_memwatch.condor.ads import JobId
+from condor_memwatch.errors import MemwatchError
+from condor_memwatch.jobs import clearing, eventlog, report, sources
+from jobs import logs
+from jobs.test_history import Schedd
+
+END = int(time.time()) - 1000
+OVER_LIMIT = (
+    "Error from slot1@node: Job has gone over cgroup memory limit of 256 megabytes. "
+    "Last measured usage: {} megabytes."
+)
+HELD = {"JobStatus": 5, "HoldReason": OVER_LIMIT.format(240)}
+KILLED = {"JobStatus": 4, "ExitSignal": 9}
+RERUN = {"JobStatus": 4, "JobRunCount": 2, "LastHoldReason": OVER_LIMIT.format(240)}
+OURS = f"shed 5 ap#8.0#1; kill {END} ap#7.0#1"
+
+
+class Pool(Schedd):
+    has_collector = True
+
+    def __init__(self, victims, **job):
+        ad = classad2.ClassAd({
+            "ClusterId": 7, "ProcId": 0, "GlobalJobId": "ap#7.0#1", "RequestMemory": 256,
+            "MemoryUsage": 240, "JobCurrentStartDate": END - 100, "EnteredCurrentStatus": END + 2,
+        })  # fmt: skip
+        ad.update(job)
+        super().__init__(queued=[ad])
+        self._victims = victims
+
+    def slots(self, *_):
+        if self._victims is None:
+            raise MemwatchError("the collector is down")
+        return [classad2.ClassAd({"Name": "slot1@node", "MemwatchVictims": self._victims})]
+
+
+def verdict(victims, **job):
+    [record], warnings = sources.gather(Pool(victims, **job), [JobId(7, 0)], [], True)
+    assert bool(warnings) == (victims is None)
+    found = report.usage_of(record)
+    return found.memory_trouble, found.recommended_request_mib, found.release_command
+
+
+@pytest.mark.parametrize(
+    ("job", "release"),
+    [
+        (HELD, "condor_release 7.0"),
+        ({**HELD, "HoldReason": OVER_LIMIT.format(256)}, "condor_release 7.0"),
+        ({**HELD, "HoldReason": "via condor_hold"}, None),
+        (KILLED, None),
+        ({"JobStatus": 4, "ExitCode": 137}, None),
+        ({**RERUN, "JobCurrentStartDate": END + 500, "EnteredCurrentStatus": END + 600}, None),
+    ],
+)
+def test_the_nodes_victim_keeps_its_request(job, release):
+    assert verdict(OURS, **job) == ("node-short", 256, release)
+
+
+@pytest.mark.parametrize("victims", ["", f"kill {END} other#7.0#1", f"kill {END} ap#7.01#1", None])
+@pytest.mark.parametrize("job", [HELD, KILLED])
+def test_any_other_job_at_its_limit_is_told_to_ask_for_more(victims, job):
+    assert verdict(victims, **job) == ("over-request", 512, None)
+
+
+def test_a_victim_that_then_reaches_its_own_limit_is_not_cleared_again():
+    later = {"JobCurrentStartDate": END + 60, "EnteredCurrentStatus": END + 120}
+    assert verdict(OURS, **HELD, **later) == ("over-request", 512, None)
+
+
+@pytest.mark.parametrize(
+    ("starved_at", "expected"), [(END, ("unclear", 256)), (9, ("over-request", 512))]
+)
+def test_once_the_node_has_gone_its_mark_in_the_ad_leaves_a_doubt(starved_at, expected):
+    assert verdict("", **HELD, NodeStarvedUsage=starved_at)[:2] == expected
+
+
+@pytest.mark.parametrize(
+    ("reason", "trouble"),
+    [
+        ("Error from slot1@node: Worker node is out of memory", "node-short"),
+        ("Error from slot1@bigmemory: output file is missing", None),
+        (OVER_LIMIT.format(20), "unclear"),
+    ],
+)
+def test_what_htcondors_own_words_say(reason, trouble):
+    assert verdict("", JobStatus=5, HoldReason=reason, MemoryUsage=20)[0] == trouble
+
+
+@pytest.mark.parametrize(("off_s", "trouble"), [(-3, "node-short"), (3600, "over-request")])
+def test_a_log_is_matched_by_the_time_of_the_hold(off_s, trouble):
+    events = [*logs.story()[:4], (7, 0, 12, 50, "", {"HoldReason": OVER_LIMIT.format(250)})]
+    records = {}
+    eventlog.read(io.StringIO(logs.classic(events, time.strftime("%F"))), records, pytest.fail)
+    [record] = records.values()
+    pool = Pool(f"kill {record.cut_runs[-1][1] + off_s} ap#7.0#1")
+    clearing.clear(pool, [record], pytest.fail)
+    assert (record.memory_trouble, record.is_wrongly_held) == (trouble, trouble == "node-short")

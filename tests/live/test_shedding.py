@@ -1,0 +1,220 @@
+"""Rule 6, and what the startd makes of an order to shed."""
+
+import time
+
+import pytest
+
+import expanded
+from condor_memwatch.decide.roster import Job
+from condor_memwatch.decide.shedding import ORDER_S, Order
+from condor_memwatch.publish import classad
+from testbed.pool import HELD, IDLE, RUNNING, stays, wait_until
+
+JOB = "/share/hold mib=200 sleep=999"
+DESKTOP = "use POLICY : Desktop\nStartIdleTime = -2\nCPUIdle = true\n"
+SUSPENDING = DESKTOP + "WANT_SUSPEND = true\nSUSPEND = TARGET.ClusterId == 2\nCONTINUE = false"
+# Each of these would by itself keep the job for an hour, or hold it.
+STUBBORN = """
+MAXJOBRETIREMENTTIME = 3600 // an hour
+MachineMaxVacateTime = 3600
+WANT_SUSPEND_VANILLA = true
+WANT_VACATE_VANILLA = true
+PREEMPT_VANILLA = TARGET.Unwanted is true
+KILL_VANILLA = false
+WANT_HOLD = true
+WANT_HOLD_REASON = "the site's own"
+WANT_HOLD_SUBCODE = 7
+"""
+
+
+def running(pool):
+    return int(pool.attempt("pgrep -cx hold").stdout)
+
+
+def start_jobs(pool, *runs, memory=256):
+    """Each is 2 s younger than the one before."""
+    for run in runs:
+        before = running(pool)
+        pool.submit(run=run, memory=memory)
+        wait_until(lambda before=before: running(pool) > before, interval=0.3)
+        time.sleep(2)
+
+
+def shed_one(pool, then_mib=330):
+    """The made-up meminfo must show by hand that the job's memory has come back."""
+    before = running(pool)
+    pool.set_available(100)
+    wait_until(lambda: running(pool) < before, timeout=40, interval=0.1)
+    pool.set_available(then_mib)
+
+
+def starts(pool):
+    return pool.queue("JobStatus", "NumJobStarts")
+
+
+@pytest.mark.core
+def test_the_youngest_job_is_shed_cleared_and_run_again(pool):
+    pool.start(MEMWATCH_SHED="true", MEMWATCH_OOM_HOLD_S=4)
+    start_jobs(pool, JOB, JOB)
+    assert pool.memwatch("check")["status"] == "OK"
+    shed_one(pool)
+    wait_until(lambda: starts(pool) == [[RUNNING, 1], [IDLE, 1]])
+    stays(lambda: starts(pool) == [[RUNNING, 1], [IDLE, 1]], seconds=10)
+    assert "just after a job was shed" in pool.advertised("MemoryStarvedReason")
+    assert [bool(row[0]) for row in pool.slots("MemwatchVictims")] == [True, False]
+
+    why = pool.memwatch("why 2.0", "submitter")
+    assert why["memory_trouble"] == "node-short" and "no fault of its own" in why["summary"]
+    for source in ("2.0", "job.log"):
+        job = pool.memwatch(f"job {source}", "submitter")["jobs"][-1]
+        assert (job["memory_trouble"], job["release_command"]) == ("node-short", None)
+        assert job["recommended_request_mib"] == 256
+    assert pool.memwatch("job 1.0", "submitter")["jobs"][0]["memory_trouble"] is None
+
+    pool.set_available(7000)
+    wait_until(lambda: starts(pool) == [[RUNNING, 1], [RUNNING, 2]])
+    assert not pool.events(12)
+    [incident] = pool.memwatch("incidents")["incidents"]
+    assert (incident["victims"], incident["oom_kills"]) == (["2.0"], 0)
+    assert {job["owner"] for job in incident["jobs"]} == {"submitter@node"}
+    assert "shed job 2.0 of submitter" in pool.run("grep memwatch: /var/log/condor/StartLog")
+    assert "1 node had an incident" in pool.run("condor_memwatch pool")
+
+
+@pytest.mark.core
+def test_a_job_far_over_its_request_is_named_and_held(pool):
+    pool.start(MEMWATCH_SHED="true")
+    start_jobs(pool, "/share/hold mib=600 sleep=999", JOB)
+    pool.set_available(200)
+    wait_until(lambda: "job 1.0 holds 6" in pool.live("MemoryStarvedReason"))
+    shed_one(pool, then_mib=700)
+    hold = ("JobStatus", "HoldReasonCode", "HoldReasonSubCode")
+    wait_until(lambda: pool.queue(*hold) == [[HELD, 21, 102], [RUNNING, None, None]])
+    assert "Request: 256 megabytes. Memory usage: 6" in pool.queue("HoldReason")[0][0]
+    [job] = pool.memwatch("job 1.0", "submitter")["jobs"]
+    assert (job["memory_trouble"], job["release_command"]) == ("over-request", None)
+    [incident] = pool.memwatch("incidents")["incidents"]
+    assert (incident["culprit"], incident["victims"], incident["shed"]) == ("1.0", [], ["1.0"])
+
+
+def test_neither_a_dip_nor_a_shortage_that_jobs_cannot_cure_sheds_anything(pool):
+    pool.start(MEMWATCH_SHED="true")
+    start_jobs(
+        pool,
+        "/share/hold mib=200 until=/share/shrink mib=30 sleep=999",
+        "/share/hold mib=30 sleep=999",
+    )
+    for available in (0, 100, 20):
+        pool.set_available(available)
+        time.sleep(1.5)
+        pool.set_available(7000)
+        time.sleep(2)
+    (pool.share / "shrink").touch()
+    time.sleep(2)
+    pool.set_available(20)
+    stays(lambda: starts(pool) == [[RUNNING, 1]] * 2, seconds=15)
+
+
+@pytest.mark.parametrize("setting", ["false", "dry-run"])
+def test_unless_shedding_is_on_no_policy_changes_and_no_job_ends(pool, setting):
+    policy = "condor_config_val -dump '^(PREEMPT|KILL|WANT_|MAXJOBRETIRE)' | grep -v '^#'"
+    pool.configure(STUBBORN)
+    stock = pool.run(policy)
+    pool.start(STUBBORN, MEMWATCH_SHED=setting)
+    assert pool.run(policy) == stock
+    start_jobs(pool, JOB, JOB)
+    pool.set_available(100)
+    stays(lambda: starts(pool) == [[RUNNING, 1]] * 2, seconds=12)
+    [incident] = pool.memwatch("incidents")["incidents"]
+    assert (incident["would_shed"], incident["victims"]) == (["2.0"] * (setting == "dry-run"), [])
+
+
+@pytest.mark.core
+def test_an_order_that_is_left_standing_does_not_hit_the_slots_next_job(pool):
+    """In place of the hook, a cron job repeats one order, with an hour to run."""
+    pool.start("use FEATURE : StaticSlots", NUM_CPUS=1, MEMWATCH_SHED="true", POLLING_INTERVAL=1)
+    pool.submit(run=JOB)
+    wait_until(lambda: running(pool))
+    time.sleep(2)
+    now = time.time()
+    order = Order(Job("", "slot1", 200), "", 0, now + 3600, now, 0)
+    templates = classad.templates_in(expanded.macros("MEMWATCH_SHED = true"))
+    pool.write("/share/order", classad.orders_ad([order], templates))
+    pool.write("/share/print", "#!/bin/sh\ncat /share/order\n")
+    pool.run("chmod 755 /share/print")
+    pool.reconfigure(
+        STARTD_CRON_JOBLIST="ORDER", STARTD_CRON_ORDER_EXECUTABLE="/share/print",
+        STARTD_CRON_ORDER_PERIOD=1, name="zzz-order",
+    )  # fmt: skip
+    wait_until(lambda: pool.started() == 2)
+    stays(lambda: starts(pool) == [[RUNNING, 2]], seconds=8)
+
+
+def test_a_hook_that_is_killed_in_mid_order_evicts_no_second_job(pool):
+    # With its push refused, the order waits for the startd's next poll.
+    pool.start(MEMWATCH_SHED="true", MEMWATCH_OOM_HOLD_S=40, **{"STARTD.DENY_WRITE": "condor@*"})
+    wait_until(lambda: "shedding is slow" in str(pool.live("MemwatchProblem")))
+    start_jobs(pool, JOB, JOB, JOB)
+    [hook] = pool.hook_pids()
+    pool.set_available(100)
+    pool.run(
+        "until grep -q '\"shed\"' /var/log/condor/MemwatchJournal; do sleep 0.02; done; "
+        f"kill -9 {hook}"
+    )
+    wait_until(lambda: running(pool) == 2, timeout=ORDER_S, interval=0.1)
+    pool.set_available(7000)
+    wait_until(lambda: pool.live("DetectedFreeMemory") == 7000)
+    assert "just after a job was shed" in pool.live("MemoryStarvedReason")
+    wait_until(lambda: starts(pool) == [[RUNNING, 1], [RUNNING, 1], [RUNNING, 2]])
+    assert pool.events(4) == ["3.0"]
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("site", [SUSPENDING, STUBBORN], ids=["desktop", "own"])
+def test_no_policy_of_the_site_keeps_a_shed_job(pool, site):
+    pool.start(site, MEMWATCH_SHED="true")
+    start_jobs(pool, JOB, JOB)
+    if site == SUSPENDING:
+        wait_until(lambda: ["Suspended"] in pool.slots("Activity", direct=True))
+    shed_one(pool)
+    wait_until(lambda: starts(pool) == [[RUNNING, 1], [IDLE, 1]])
+    assert not pool.events(12)
+
+
+def test_the_sites_own_preempt_retirement_and_hold_work_as_before(pool):
+    pool.start(
+        "PREEMPT = TARGET.Unwanted is true // ours\nWANT_HOLD = TARGET.Wicked is true\n"
+        'WANT_HOLD_REASON = "wicked"\nWANT_HOLD_SUBCODE = 7\n'
+        "MAXJOBRETIREMENTTIME = TARGET.Senior is true ? 3600 : 0",
+        MEMWATCH_SHED="true",
+    )
+    once = "requirements = NumJobStarts == 0"
+    pool.write("/share/polite", "#!/bin/sh\ntrap 'touch vacated; exit' TERM; sleep 999 & wait\n")
+    pool.run("chmod 755 /share/polite")
+    pool.submit()
+    pool.submit("+Unwanted = true", once, run="/share/polite")
+    pool.submit("+Unwanted = true", "+Wicked = true")
+    pool.submit("+Unwanted = true", "+Senior = true")
+    expected = [[RUNNING, 1], [IDLE, 1], [HELD, 1], [RUNNING, 1]]
+    wait_until(lambda: starts(pool) == expected and ["Retiring"] in pool.slots("Activity"))
+    [[reason, subcode]] = pool.queue("HoldReason", "HoldReasonSubCode", job=3)
+    assert reason.endswith("wicked") and subcode == 7
+    pool.run("test -e vacated", "submitter")
+
+
+def test_the_desktop_policy_still_suspends_and_then_evicts(pool):
+    pool.start(DESKTOP + "KeyboardBusy = false\nCPUBusy = false", MEMWATCH_SHED="true")
+    pool.submit()
+    pool.expect_starts(1, seconds=6)
+    assert not pool.events(10)
+    pool.reconfigure(KeyboardBusy="true", CPUIdle="false", MaxSuspendTime=6)
+    wait_until(lambda: pool.events(4))
+    assert pool.events(10) == ["1.0"] and not pool.events(12)
+
+
+def test_a_later_policy_that_drops_shedding_is_reported(pool):
+    pool.configure(name="zzz-late", PREEMPT="false")
+    pool.start(MEMWATCH_SHED="true")
+    assert pool.live("MemwatchProblem") == "PREEMPT drops shedding"
+    worst = pool.memwatch("check")["findings"][0]
+    assert worst["level"] == "CRITICAL" and "zzz-late" in worst["message"]
