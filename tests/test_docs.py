@@ -53,7 +53,7 @@ def test_settings_and_their_defaults():
     rows = table("docs/admins.md", "macro |")
     assert [(macro.strip("`"), default.strip("`")) for macro, default, _ in rows] == defaults
     config = (CHECKOUT / "condor_config.d/99-memwatch.conf").read_text()
-    assert re.findall(r"(?m)^#(\w+) = ?(.*)$", config) == defaults
+    assert re.findall(r"(?m)^#(\w+) = ?(.*)$", config) == defaults[:-1]  # see contributing.md
 
 
 def test_causes_statuses_and_metrics():

@@ -2,13 +2,14 @@ import sys
 
 from testbed import roots
 
-from . import hook, load, reports, usage
+from . import hook, load, reports, shedding, usage
 
 BENCHMARKS = {
     "reaction": hook.reaction, "crowded": hook.crowded, "sample": hook.sample,
     "idle": hook.idle, "busy": hook.busy, "leak": hook.leak,
     "throughput": load.throughput, "collector": load.collector,
     "pss": usage.pss, "logs": usage.logs, "reports": reports.reports,
+    "rates": shedding.rates, "orders": shedding.orders, "watch": shedding.watch,
 }  # fmt: skip
 
 if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():

@@ -32,7 +32,7 @@ def test_each_change_of_state_is_pushed_once():
 
 def test_the_gate_closes_on_the_very_tick_that_sees_the_shortage():
     first = next(decision for decision in replay() if decision.tick.node.available_mib == 100)
-    assert first.push_now and "largest: hold (pid" in first.verdict.reason
+    assert first.push_now and "holds 502 MiB, and requested 256 MiB" in first.verdict.reason
 
 
 def test_a_job_beyond_its_request_is_credited_with_only_that():

@@ -12,7 +12,7 @@ def shedding(**options):
     return World(**{"shed": "true", **options}).run(10)
 
 
-@pytest.mark.parametrize(("rate", "shed"), [(2, 2), (10, 2), (50, 2), (150, 3), (300, 4)])
+@pytest.mark.parametrize(("rate", "shed"), [(2, 2), (20, 3), (50, 3), (150, 4), (300, 4)])
 def test_the_youngest_jobs_make_way_for_the_owners_program(rate, shed):
     world = shedding().grow("matlab", 1100, rate).run(1100 / rate + 20)
     assert world.lowest_mib > 0

@@ -1,4 +1,4 @@
-"""Rule 5: a dead hook never takes a healthy node out, and nothing here evicts a job."""
+"""Rule 5: a dead hook never takes a healthy node out, and evicts no job."""
 
 import time
 

@@ -22,7 +22,7 @@ def a_runaway_is_held_and_its_neighbours_are_untouched(guest):
     assert oom_kills(guest) == before
     hold = ("JobStatus", "HoldReasonCode", "HoldReasonSubCode")
     wait_until(lambda: guest.queue(*hold, job=runaway) == [[HELD, 21, 102]])
-    assert guest.queue("JobStatus", "NumJobStarts", job=others) == [[RUNNING, 1]] * 3
+    assert guest.queue("JobStatus", "JobRunCount", job=others) == [[RUNNING, 1]] * 3
     [job] = guest.memwatch(f"job {runaway}", "submitter")["jobs"]
     assert job["memory_trouble"] == "over-request" and job["recommended_request_mib"] > 1024
     assert guest.memwatch("incidents")["incidents"][-1]["culprit"] == f"{runaway}.0"
@@ -37,6 +37,7 @@ def test_shedding_saves_the_node_and_its_jobs(opened, series, pytestconfig):
         print("OWNER", outcome)
         assert (outcome.kills, outcome.held, outcome.finished) == (0, 0, 4)
         assert outcome.owner_s and 0 < outcome.restarts < 4
+    print(guest.run("grep -E 'memwatch:|PREEMPT is' /var/log/condor/StartLog"))
     jobs = guest.memwatch(f"job {outcome.cluster}", "submitter")["jobs"]
     assert sum(job["memory_trouble"] == "node-short" for job in jobs) == outcome.restarts
 

@@ -12,6 +12,7 @@ from testbed.pool import HELD, IDLE, RUNNING, stays, wait_until
 
 JOB = "/share/hold mib=200 sleep=999"
 DESKTOP = "use POLICY : Desktop\nStartIdleTime = -2\nCPUIdle = true\n"
+DEAF = {"STARTD.DENY_WRITE": "*"}
 SUSPENDING = DESKTOP + "WANT_SUSPEND = true\nSUSPEND = TARGET.ClusterId == 2\nCONTINUE = false"
 # Each of these would by itself keep the job for an hour, or hold it.
 STUBBORN = """
@@ -49,7 +50,9 @@ def shed_one(pool, then_mib=330):
 
 
 def starts(pool):
-    return pool.queue("JobStatus", "NumJobStarts")
+    """Each job's status, and how often it has started. The queue's own count lags."""
+    logged = pool.events(1)
+    return [[status, logged.count(f"{n}.0")] for n, status in pool.queue("ClusterId", "JobStatus")]
 
 
 @pytest.mark.core
@@ -60,7 +63,7 @@ def test_the_youngest_job_is_shed_cleared_and_run_again(pool):
     shed_one(pool)
     wait_until(lambda: starts(pool) == [[RUNNING, 1], [IDLE, 1]])
     stays(lambda: starts(pool) == [[RUNNING, 1], [IDLE, 1]], seconds=10)
-    assert "just after a job was shed" in pool.advertised("MemoryStarvedReason")
+    assert "just after a job was shed" in pool.live("MemoryStarvedReason")
     assert [bool(row[0]) for row in pool.slots("MemwatchVictims")] == [True, False]
 
     why = pool.memwatch("why 2.0", "submitter")
@@ -68,7 +71,7 @@ def test_the_youngest_job_is_shed_cleared_and_run_again(pool):
     for source in ("2.0", "job.log"):
         job = pool.memwatch(f"job {source}", "submitter")["jobs"][-1]
         assert (job["memory_trouble"], job["release_command"]) == ("node-short", None)
-        assert job["recommended_request_mib"] == 256
+        assert job["recommended_request_mib"] == job["request_memory_mib"]
     assert pool.memwatch("job 1.0", "submitter")["jobs"][0]["memory_trouble"] is None
 
     pool.set_available(7000)
@@ -78,6 +81,8 @@ def test_the_youngest_job_is_shed_cleared_and_run_again(pool):
     assert (incident["victims"], incident["oom_kills"]) == (["2.0"], 0)
     assert {job["owner"] for job in incident["jobs"]} == {"submitter@node"}
     assert "shed job 2.0 of submitter" in pool.run("grep memwatch: /var/log/condor/StartLog")
+    [[starved_at]] = pool.queue("NodeStarvedUsage", job=2)
+    assert incident["start"] - 1 <= starved_at <= incident["end"]
     assert "1 node had an incident" in pool.run("condor_memwatch pool")
 
 
@@ -152,7 +157,7 @@ def test_an_order_that_is_left_standing_does_not_hit_the_slots_next_job(pool):
 
 def test_a_hook_that_is_killed_in_mid_order_evicts_no_second_job(pool):
     # With its push refused, the order waits for the startd's next poll.
-    pool.start(MEMWATCH_SHED="true", MEMWATCH_OOM_HOLD_S=40, **{"STARTD.DENY_WRITE": "condor@*"})
+    pool.start(MEMWATCH_SHED="true", MEMWATCH_OOM_HOLD_S=30, UPDATE_INTERVAL=5, **DEAF)
     wait_until(lambda: "shedding is slow" in str(pool.live("MemwatchProblem")))
     start_jobs(pool, JOB, JOB, JOB)
     [hook] = pool.hook_pids()
@@ -188,7 +193,7 @@ def test_the_sites_own_preempt_retirement_and_hold_work_as_before(pool):
         "MAXJOBRETIREMENTTIME = TARGET.Senior is true ? 3600 : 0",
         MEMWATCH_SHED="true",
     )
-    once = "requirements = NumJobStarts == 0"
+    once = "requirements = (JobRunCount ?: 0) == 0 || MY.JobStatus == 2"
     pool.write("/share/polite", "#!/bin/sh\ntrap 'touch vacated; exit' TERM; sleep 999 & wait\n")
     pool.run("chmod 755 /share/polite")
     pool.submit()

@@ -7,6 +7,7 @@ import time
 from typing import Any
 
 from ..condor.tools import Startd
+from ..decide.census import NOTICEABLE_MIB
 from ..errors import MemwatchError
 from ..pool import incidents
 from ..pool.incidents import Incident, Loss, Report
@@ -90,7 +91,8 @@ def _tell(incident: Incident) -> None:
         say(f"At its worst: {incident.reason}.")
     say(f"Culprit: {incident.culprit or 'no one process or job; perhaps a tmpfs or the kernel'}")
     for name, pid, mib in incident.outsiders:
-        say(f"  {size(mib):>10}  {name} (pid {pid}), outside HTCondor")
+        if mib >= NOTICEABLE_MIB:
+            say(f"  {size(mib):>10}  {name} (pid {pid}), outside HTCondor")
     for job in incident.jobs[:_JOBS_LISTED]:
         request = size(job.request_mib)
         say(f"  {size(job.held_mib):>10}  {journal.who(job)}, which requested {request}")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ..sense.consumers import Holder
 from ..text import size
 from .census import NOTICEABLE_MIB
+from .gate import MARGIN_MIB
 from .roster import Job
 
 _LEAST_NAMED_MIB = 48
@@ -32,7 +33,7 @@ def culprit(
     # The workers of one program each take a part.
     if isinstance(taker, Holder):
         mib = sum(m for m, other in taken if isinstance(other, Holder) and other.name == taker.name)
-    if mib >= max(_LEAST_NAMED_MIB, gone_mib / 10):
+    if mib >= max(_LEAST_NAMED_MIB, gone_mib / (50 if mib >= MARGIN_MIB else 10)):
         return taker
     # A slow leak has hardly grown since the baseline.
     is_leak = outsiders and gone_mib < outsiders[0].memory_mib >= outside_mib / 2

@@ -10,6 +10,7 @@ from ..sense.node import NodeReading
 from ..settings import Settings
 from ..text import size
 from . import gate, ranking, trend
+from .census import NOTICEABLE_MIB
 from .roster import Job
 from .tick import Tick
 from .trend import Trend
@@ -105,7 +106,7 @@ def step(
     )
     dire_s = min(state.dire_s, now_s) if room_mib < floor_mib or is_thrashing else math.inf
     lead_s = _LEAD_S + max((feedback.order_delay_s for feedback in tick.feedback), default=0)
-    is_near = room_mib - 3 * lead_s * trend.fastest_mib_s(points) < floor_mib < room_mib
+    is_near = room_mib - 3 * lead_s * trend.fastest_mib_s(points) < reserve_mib < room_mib
     is_due = now_s - dire_s >= _DIRE_S
     is_falling = available_mib < tight_mib and trend.is_steady_fall(points)
     state = state._replace(
@@ -120,10 +121,11 @@ def step(
 
     have, lacking_mib = f"{size(node.available_mib)} available", reserve_mib - room_mib
     fall_mib = trend.expected_fall_mib(points, jobs, lead_s) if is_falling else 0
-    if fall_mib and room_mib - fall_mib < floor_mib:
+    # A fall is met early. Once the daemons' own code is paged out, they end no job in time.
+    if fall_mib >= NOTICEABLE_MIB and room_mib - fall_mib < reserve_mib:
         rate = fall_mib / lead_s
         cause = f"{have}, and falling by {size(rate)} a second"
-        danger = _Danger(cause, math.ceil(floor_mib + fall_mib - room_mib), rate / 2)
+        danger = _Danger(cause, math.ceil(lacking_mib + fall_mib), rate / 2)
     elif is_due and room_mib < floor_mib:
         danger = _Danger(f"only {have}", floor_mib - room_mib, 0)
     elif is_due:

@@ -77,11 +77,7 @@ def explain(daemons: Daemons, job_id: JobId) -> Answer:
     surveyed = [] if summary else _survey(daemons, job)
     summary = summary or _summary(surveyed)
     if victim := _as_victim(daemons, job, status):
-        if (
-            status == "held"
-            and victim.event == "kill"
-            and value(job, "HoldReasonCode") == _OUT_OF_MEMORY
-        ):
+        if status == "held" and value(job, "HoldReasonCode") == _OUT_OF_MEMORY:
             release = f"condor_release {job_name(job)}"
             summary = f"It is held, but need not ask for more. Run `{release}`."
         summary += f" Its last run was cut short: {victim.story}."

@@ -1,1 +1,1 @@
-"""A decision in, ClassAd or Prometheus text out. No I/O."""
+"""A decision in, ClassAd, Prometheus or journal text out. No I/O."""
