@@ -10,7 +10,7 @@ import time
 
 from testbed import roots
 from testbed.pool import HOOK_PATTERN, Guest, Pool, wait_until
-from testbed.shortage import owner_takes_memory
+from testbed.shortage import AS_SHIPPED, owner_takes_memory
 
 from . import cpu_s, row
 
@@ -26,7 +26,7 @@ def _at_rate(rate):
     with Guest() as guest:
         fetch = "apt-get -qq download earlyoom && dpkg-deb -x earlyoom_*.deb earlyoom"
         subprocess.run(fetch, shell=True, cwd=guest.share, check=True, capture_output=True)
-        guest.start(plugin=False, MEMORY="", MEMWATCH_REOPEN_S="", MEMWATCH_OOM_HOLD_S=15)
+        guest.start(plugin=False, **AS_SHIPPED)
         _race(guest, "the kernel alone", rate)
 
         guest.run("cp /share/earlyoom/usr/bin/earlyoom /tmp; setsid -f /tmp/earlyoom &>/dev/null")

@@ -159,3 +159,9 @@ def test_samples_come_faster_as_room_shrinks_and_a_roomy_node_pays_nothing():
 
     assert plan(15000, "true") == plan(15000, "false")
     assert [plan(mib, "true").wait_s for mib in (2800, 800, 300)] == [0.7, 0.2, 0.1]
+
+
+def test_a_fall_that_pauses_after_a_job_has_gone_is_met_as_soon_as_it_resumes():
+    world = shedding().grow("matlab", 540, 50).run(13).leave(220).run(5)
+    assert world.victims() == ["1.3"]
+    assert world.grow("matlab", 1100, 50).run(0.6).victims() == ["1.3", "1.2"]

@@ -20,6 +20,7 @@ OVER_LIMIT = (
 HELD = {"JobStatus": 5, "HoldReason": OVER_LIMIT.format(240)}
 KILLED = {"JobStatus": 4, "ExitSignal": 9}
 RERUN = {"JobStatus": 4, "JobRunCount": 2, "LastHoldReason": OVER_LIMIT.format(240)}
+LATER = {"JobCurrentStartDate": END + 500, "EnteredCurrentStatus": END + 600}
 OURS = f"shed 5 ap#8.0#1; kill {END} ap#7.0#1"
 
 
@@ -56,7 +57,9 @@ def verdict(victims, **job):
         ({**HELD, "HoldReason": "via condor_hold"}, None),
         (KILLED, None),
         ({"JobStatus": 4, "ExitCode": 137}, None),
-        ({**RERUN, "JobCurrentStartDate": END + 500, "EnteredCurrentStatus": END + 600}, None),
+        ({**KILLED, **LATER, "ExitBySignal": False, "JobRunCount": 2}, None),
+        ({**KILLED, **LATER, "JobStatus": 2, "JobRunCount": 2}, None),
+        ({**RERUN, **LATER}, None),
     ],
 )
 def test_the_nodes_victim_keeps_its_request(job, release):

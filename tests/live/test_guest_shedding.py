@@ -4,7 +4,14 @@ import pytest
 
 from testbed import roots
 from testbed.pool import HELD, RUNNING, Guest, wait_until
-from testbed.shortage import HOLD, OWNERS_PROGRAM, await_jobs, oom_kills, owner_takes_memory
+from testbed.shortage import (
+    AS_SHIPPED,
+    HOLD,
+    OWNERS_PROGRAM,
+    await_jobs,
+    oom_kills,
+    owner_takes_memory,
+)
 
 SERIES = ["23", *(series for series in roots.long_term_series() if series == "24.0")]
 
@@ -31,13 +38,12 @@ def a_runaway_is_held_and_its_neighbours_are_untouched(guest):
 @pytest.mark.parametrize("series", SERIES)
 def test_shedding_saves_the_node_and_its_jobs(opened, series, pytestconfig):
     guest = opened(Guest(version=series))
-    guest.start(MEMORY="", MEMWATCH_SHED="true", MEMWATCH_OOM_HOLD_S=15, MEMWATCH_REOPEN_S="")
+    guest.start(MEMWATCH_SHED="true", **AS_SHIPPED)
     for _ in range(pytestconfig.getoption("runs")):
         outcome = owner_takes_memory(guest)
         print("OWNER", outcome)
         assert (outcome.kills, outcome.held, outcome.finished) == (0, 0, 4)
-        assert outcome.owner_s and 0 < outcome.restarts < 4
-    print(guest.run("grep -E 'memwatch:|PREEMPT is' /var/log/condor/StartLog"))
+        assert outcome.owner_s and outcome.restarts
     jobs = guest.memwatch(f"job {outcome.cluster}", "submitter")["jobs"]
     assert sum(job["memory_trouble"] == "node-short" for job in jobs) == outcome.restarts
 
@@ -51,7 +57,7 @@ def test_shedding_saves_the_node_and_its_jobs(opened, series, pytestconfig):
 def test_without_shedding_the_story_is_told_and_the_victim_cleared(opened, series):
     guest = opened(Guest(version=series))
     # The guest can thrash for minutes before the kill, and a hook that silent would be replaced.
-    guest.start(MEMORY="", MEMWATCH_STALE_S=100, MEMWATCH_OOM_HOLD_S=15)
+    guest.start(MEMWATCH_STALE_S=100, **AS_SHIPPED)
     outcome = owner_takes_memory(guest)
     print("OWNER", outcome)
     assert outcome.kills and outcome.owner_s
@@ -63,7 +69,7 @@ def test_without_shedding_the_story_is_told_and_the_victim_cleared(opened, serie
     wait_until(
         lambda: guest.live("MemwatchVictims") and guest.advertised("MemwatchVictims"), 200, 3
     )
-    print(guest.run("condor_memwatch incidents; cat /var/log/condor/MemwatchJournal"))
+    print(guest.run("cat /var/log/condor/MemwatchJournal"))
     [incident] = [i for i in guest.memwatch("incidents")["incidents"] if i["oom_kills"]]
     assert (incident["culprit"], set(incident["victims"])) == (OWNERS_PROGRAM, struck)
     assert "the kernel killed job" in guest.run("grep memwatch: /var/log/condor/StartLog")

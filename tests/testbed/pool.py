@@ -286,7 +286,7 @@ class Pool:
             "condor_status -af:h Name State Activity Memory DetectedFreeMemory MemoryHeadroom "
             "MemwatchWithheld MemwatchProblem; condor_q -allusers -nobatch; "
             "cd /var/log/condor; tail -n 60 StartLog; tail -n 9 M*Log StarterLog.slot*1; "
-            "grep memwatch: StartLog; grep -A20 'Caught signal' *Log*"
+            "grep -E 'memwatch:|PREEMPT is' StartLog; grep -A20 'Caught signal' *Log*"
         ).stdout
 
 

@@ -8,6 +8,13 @@ from .pool import HELD, wait_until
 
 HOLD = "/usr/local/bin/hold"
 OWNERS_PROGRAM = "matlab"
+# Only the wait after a shed job is shortened. A strict malloc would slow the startd by half.
+AS_SHIPPED = {
+    "MEMORY": "",
+    "STARTD_ENVIRONMENT": "",
+    "MEMWATCH_REOPEN_S": "",
+    "MEMWATCH_OOM_HOLD_S": 15,
+}
 
 
 class Outcome(NamedTuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Mapping
 
 from ..condor.tools import Startd
@@ -27,12 +28,14 @@ class Lister:
             self._fail(error)
 
     def _query(self, job_keys: frozenset[str]) -> None:
+        began_s = time.monotonic()
         try:
             layout = self._startd.layout(self._macros)
         except Exception as error:  # whatever it is, the query must not stay pending
             self._fail(error)
         else:
-            self.listing = Listing(layout, job_keys, asked_s=self.listing.asked_s)
+            took_s = time.monotonic() - began_s
+            self.listing = Listing(layout, job_keys, asked_s=self.listing.asked_s, took_s=took_s)
 
     def _fail(self, error: Exception) -> None:
         self.listing = self.listing._replace(

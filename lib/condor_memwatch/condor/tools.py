@@ -14,6 +14,8 @@ from ..errors import MemwatchError, MemwatchTimeout
 from ..sense.families import SLOT_NAME
 
 _TIMEOUT_S = 8
+# A busy startd finishes a query that we have given up on, so to ask again only adds to its load.
+_LONG_TIMEOUT_S = 25
 SHEDDING_POLICY = (
     "(PREEMPT|KILL|WANT_SUSPEND|WANT_VACATE)(_VANILLA)?|WANT_HOLD(_REASON|_SUBCODE)?"
     "|MAXJOBRETIREMENTTIME"
@@ -46,6 +48,7 @@ class Startd:
         """With no folder, the tools are found on PATH."""
         self._tools_folder = tools_folder
         self._push: subprocess.Popen[bytes] | None = None
+        self._listing_timeout_s = _TIMEOUT_S
         self._pushed_s = 0.0
         self._next_push: Mapping[str, str] | None = None
         self.push_failed = False
@@ -62,7 +65,9 @@ class Startd:
         return match[1] if match else "the config"
 
     def layout(self, macros: Mapping[str, str]) -> Layout:
-        listing = self._run("condor_status", "-direct", address(macros), "-af:t", *_COLUMNS)
+        query = "-direct", address(macros), "-af:t", *_COLUMNS
+        timeout_s, self._listing_timeout_s = self._listing_timeout_s, _LONG_TIMEOUT_S
+        listing = self._run("condor_status", *query, timeout_s=timeout_s)
         rows = sorted(map(_row, listing.split("\n")[:-1]), key=lambda row: int(row[2]))
         if not rows:
             raise MemwatchError("the startd lists no slots")
@@ -83,7 +88,7 @@ class Startd:
     def push(self, macros: Mapping[str, str]) -> None:
         """Has the startd evaluate its policy and resend its ads, which a cron job cannot."""
         if self._push and self._push.poll() is None:
-            if time.monotonic() - self._pushed_s < _TIMEOUT_S:
+            if time.monotonic() - self._pushed_s < _LONG_TIMEOUT_S:
                 self._next_push = macros  # on a slow node, to start afresh could take for ever
                 return
             self._push.kill()  # subprocess reaps it later, so that nothing waits here
@@ -109,16 +114,16 @@ class Startd:
     def _tool(self, name: str) -> str:
         return os.path.join(self._tools_folder, name)
 
-    def _run(self, name: str, *arguments: str) -> str:
+    def _run(self, name: str, *arguments: str, timeout_s: int = _TIMEOUT_S) -> str:
         try:
             done = subprocess.run(
-                [self._tool(name), *arguments], capture_output=True, timeout=_TIMEOUT_S,
+                [self._tool(name), *arguments], capture_output=True, timeout=timeout_s,
                 encoding="utf-8", errors="replace", check=False,
             )  # fmt: skip
         except OSError as error:
             raise MemwatchError(f"cannot run {name}: {error.strerror}") from None
         except subprocess.TimeoutExpired:
-            raise MemwatchTimeout(f"{name} gave no answer in {_TIMEOUT_S} s") from None
+            raise MemwatchTimeout(f"{name} gave no answer in {timeout_s} s") from None
         if done.returncode:
             raise MemwatchError(f"{name} failed: {' '.join(done.stderr.split())[:160]}")
         return done.stdout

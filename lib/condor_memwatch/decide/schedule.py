@@ -55,6 +55,7 @@ def plan(state: State, settings: Settings, now_s: float) -> Plan:
 
     retry_s = min(2**listing.failures, _LONGEST_RETRY_S) if listing.failures else 0
     may_ask = not listing.is_pending and now_s - listing.asked_s >= retry_s
+    may_ask &= not (settings.sheds and state.shedding.orders)  # the startd has better to do
     ask_startd = may_ask and (lacks_listing(state, settings) or _is_relisting_due(state, now_s))
 
     wait_s = cadence.sample_interval_s(node.available_mib, node.ram_mib)

@@ -45,6 +45,7 @@ class State(NamedTuple):
     orders: tuple[Order, ...] = ()  # whose jobs are still there
     ordered_s: float = -math.inf
     dire_s: float = math.inf  # since when the level is low, or the node thrashes
+    fell_s: float = -math.inf  # when a fall was last a danger
     pause: Pause | None = None
     deaf_keys: frozenset[str] = frozenset()  # running jobs that the startd did not end when told
     inherited_until_s: float = -math.inf  # until then, the last hook's order may be at work
@@ -105,10 +106,13 @@ def step(
         and now_s - state.ordered_s >= ORDER_S
     )
     dire_s = min(state.dire_s, now_s) if room_mib < floor_mib or is_thrashing else math.inf
-    lead_s = _LEAD_S + max((feedback.order_delay_s for feedback in tick.feedback), default=0)
+    lead_s = _lead_s(tick)
     is_near = room_mib - 3 * lead_s * trend.fastest_mib_s(points) < reserve_mib < room_mib
     is_due = now_s - dire_s >= _DIRE_S
-    is_falling = available_mib < tight_mib and trend.is_steady_fall(points)
+    # The kernel keeps freed pages on lists that MemAvailable leaves out, and gives those out
+    # first. So a fall seems to pause after a job has gone, and need not prove itself again.
+    is_no_dip = now_s - state.fell_s < ORDER_S or trend.is_steady_fall(points)
+    is_falling = available_mib < tight_mib and is_no_dip
     state = state._replace(
         trend=points,
         dire_s=dire_s,
@@ -126,6 +130,7 @@ def step(
         rate = fall_mib / lead_s
         cause = f"{have}, and falling by {size(rate)} a second"
         danger = _Danger(cause, math.ceil(lacking_mib + fall_mib), rate / 2)
+        state = state._replace(fell_s=now_s)
     elif is_due and room_mib < floor_mib:
         danger = _Danger(f"only {have}", floor_mib - room_mib, 0)
     elif is_due:
@@ -135,6 +140,12 @@ def step(
         return Outcome(state, None, ignored)
     danger = danger._replace(least_mib=max(danger.least_mib, lacking_mib, gate.MARGIN_MIB))
     return _order(state, tick, jobs, danger, settings)._replace(ignored=ignored)
+
+
+def _lead_s(tick: Tick) -> float:
+    """A startd that is slow to list its slots is as slow to end a job."""
+    delays_s = (feedback.order_delay_s for feedback in tick.feedback)
+    return _LEAD_S + min(tick.listing.took_s + max(delays_s, default=0), ORDER_S)
 
 
 def _order(

@@ -52,6 +52,7 @@ class Listing(NamedTuple):
     failure: str = ""  # why the last query failed, if it did
     failures: int = 0  # in a row
     asked_s: float = -math.inf
+    took_s: float = 0  # how long the last answer took
 
     def requests_mib(self, jobs: Iterable[JobReading]) -> dict[str, int]:
         """By job, the size of its slot, where that is known."""

@@ -19,7 +19,7 @@ _PROJECTION = (
     "JobCurrentStartDate", "JobCurrentStartExecutingDate", "JobCurrentStartTransferOutputDate",
     "CompletionDate", "EnteredCurrentStatus", "HoldReason", "LastHoldReason", "VacateReason",
     "RemoveReason", "ExitSignal", "RemoteHost", "GlobalJobId", "UserLog", "Iwd", "QDate",
-    "ExitCode", "JobRunCount", "LastVacateTime", attributes.NODE_STARVED.name,
+    "ExitCode", "ExitBySignal", "JobRunCount", "LastVacateTime", attributes.NODE_STARVED.name,
     *(attribute.name for attribute in attributes.JOB.values()),
 )  # fmt: skip
 _MOST_ASKED_LIVE = 20
@@ -110,7 +110,9 @@ def _note_endings(record: Record, ad: Ad) -> None:
         endings.setdefault(str(value(ad, name) or ""), (kind, at))  # one may be in several
     for reason, (kind, at) in sorted(endings.items(), key=lambda ending: ending[1][1] or 0):
         record.note_reason(kind, reason, at)
-    record.note_signal(signal, changed_at)
+    # An eviction leaves its signal in the ad, for good.
+    if record.status in ("finished", "held") and value(ad, "ExitBySignal") is not False:
+        record.note_signal(signal, changed_at)
     ran_once = (runs or 1) == 1 and record.status in ("running", "finished")
     if changed_at and record.started_at and (signal or exit_code or not ran_once):
         record.note_cut(changed_at)
