@@ -162,6 +162,15 @@ def test_samples_come_faster_as_room_shrinks_and_a_roomy_node_pays_nothing():
 
 
 def test_a_fall_that_pauses_after_a_job_has_gone_is_met_as_soon_as_it_resumes():
-    world = shedding().grow("matlab", 540, 50).run(13).leave(220).run(5)
-    assert world.victims() == ["1.3"]
-    assert world.grow("matlab", 1100, 50).run(0.6).victims() == ["1.3", "1.2"]
+    world = shedding().grow("matlab", 530, 50)
+    while "1.3" in world.jobs:
+        world.run(0.1)
+    assert world.leave(340).run(5).victims() == ["1.3"]  # its pages do not show as available
+    assert world.grow("matlab", 1100, 50).run(0.8).victims() == ["1.3", "1.2"]
+
+
+def test_pushes_wait_for_the_order_but_the_gate_does_not():
+    world = shedding().grow("matlab", 600, 50).run(30)
+    closing = next(decision for decision in world.decisions if decision.verdict.starved)
+    assert closing.orders and closing.print_now and not closing.push_now
+    assert next(d for d in world.decisions if d.story.cleared and not d.orders).push_now

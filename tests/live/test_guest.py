@@ -48,8 +48,8 @@ def incident_ends_badly(guest, name):
     return kills
 
 
-@pytest.mark.parametrize("runs", [3, 2])  # in two guests, to save time
-def test_the_incident_ends_well_five_times_of_five(guest, runs):
+def test_the_incident_ends_well(guest, pytestconfig):
+    runs = pytestconfig.getoption("runs")
     hold_outside(guest, 950)
     guest.start(MEMORY="", MEMWATCH_REOPEN_S="")
     assert [incident(guest, "plugin") for _ in range(runs)] == [(0, 6)] * runs

@@ -8,6 +8,7 @@ import expanded
 from condor_memwatch.decide.roster import Job
 from condor_memwatch.decide.shedding import ORDER_S, Order
 from condor_memwatch.publish import classad
+from live.test_layouts import BACKFILL
 from testbed.pool import HELD, IDLE, RUNNING, stays, wait_until
 
 JOB = "/share/hold mib=200 sleep=999"
@@ -100,6 +101,15 @@ def test_a_job_far_over_its_request_is_named_and_held(pool):
     assert (job["memory_trouble"], job["release_command"]) == ("over-request", None)
     [incident] = pool.memwatch("incidents")["incidents"]
     assert (incident["culprit"], incident["victims"], incident["shed"]) == ("1.0", [], ["1.0"])
+
+
+def test_a_backfill_job_goes_first_however_old(pool):
+    pool.start(BACKFILL, MEMWATCH_SHED="true")
+    pool.submit("+BackfillJob = true", run=JOB, memory=256)
+    wait_until(lambda: running(pool))
+    start_jobs(pool, "/share/hold mib=300 sleep=999")
+    shed_one(pool)
+    wait_until(lambda: starts(pool) == [[IDLE, 1], [RUNNING, 1]])
 
 
 def test_neither_a_dip_nor_a_shortage_that_jobs_cannot_cure_sheds_anything(pool):

@@ -48,4 +48,4 @@ class Orders:
         if not self._startd.push_failed:
             return Feedback()
         problem = _SLOW if self._polling_s > 1 else ""
-        return Feedback(problem, order_delay_s=min(self._polling_s, ORDER_S))
+        return Feedback(problem, order_delay_s=self._polling_s)

@@ -50,10 +50,18 @@ def sample_interval_s(available_mib: int | None, ram_mib: int | None) -> float:
     return SHORT_SAMPLE_S if short else SAMPLE_S
 
 
-def decide(told: Told, news: News, now_s: float, wall_time: float, stale_s: int) -> Action:
+def decide(
+    told: Told, news: News, now_s: float, wall_time: float, stale_s: int, may_push: bool = True
+) -> Action:
+    """A push that may not be made now is made later. The startd is told all the same."""
     silent_s = abs(wall_time - told.printed_at)  # the startd takes a clock step for silence
     pushed, printed = told.pushed, told.printed
-    if pushed is None or printed is None or _kind(news) != _kind(pushed) or silent_s >= stale_s:
+    if (
+        pushed is None
+        or printed is None
+        or (may_push and _kind(news) != _kind(pushed))
+        or silent_s >= stale_s
+    ):
         return Action(True, True, Told(news, wall_time, news, told.large_push_s))
     # A change that is undone still needs its push. The startd may have sent the changed figure
     # meanwhile, in an update of its own.
@@ -63,13 +71,15 @@ def decide(told: Told, news: News, now_s: float, wall_time: float, stale_s: int)
         _moved(pushed.available_mib, news.available_mib, MARGIN_MIB, 0.2)
         or _moved(pushed.usable_mib, news.usable_mib, MARGIN_MIB, 0.02)
         or news.problem != pushed.problem
+        or _kind(news) != _kind(pushed)
     ):
         told = told._replace(push_owed_s=max(told.push_owed_s, now_s))
     is_wanted = told.push_owed_s > told.large_push_s or news.jobs_want_push
-    if is_wanted and now_s - told.large_push_s >= PUSH_S:
+    if may_push and is_wanted and now_s - told.large_push_s >= PUSH_S:
         return Action(True, True, Told(news, wall_time, news, now_s, told.push_owed_s))
     if (
         silent_s >= stale_s / 3
+        or _kind(news) != _kind(printed)
         or _moved(printed.available_mib, news.available_mib, 16, 0.01)
         or _moved(printed.usable_mib, news.usable_mib, 8, 0)
         or news.problem != printed.problem

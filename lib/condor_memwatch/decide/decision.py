@@ -77,7 +77,11 @@ def decide(state: State, tick: Tick, settings: Settings) -> tuple[State, Decisio
         any(feedback.wants_push for feedback in tick.feedback),
         decision.story.cleared,
     )
-    action = cadence.decide(state.told, news, tick.now_s, tick.wall_time, settings.silence_s)
+    # To resend every slot's ad keeps a startd busy for longer than an order can wait.
+    may_push = not state.shedding.needs_startd
+    action = cadence.decide(
+        state.told, news, tick.now_s, tick.wall_time, settings.silence_s, may_push
+    )
     decision = decision._replace(print_now=action.print_now, push_now=action.push_now)
     return state._replace(told=action.told), decision
 

@@ -15,7 +15,9 @@ from .roster import Job
 from .tick import Tick
 from .trend import Trend
 
-ORDER_S = 10  # the startd ignores an older order
+ORDER_S = 20  # the startd ignores an older order
+_AFTERMATH_S = 10  # for so long, the readings are disturbed by a job that has been shed
+_LONGEST_DELAY_S = 10
 _LEAD_S = 2  # for the startd to end a job, and the kernel to free its memory
 _DIRE_S = 3  # a low level, or thrashing, must last this long
 _OLDEST_READING_S = 2
@@ -50,6 +52,7 @@ class State(NamedTuple):
     deaf_keys: frozenset[str] = frozenset()  # running jobs that the startd did not end when told
     inherited_until_s: float = -math.inf  # until then, the last hook's order may be at work
     wants_scan: bool = False
+    needs_startd: bool = False  # an order is out or near, and should find the startd at leisure
 
 
 class Outcome(NamedTuple):
@@ -80,7 +83,9 @@ def step(
     if settings.shed == "false":
         return Outcome(state)
     if node.ram_mib is None or node.available_mib is None or node.may_have_more:
-        return Outcome(state._replace(trend=(), dire_s=math.inf, wants_scan=False))
+        return Outcome(
+            state._replace(trend=(), dire_s=math.inf, wants_scan=False, needs_startd=False)
+        )
     reserve_mib = gate.reserve_mib(node.ram_mib, settings)
     tight_mib = max(gate.TIGHT_SHARE * node.ram_mib, 2 * reserve_mib)
 
@@ -103,7 +108,7 @@ def step(
         # A job at its own limit causes pressure too, but makes the node reclaim nothing.
         and (now_s - stalled_s <= _DIRE_S or available_mib < 2 * reserve_mib)
         and not state.orders
-        and now_s - state.ordered_s >= ORDER_S
+        and now_s - state.ordered_s >= _AFTERMATH_S
     )
     dire_s = min(state.dire_s, now_s) if room_mib < floor_mib or is_thrashing else math.inf
     lead_s = _lead_s(tick)
@@ -111,12 +116,13 @@ def step(
     is_due = now_s - dire_s >= _DIRE_S
     # The kernel keeps freed pages on lists that MemAvailable leaves out, and gives those out
     # first. So a fall seems to pause after a job has gone, and need not prove itself again.
-    is_no_dip = now_s - state.fell_s < ORDER_S or trend.is_steady_fall(points)
+    is_no_dip = now_s - state.fell_s < _AFTERMATH_S or trend.is_steady_fall(points)
     is_falling = available_mib < tight_mib and is_no_dip
     state = state._replace(
         trend=points,
         dire_s=dire_s,
         pause=_pause(state.pause, node.available_mib - reserve_mib, now_s, settings),
+        needs_startd=settings.sheds and (is_near or bool(state.orders)),
         wants_scan=is_near or is_due or is_falling or (settings.sheds and bool(state.orders)),
     )
     is_fresh = tick.scan and tick.reading_age_s <= _OLDEST_READING_S
@@ -145,7 +151,7 @@ def step(
 def _lead_s(tick: Tick) -> float:
     """A startd that is slow to list its slots is as slow to end a job."""
     delays_s = (feedback.order_delay_s for feedback in tick.feedback)
-    return _LEAD_S + min(tick.listing.took_s + max(delays_s, default=0), ORDER_S)
+    return _LEAD_S + min(tick.listing.took_s + max(delays_s, default=0), _LONGEST_DELAY_S)
 
 
 def _order(
@@ -161,7 +167,12 @@ def _order(
     assert tick.scan
     job = ranking.choose(free, danger.need_mib)[0]
     order = Order(job, danger.cause, tick.now_s, tick.wall_time, tick.scan.began_at, job.held_mib)
-    state = state._replace(orders=(*state.orders, order), ordered_s=tick.now_s, wants_scan=True)
+    state = state._replace(
+        orders=(*state.orders, order),
+        ordered_s=tick.now_s,
+        wants_scan=True,
+        needs_startd=settings.sheds,
+    )
     if settings.sheds and not job.is_far_over:
         state = state._replace(pause=Pause(tick.now_s, job.held_mib))
     return Outcome(state, order)
