@@ -43,7 +43,7 @@ def _race(guest, contender, rate):
     outcome = owner_takes_memory(guest, rate)
     owner = "killed" if outcome.owner_s is None else f"{outcome.owner_s:.1f} s"
     result = (
-        f"{outcome.kills} kernel kills, {4 - outcome.finished} jobs lost, {outcome.restarts} rerun, "
+        f"{outcome.kills} kills, {4 - outcome.finished} jobs lost, {outcome.restarts} rerun, "
         f"{_cut_short_s(guest, outcome.cluster):.0f} s of work to redo; the owner took {owner}"
     )
     row(f"{rate} MiB/s, {contender}", result, "no job lost where earlyoom prevents a kill")
