@@ -81,10 +81,6 @@ MACHINE = (
     ),
 )  # fmt: skip
 
-NODE_STARVED = Attribute(
-    "NodeStarvedUsage", "Unix time", "when the job's node last said that it was starved"
-)
-
 # The starter copies only names of the forms FooUsage, FooAverageUsage and RecentFooUsage.
 # The keys are those of `condor_memwatch job --json`.
 JOB = {

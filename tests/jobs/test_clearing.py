@@ -78,13 +78,6 @@ def test_a_victim_that_then_reaches_its_own_limit_is_not_cleared_again():
 
 
 @pytest.mark.parametrize(
-    ("starved_at", "expected"), [(END, ("unclear", 256)), (9, ("over-request", 512))]
-)
-def test_once_the_node_has_gone_its_mark_in_the_ad_leaves_a_doubt(starved_at, expected):
-    assert verdict("", **HELD, NodeStarvedUsage=starved_at)[:2] == expected
-
-
-@pytest.mark.parametrize(
     ("reason", "trouble"),
     [
         ("Error from slot1@node: Worker node is out of memory", "node-short"),

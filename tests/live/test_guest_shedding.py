@@ -16,10 +16,10 @@ from testbed.shortage import (
 SERIES = ["23", *(series for series in roots.long_term_series() if series == "24.0")]
 
 
-def recipe(language, word):
+def release_script():
     """As the manual gives it."""
     blocks = (roots.CHECKOUT / "docs/incidents.md").read_text().split("```")[1::2]
-    return next(block.removeprefix(language) for block in blocks if word in block)
+    return next(block.removeprefix("sh") for block in blocks if "condor_release" in block)
 
 
 def a_runaway_is_held_and_its_neighbours_are_untouched(guest):
@@ -87,19 +87,5 @@ def test_without_shedding_the_story_is_told_and_the_victim_cleared(opened, serie
         why = guest.memwatch(f"why {victim}", "submitter")
         assert why["memory_trouble"] == "node-short"
         assert job["release_command"] == f"condor_release {victim}" in why["summary"]
-        guest.run(recipe("sh", "condor_release"))
-        assert guest.events(13) == incident["victims"]
-
-
-def test_the_schedd_can_release_a_victim_but_not_a_job_at_its_own_limit(guest):
-    guest.start(recipe("", "SYSTEM_PERIODIC_RELEASE"), MEMWATCH_RESERVE_MIB=900, **AS_SHIPPED)
-    guest.submit(run=f"{HOLD} mib=400 sleep=999", memory=128)
-    wait_until(lambda: guest.events(12), timeout=200, interval=3)
-    guest.submit(run=f"{HOLD} mib=236 sleep=999", memory=256)
-    await_jobs(guest, 1, 236)
-    guest.run("sleep 10; fallocate -l 800M /dev/shm/outside")
-    marked = "grep -q NodeStarvedUsage /var/lib/condor/execute/dir_*/.update.ad"
-    wait_until(lambda: guest.attempt(marked).returncode == 0, interval=3)
-    guest.run("echo f >/proc/sysrq-trigger")  # the kernel's own choice, with no wait for thrashing
-    wait_until(lambda: guest.events(13), timeout=120, interval=3)
-    assert (guest.events(12), guest.events(13)) == (["1.0", "2.0"], ["2.0"])
+        guest.run(release_script())
+        wait_until(lambda: guest.events(13) == guest.events(12))

@@ -82,8 +82,6 @@ def test_the_youngest_job_is_shed_cleared_and_run_again(pool):
     assert (incident["victims"], incident["oom_kills"]) == (["2.0"], 0)
     assert {job["owner"] for job in incident["jobs"]} == {"submitter@node"}
     assert "shed job 2.0 of submitter" in pool.run("grep memwatch: /var/log/condor/StartLog")
-    [[starved_at]] = pool.queue("NodeStarvedUsage", job=2)
-    assert incident["start"] - 1 <= starved_at <= incident["end"]
     assert "1 node had an incident" in pool.run("condor_memwatch pool")
 
 

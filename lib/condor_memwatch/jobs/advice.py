@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..text import size
-from .record import NODE_SHORT, UNCLEAR, Record
+from .record import NODE_SHORT, Record
 
 MARGIN = 1.2
 
@@ -18,17 +18,14 @@ class Advice(NamedTuple):
 
 
 def for_job(record: Record) -> Advice:
-    advice, request_mib, last = _from_use(record), record.request_memory_mib, record.last_trouble
-    if last and last.trouble == NODE_SHORT:
-        why = "its node ran short of memory, which a larger request would not have prevented"
-    elif last and last.trouble == UNCLEAR and record.was_starved_at(last.at):
-        why = "its node was starved at the time, and may be to blame"
-    else:
+    advice, request_mib = _from_use(record), record.request_memory_mib
+    if record.memory_trouble != NODE_SHORT:
         return advice
     # A job that was cut short has not shown its need, so only a finished one may ask for less.
     if record.has_survived and (advice.request_mib or math.inf) < (request_mib or math.inf):
         return advice
-    return Advice(math.ceil(request_mib) if request_mib else None, f"keep the request, since {why}")
+    reason = "keep the request: its node ran short, which a larger one would not have prevented"
+    return Advice(math.ceil(request_mib) if request_mib else None, reason)
 
 
 def _from_use(record: Record) -> Advice:

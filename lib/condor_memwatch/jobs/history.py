@@ -19,7 +19,7 @@ _PROJECTION = (
     "JobCurrentStartDate", "JobCurrentStartExecutingDate", "JobCurrentStartTransferOutputDate",
     "CompletionDate", "EnteredCurrentStatus", "HoldReason", "LastHoldReason", "VacateReason",
     "RemoveReason", "ExitSignal", "RemoteHost", "GlobalJobId", "UserLog", "Iwd", "QDate",
-    "ExitCode", "ExitBySignal", "JobRunCount", "LastVacateTime", attributes.NODE_STARVED.name,
+    "ExitCode", "ExitBySignal", "JobRunCount", "LastVacateTime",
     *(attribute.name for attribute in attributes.JOB.values()),
 )  # fmt: skip
 _MOST_ASKED_LIVE = 20
@@ -83,10 +83,7 @@ def _record(ad: Ad) -> Record:
     if record.run_s and record.status == "finished":
         cpu_s = (get("RemoteUserCpu") or 0) + (get("RemoteSysCpu") or 0)
         record.htcondor_cpu_cores = round(cpu_s / record.run_s, 2)
-    record.global_id, record.starved_at = (
-        value(ad, "GlobalJobId"),
-        get(attributes.NODE_STARVED.name),
-    )
+    record.global_id = value(ad, "GlobalJobId")
     _note_endings(record, ad)
     return record
 

@@ -11,7 +11,6 @@ from .. import attributes
 
 _MOST_POINTS = 64
 _MOST_INCIDENTS = 10
-_LONGEST_UPDATE_S = 360  # a starved node tells its jobs so at each UPDATE_INTERVAL
 OVER_REQUEST, NODE_SHORT, UNCLEAR = "over-request", "node-short", "unclear"
 
 
@@ -41,7 +40,6 @@ class Record:
     global_id: str | None = None
     # The start and the end of the last runs that a shortage could have ended.
     cut_runs: tuple[tuple[float | None, float], ...] = ()
-    starved_at: float | None = None  # when its node last said that it was starved
 
     def take_samples(self, lookup: Callable[[str], float | None]) -> None:
         found = {key: lookup(attribute.name) for key, attribute in attributes.JOB.items()}
@@ -84,26 +82,19 @@ class Record:
             trouble = NODE_SHORT
         elif limit := re.search(r"cgroup memory limit of ([0-9]{1,9}) megabytes", said):
             # HTCondor says this of any job that the kernel kills.
-            trouble = self._blame_for_kill(int(limit[1]), at)
+            trouble = self._blame_for_kill(int(limit[1]))
         ran_out = trouble in (OVER_REQUEST, UNCLEAR)
         self.add_incident(kind, reason, ran_out, trouble, at, self.started_at)
 
     def note_signal(self, signal: float | None, at: float | None = None) -> None:
         if signal == 9:
-            trouble = self._blame_for_kill(self.request_memory_mib, at)
+            trouble = self._blame_for_kill(self.request_memory_mib)
             reason = "ended by SIGKILL, which is how the OOM killer ends a job"
             self.add_incident("kill", reason, trouble == OVER_REQUEST, trouble, at, self.started_at)
 
-    def _blame_for_kill(self, limit_mib: float | None, at: float | None) -> str:
-        if limit_mib is None or (self.highest_mib or 0) < 0.9 * limit_mib:
-            return UNCLEAR
-        is_within = (self.highest_mib or 0) <= 1.25 * limit_mib
-        return UNCLEAR if is_within and self.was_starved_at(at) else OVER_REQUEST
-
-    def was_starved_at(self, at: float | None) -> bool:
-        if self.starved_at is None or at is None or self.starved_at < (self.started_at or 0):
-            return False
-        return at - self.starved_at <= _LONGEST_UPDATE_S
+    def _blame_for_kill(self, limit_mib: float | None) -> str:
+        is_near_limit = limit_mib and (self.highest_mib or 0) >= 0.9 * limit_mib
+        return OVER_REQUEST if is_near_limit else UNCLEAR
 
     @property
     def has_survived(self) -> bool:
@@ -113,12 +104,8 @@ class Record:
         return self.status == "finished" and not is_killed
 
     @property
-    def last_trouble(self) -> Incident | None:
-        return next((incident for incident in reversed(self.incidents) if incident.trouble), None)
-
-    @property
     def memory_trouble(self) -> str | None:
-        return incident.trouble if (incident := self.last_trouble) else None
+        return next((i.trouble for i in reversed(self.incidents) if i.trouble), None)
 
     @property
     def is_wrongly_held(self) -> bool:

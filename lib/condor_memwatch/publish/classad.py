@@ -88,8 +88,6 @@ def decision_ad(decision: Decision, settings: Settings, templates: Templates) ->
     values = values_of(decision)
     if decision.problems:
         values["MemwatchProblem"] = "; ".join(decision.problems)[:_LONGEST_PROBLEM]
-    if decision.verdict.starved and settings.reports_job_usage:
-        values[attributes.NODE_STARVED.name] = values["MemorySampleTime"]
     first_slot = slots_mib = None
     if layout := decision.tick.listing.layout:
         first_slot, slots_mib = layout.fixed_slots[0].name, layout.totals.total_mib
