@@ -32,6 +32,14 @@ def test_a_job_that_ends_beside_the_victim_is_not_taken_for_it():
     assert world.kill("1.2").run(5).victims("kill") == ["1.2"]
 
 
+def test_jobs_that_end_while_the_hook_is_stalled_after_a_kill_are_no_victims():
+    world = World().run(10).leave(20).run(3).kill("1.2")
+    world.kills += 1  # a cgroup's kill is counted twice
+    world.run(0.01).now_s += 20
+    world.jobs.clear()
+    assert world.run(5).victims("kill") == ["1.2"]
+
+
 def test_a_job_whose_script_outlives_its_killed_child_is_a_victim():
     world = World().run(10).leave(20).run(3)
     world.jobs["1.1"].mib, world.kills, world.stalls = 2, 1, 1

@@ -17,7 +17,7 @@ import rich.progress
 from ..condor.ads import Ad, JobId
 from ..condor.daemons import Daemons
 from ..errors import MemwatchError
-from ..jobs import history, report, sources
+from ..jobs import clearing, history, report, sources
 from ..jobs.record import Record
 from . import job_view
 from .terminal import print_json, warn
@@ -86,8 +86,10 @@ def _follow(daemons: Daemons, job_ids: Sequence[JobId], as_json: bool) -> int:
             if (current := record.sampled.get("current_memory_mib")) is not None:
                 series.setdefault(record.job, []).append((time.time(), current))
         time.sleep(_FOLLOW_S)
+    ended = ask(history.find)
+    clearing.clear(daemons, ended, warn)
     if as_json:
-        print_line(ask(history.find))
+        print_line(ended)
     else:
-        job_view.show(ask(history.find), series)
+        job_view.show(ended, series)
     return 0

@@ -16,6 +16,7 @@ from .tick import Tick
 OUTSIDERS_NAMED = 5
 _TRAIL_S = 60
 _SETTLING_S = 3  # by then, a job that the kernel killed has let go of its memory
+_NEXT_VICTIM_S = 0.5  # one job may account for several kills, so the wait for a second is short
 _MOST_JOBS = 1000
 
 
@@ -37,6 +38,7 @@ class Draft(NamedTuple):
     entry: Entry
     since_s: float
     before: Scene | None = None  # for a kill
+    struck: Sequence[Job] = ()  # its victims so far
 
 
 class State(NamedTuple):
@@ -64,6 +66,7 @@ def step(
     tick = now.tick
     if verdict.starved is None or tick.node.available_mib is None:
         return state, []
+    last_sample = state.trail[-1:]
     state = _observe(state, before, now, verdict, settings)
     is_change = verdict.kind != state.kind
     is_tally_due = verdict.kind != "healthy" and state.tally.is_due(tick.now_s)
@@ -86,7 +89,10 @@ def step(
             entries.append(entry._replace(event="tally", samples=state.trail[-1:]))
         state = state._replace(tally=state.tally.written(tick.now_s, is_change))
     if oom_kills:
-        kill = Draft(full._replace(event="kill", oom_kills=oom_kills), tick.now_s, before or now)
+        # A kill frees memory, so the sample before it is the one that tells most.
+        samples = tuple(dict.fromkeys((*state.trail[:-1], *last_sample, state.trail[-1])))
+        entry = full._replace(event="kill", oom_kills=oom_kills, samples=samples)
+        kill = Draft(entry, tick.now_s, before or now)
         state = state._replace(drafts=_with_kill(state.drafts, kill))
     if order := shed.given:
         entry = full._replace(
@@ -149,34 +155,37 @@ def _with_kill(drafts: Sequence[Draft], kill: Draft) -> tuple[Draft, ...]:
 def _finish(state: State, now: Scene, settings: Settings) -> tuple[State, list[Entry]]:
     waiting, entries = [], []
     for draft in state.drafts:
-        entry, since_s, before = draft
+        entry, since_s, before, struck = draft
         if min(now.scanned_s, now.named_s) < since_s:
             waiting.append(draft)
-        elif before is None:
+            continue
+        if before is None:
             entries.append(_with_cast(entry, now, state.baseline))
-        else:
+            continue
+        # The later the scan, the more jobs have ended by themselves.
+        waited_s = now.scanned_s - since_s
+        if not struck or waited_s <= _SETTLING_S:
             struck = blame.killed(before.jobs, now.jobs, state.shed_keys, entry.oom_kills)
-            if len(struck) < entry.oom_kills and now.scanned_s - since_s < _SETTLING_S:
-                waiting.append(draft)
-                continue
-            refused_keys = before.refused_keys
-            entry = entry._replace(
-                victims=_victims(struck if _had_run_out(before, settings) else (), refused_keys),
-                refused_at_kill=len(refused_keys - state.saw_kill_keys),
-            )
-            # The outsider that took the memory may have gone by now, or may only now be known.
-            known = before.outsiders if since_s - before.named_s <= _TRAIL_S else ()
-            scene = before._replace(outsiders=_largest([*known, *now.outsiders]))
-            entries.append(_with_cast(entry, scene, state.baseline))
-            state = state._replace(saw_kill_keys=refused_keys)
+        if len(struck) < entry.oom_kills and waited_s < (_NEXT_VICTIM_S if struck else _SETTLING_S):
+            waiting.append(draft._replace(struck=struck))
+            continue
+        entry = entry._replace(
+            victims=_victims(struck if _had_run_out(entry, settings) else (), before.refused_keys),
+            refused_at_kill=len(before.refused_keys - state.saw_kill_keys),
+        )
+        # The outsider that took the memory may have gone by now, or may only now be known.
+        known = before.outsiders if since_s - before.named_s <= _TRAIL_S else ()
+        scene = before._replace(outsiders=_largest([*known, *now.outsiders]))
+        entries.append(_with_cast(entry, scene, state.baseline))
+        state = state._replace(saw_kill_keys=before.refused_keys)
     return state._replace(drafts=tuple(waiting)), entries
 
 
-def _had_run_out(before: Scene, settings: Settings) -> bool:
+def _had_run_out(kill: Entry, settings: Settings) -> bool:
     """On a node that is merely tight, a job may as well have died at its own limit."""
-    ram_mib = before.tick.node.ram_mib or 0
+    ram_mib = kill.ram_mib or 0
     nearly_none_mib = max(2 * gate.reserve_mib(ram_mib, settings), 0.03 * ram_mib, 512)
-    return (before.tick.node.available_mib or 0) < nearly_none_mib
+    return any(sample.available_mib < nearly_none_mib for sample in kill.samples[-2:])
 
 
 def _largest(holders: Iterable[Holder]) -> tuple[Holder, ...]:
