@@ -164,6 +164,21 @@ def test_the_kill_that_ends_a_shortage_is_seen_and_held_in_full(tree, tmp_path, 
     assert "the kernel killed" in node_ads(capsys.readouterr().out)[-1].eval("MemoryStarvedReason")
 
 
+def test_a_kills_victim_is_looked_for_on_the_very_tick(tree, tmp_path):
+    tree.starter(20)
+    tree.process(21, "job", 20, mib=900)
+    tree.write("proc/meminfo", meminfo(20))
+    tree.write("proc/vmstat", "nr_free_pages 1\nallocstall_normal 0\noom_kill 0\n")
+    clock = Clock()
+    running = hook.Hook(tree.kernel, QuietStartd(tmp_path, LOG=str(tmp_path)), 10, clock)
+    running.step()
+    tree.exit(21)
+    tree.write("proc/vmstat", "nr_free_pages 1\nallocstall_normal 1\noom_kill 1\n")
+    clock.now_s += 0.25
+    running.step()
+    assert '"victims":[{"job":null,"slot":"slot1_1"' in (tmp_path / "MemwatchJournal").read_text()
+
+
 def test_a_vm_job_erases_no_other_jobs_peak(tree, run_hook):
     tree.starter(20)
     tree.process(21, "job", 20, mib=900)

@@ -91,6 +91,7 @@ class World:
             self.ram_mib, available, self.ram_mib - available, oom_kills=self.kills,
             stalls=self.stalls, **self.node,
         )  # fmt: skip
+        plan = schedule.Plan() if self.kills > plan.known_kills else plan
         scan = outsiders = None
         if available < plan.scan_below_mib or (plan.scan_new_sandbox and self.jobs):
             readings = tuple(

@@ -49,6 +49,8 @@ class Sampler:
         ended = self.job_sensor.ended(plan.watched_keys)
         read_at = time.time()
         node = self._node_sensor.read(plan.is_thorough)
+        if (node.oom_kills or 0) > plan.known_kills:
+            plan = Plan(is_thorough=plan.is_thorough)
         scan = outsiders = None
         if _is_below(node, plan.scan_below_mib) or (plan.scan_new_sandbox and self._new_sandbox()):
             began_at, cpu_before_s = time.time(), time.process_time()

@@ -35,6 +35,7 @@ class Plan(NamedTuple):
     name_below_mib: float = math.inf  # look for the largest outsiders if less is available
     ask_startd: bool = False
     watched_keys: frozenset[str] = frozenset()  # without a scan, see if these jobs have ended
+    known_kills: float = math.inf  # after one more, read everything: its victim must be found
 
 
 def plan(state: State, settings: Settings, now_s: float) -> Plan:
@@ -79,6 +80,7 @@ def plan(state: State, settings: Settings, now_s: float) -> Plan:
         _name_below_mib(state, settings, now_s),
         ask_startd,
         state.job_keys if is_short else frozenset(),
+        math.inf if node.oom_kills is None else node.oom_kills,
     )
 
 
