@@ -14,7 +14,10 @@ from testbed.pool import HELD, IDLE, RUNNING, stays, wait_until
 JOB = "/share/hold mib=200 sleep=999"
 DESKTOP = "use POLICY : Desktop\nStartIdleTime = -2\nCPUIdle = true\n"
 DEAF = {"STARTD.DENY_WRITE": "*"}
-SUSPENDING = DESKTOP + "WANT_SUSPEND = true\nSUSPEND = TARGET.ClusterId == 2\nCONTINUE = false"
+SUSPENDING = DESKTOP + (
+    "WANT_SUSPEND = true\nCONTINUE = false\n"
+    "SUSPEND = TARGET.ClusterId == 2 && time() - JobStart > 8  // once it has grown"
+)
 # Each of these would by itself keep the job for an hour, or hold it.
 STUBBORN = """
 MAXJOBRETIREMENTTIME = 3600 // an hour
@@ -34,11 +37,12 @@ def running(pool):
 
 
 def start_jobs(pool, *runs, memory=256):
-    """Each is 2 s younger than the one before."""
+    """Each has grown, and is at least 2 s younger than the one before."""
     for run in runs:
         before = running(pool)
         pool.submit(run=run, memory=memory)
         wait_until(lambda before=before: running(pool) > before, interval=0.3)
+        wait_until(lambda: "R" not in pool.run("ps -C hold -o state="), interval=0.3)
         time.sleep(2)
 
 
