@@ -14,12 +14,16 @@ from testbed.shortage import AS_SHIPPED, owner_takes_memory
 
 from . import cpu_s, row
 
-RATES_MIB_S = (25, 50, 100, 200, float("inf"))
+RATES = {
+    **{f"{rate} MiB/s": f"rate={rate} mib=1100" for rate in (25, 50, 100)},
+    "flat out": "mib=1100",
+    "flat out, in huge pages": "huge=1100",
+}
 
 
 def rates():
     with concurrent.futures.ThreadPoolExecutor(2) as threads:  # a core for each guest
-        list(threads.map(_at_rate, RATES_MIB_S))
+        list(threads.map(_at_rate, RATES))
 
 
 def _at_rate(rate):
@@ -40,13 +44,13 @@ def _at_rate(rate):
 
 
 def _race(guest, contender, rate):
-    outcome = owner_takes_memory(guest, rate)
+    outcome = owner_takes_memory(guest, RATES[rate])
     owner = "killed" if outcome.owner_s is None else f"{outcome.owner_s:.1f} s"
     result = (
         f"{outcome.kills} kills, {4 - outcome.finished} jobs lost, {outcome.restarts} rerun, "
         f"{_cut_short_s(guest, outcome.cluster):.0f} s of work to redo; the owner took {owner}"
     )
-    row(f"{rate} MiB/s, {contender}", result, "no job lost where earlyoom prevents a kill")
+    row(f"{rate}, {contender}", result, "no job lost where earlyoom prevents a kill")
     guest.attempt("condor_rm -all", "submitter")
 
 

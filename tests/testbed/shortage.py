@@ -36,7 +36,7 @@ def await_jobs(guest, count, mib):
     wait_until(lambda: int(guest.run(sizes)) == count, timeout=400, interval=3)
 
 
-def owner_takes_memory(guest, rate_mib_s=50):
+def owner_takes_memory(guest, growth="rate=50 mib=1100"):
     """Four jobs hold 240 MiB each. The owner's program grows to 1100 MiB, and stays for 10 s.
 
     Held jobs are left in the queue.
@@ -51,7 +51,7 @@ def owner_takes_memory(guest, rate_mib_s=50):
         f"exec(open('{HOLD}').read())\nprint(time.monotonic() - began - 10)\n",
     )
     guest.run(f"chmod 755 /usr/local/bin/{OWNERS_PROGRAM}; sleep 5")
-    owner = guest.attempt(f"{OWNERS_PROGRAM} rate={rate_mib_s} mib=1100 sleep=10")
+    owner = guest.attempt(f"{OWNERS_PROGRAM} {growth} sleep=10")
     guest.run(f"touch {release}")
     wait_until(lambda: _has_settled(guest, cluster), timeout=400, interval=4)
     return Outcome(
