@@ -68,7 +68,8 @@ def test_the_youngest_job_is_shed_cleared_and_run_again(pool):
     shed_one(pool)
     wait_until(lambda: starts(pool) == [[RUNNING, 1], [IDLE, 1]])
     stays(lambda: starts(pool) == [[RUNNING, 1], [IDLE, 1]], seconds=10)
-    assert "just after a job was shed" in pool.live("MemoryStarvedReason")
+    # A new reason alone is no news: it waits for the hook's next regular sample.
+    wait_until(lambda: "just after a job was shed" in pool.live("MemoryStarvedReason"))
     assert [bool(row[0]) for row in pool.slots("MemwatchVictims")] == [True, False]
 
     why = pool.memwatch("why 2.0", "submitter")
