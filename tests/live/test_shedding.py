@@ -182,7 +182,7 @@ def test_a_hook_that_is_killed_in_mid_order_evicts_no_second_job(pool):
     wait_until(lambda: running(pool) == 2, timeout=ORDER_S, interval=0.1)
     pool.set_available(7000)
     wait_until(lambda: pool.live("DetectedFreeMemory") == 7000)
-    assert "just after a job was shed" in pool.live("MemoryStarvedReason")
+    wait_until(lambda: "just after a job was shed" in pool.live("MemoryStarvedReason"))
     wait_until(lambda: starts(pool) == [[RUNNING, 1], [RUNNING, 1], [RUNNING, 2]])
     assert pool.events(4) == ["3.0"]
 
