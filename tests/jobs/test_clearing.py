@@ -66,10 +66,10 @@ def test_the_nodes_victim_keeps_its_request(job, release):
     assert verdict(OURS, **job) == ("node-short", 256, release)
 
 
-@pytest.mark.parametrize("victims", ["", f"kill {END} other#7.0#1", f"kill {END} ap#7.01#1", None])
+@pytest.mark.parametrize("victims", ["", "kill {} other#7.0#1", "kill {} ap#7.01#1", None])
 @pytest.mark.parametrize("job", [HELD, KILLED])
 def test_any_other_job_at_its_limit_is_told_to_ask_for_more(victims, job):
-    assert verdict(victims, **job) == ("over-request", 512, None)
+    assert verdict(victims and victims.format(END), **job) == ("over-request", 512, None)
 
 
 def test_a_victim_that_then_reaches_its_own_limit_is_not_cleared_again():
