@@ -10,6 +10,7 @@ from .errors import MemwatchError, MemwatchTimeout
 if TYPE_CHECKING:
     from .api import (
         Answer,
+        JobGroup,
         JobUsage,
         Node,
         NodeCause,
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 __version__ = "1.0.0"
 __all__ = [
     "Answer",
+    "JobGroup",
     "JobUsage",
     "MemwatchError",
     "MemwatchTimeout",

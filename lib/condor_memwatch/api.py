@@ -9,7 +9,8 @@ from .condor.ads import JobId
 from .condor.daemons import Daemons
 from .condor.deadline import DEFAULT_TIMEOUT_S, isolated
 from .errors import MemwatchError
-from .jobs import advice, report, sources
+from .jobs import advice, groups, kinds, report, sources
+from .jobs.groups import JobGroup as JobGroup
 from .jobs.report import JobUsage as JobUsage
 from .pool import nodes, this_node, why
 from .pool.nodes import Node as Node
@@ -21,7 +22,8 @@ from .pool.why import NodeCause as NodeCause
 class UsageReport(NamedTuple):
     jobs: list[JobUsage]
     recommended_request_mib: int | None  # enough for all of them
-    warnings: list[str]  # the flaws in the logs
+    warnings: list[str]  # what could not be read
+    groups: list[JobGroup]
 
 
 def read_node(root: str | os.PathLike[str] = "/") -> NodeReport:
@@ -54,16 +56,20 @@ def read_usage(
     pool: str | None = None,
     schedd: str | None = None,
     timeout_s: float = DEFAULT_TIMEOUT_S,
+    by: str = "auto",
 ) -> UsageReport:
-    """What jobs really used. A string that is no job number, and any path, is an event log."""
+    """What jobs really used. A string that is no job number, and any path, is a file or folder."""
     if not jobs_or_logs:
         raise MemwatchError("give at least one job number or event log")
-    job_ids, logs = sources.sort_out(jobs_or_logs)
+    if by not in kinds.WAYS:
+        raise MemwatchError(f"jobs are grouped by {', '.join(kinds.WAYS)}, not by {by}")
+    job_ids, paths = sources.sort_out(jobs_or_logs)
 
     def read() -> UsageReport:
         daemons = Daemons(timeout_s, pool, schedd)
-        records, warnings = sources.gather(daemons, job_ids, logs, is_remote=bool(schedd))
+        records, warnings = sources.gather(daemons, job_ids, paths)
         request_mib = advice.for_jobs(records).request_mib
-        return UsageReport([report.usage_of(record) for record in records], request_mib, warnings)
+        jobs = [report.usage_of(record) for record in records]
+        return UsageReport(jobs, request_mib, warnings, groups.of(records, by))
 
     return isolated(read)

@@ -2,13 +2,14 @@ import sys
 
 from testbed import roots
 
-from . import hook, load, reports, shedding, usage
+from . import advice, hook, load, reading, reports, shedding, usage
 
 BENCHMARKS = {
     "reaction": hook.reaction, "crowded": hook.crowded, "sample": hook.sample,
     "idle": hook.idle, "busy": hook.busy, "leak": hook.leak,
     "throughput": load.throughput, "collector": load.collector,
-    "pss": usage.pss, "logs": usage.logs, "reports": reports.reports,
+    "pss": usage.pss, "reports": reports.reports,
+    "logs": reading.logs, "waste": reading.waste, "advice": advice.traces,
     "rates": shedding.rates, "orders": shedding.orders, "watch": shedding.watch,
 }  # fmt: skip
 

@@ -1,14 +1,10 @@
-"""PSS beside HSF's prmon, and the reading of large event logs."""
+"""PSS beside HSF's prmon."""
 
 import json
-import os
 import shutil
 import sys
-import tempfile
 import time
-from pathlib import Path
 
-from jobs import logs as made_up
 from testbed import roots
 from testbed.pool import HOOK_PATTERN, Pool, wait_until
 
@@ -57,27 +53,3 @@ def pss():
         time.sleep(180)
         share = (cpu_s(pool, HELPER) - before) / 180
         row("the PSS helper, with 16 GiB mapped", f"{share:.2%} of a core", "1%")
-
-
-def logs():
-    for jobs, updates in ((10_000, 2), (10_000, 50), (100_000, 2)):
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "job.log"
-            with open(path, "w") as log:
-                for proc in range(jobs):
-                    peaks = (50, *[100] * (updates - 1))
-                    log.write(made_up.classic(made_up.story(proc=proc, peaks=peaks)))
-            # A fresh shell, so that the peak is the command's own and not inherited from us.
-            command = f"{sys.executable} -m condor_memwatch job --json {path} >{os.devnull}"
-            probe = (
-                "import os, resource, sys; assert os.system(sys.argv[1]) == 0; "
-                "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-            )
-            began = time.monotonic()
-            peak_mib = int(roots.quietly(sys.executable, "-c", probe, command)) / 1024
-            result = f"{peak_mib:.0f} MiB, {time.monotonic() - began:.1f} s"
-            row(
-                f"a log of {jobs:,} jobs, {path.stat().st_size >> 20} MiB",
-                result,
-                "grows with jobs",
-            )

@@ -3,82 +3,102 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 import json
 import os
+import pwd
 import sys
 import time
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-import rich.console
-import rich.progress
-
-from ..condor.ads import Ad, JobId
+from ..condor.ads import JobId
 from ..condor.daemons import Daemons
 from ..errors import MemwatchError
-from ..jobs import clearing, history, report, sources
+from ..jobs import groups, history, kinds, report, sources
 from ..jobs.record import Record
-from . import job_view
+from ..jobs.selection import EVERY_JOB, Selection
+from . import job_view, progress, spreadsheet
+from .job_options import JobOptions
 from .terminal import print_json, warn
 
 _FOLLOW_S = 4
 _AT_REST = ("finished", "removed", "held")
-_STDERR = rich.console.Console(stderr=True)
+_RECENT_S = 7 * 86400
+_NOT_IN_CSV = ("pss_note", "incidents", "release_command", "held_commands", "runs")
 
 
 def run(options: argparse.Namespace) -> int:
     daemons = Daemons(options.timeout, options.pool, options.name)
-    job_ids, logs = sources.sort_out(options.jobs)
+    job_ids, paths = sources.sort_out(options.jobs)
+    chosen = JobOptions.of(options)
     if options.follow:
-        if logs:
-            raise MemwatchError("--follow needs a job number: a log holds no current figures")
+        if paths or not job_ids:
+            raise MemwatchError("--follow needs a job number: a file holds no current figures")
+        if chosen.csv or chosen.selection != EVERY_JOB:
+            raise MemwatchError("--follow takes no --csv, --owner, -constraint or --since")
         return _follow(daemons, job_ids, options.json)
-    # A terminal can show a spinner or a progress bar, but not both.
-    with contextlib.nullcontext() if logs else _STDERR.status("Reading the jobs' records"):
-        records, warnings = sources.gather(
-            daemons, job_ids, logs, bool(options.name), _open_with_progress if logs else open
-        )
+    selection = chosen.selection
+    if not (options.jobs or selection.needs_ads):
+        since = time.time() - _RECENT_S if selection.since is None else selection.since
+        selection = Selection([pwd.getpwuid(os.getuid()).pw_name], (), since)
+    with progress.shown() as listener:
+        records, warnings = sources.gather(daemons, job_ids, paths, selection, listener)
     for warning in warnings:
         warn(warning)
-    _present(records, warnings, options.json)
+    if options.json:
+        _print_json(records, chosen.by, warnings)
+    elif chosen.csv:
+        _print_csv(records, chosen.by)
+    elif records:
+        job_view.show(records, by=chosen.by, every_row=chosen.every_row)
+    else:
+        job_view.show_none(selection)
+    if warnings and not (options.json or chosen.csv):
+        job_view.say_partial(warnings)
     return 0
 
 
-def _open_with_progress(path: str, mode: Any, **text_options: Any) -> Any:
-    is_shown = sys.stderr.isatty() and os.path.isfile(path)
-    return rich.progress.open(
-        path, mode, **text_options, description="Reading events",
-        console=_STDERR, transient=True, disable=not is_shown,
-    )  # fmt: skip
+def _print_json(records: Sequence[Record], by: str, warnings: list[str]) -> None:
+    # A few jobs at a time, so that 100,000 reports are never all in memory.
+    sys.stdout.write('{"jobs": [')
+    for start in range(0, len(records), 100):
+        some = json.dumps([report.of_job(record) for record in records[start : start + 100]])
+        sys.stdout.write(", " * bool(start) + some[1:-1])
+    rest = {
+        "summary": report.of_jobs(records),
+        "groups": [group._asdict() for group in groups.of(records, by)],
+        "warnings": warnings,
+        "partial": bool(warnings),
+    }
+    print("], " + json.dumps(rest)[1:])
 
 
-def _present(records: Sequence[Record], warnings: list[str], as_json: bool) -> None:
-    if not as_json:
-        job_view.show(records)
-        return
-    # A job at a time, so that 100,000 reports are never all in memory.
-    for index, record in enumerate(records):
-        sys.stdout.write((", " if index else '{"jobs": [') + json.dumps(report.of_job(record)))
-    print(
-        f'], "summary": {json.dumps(report.of_jobs(records))}, "warnings": {json.dumps(warnings)}}}'
+def _print_csv(records: Sequence[Record], by: str) -> None:
+    figures = [name for name in report.JobUsage._fields if name not in _NOT_IN_CSV]
+    rows = (
+        {
+            **report.of_job(record),
+            **JobId.require(record.job)._asdict(),
+            "owner": record.owner,
+            "kind": kinds.kind_of(record, by).name,
+        }
+        for record in records
     )
+    spreadsheet.write(["job", "cluster", "proc", "owner", "kind", *figures[1:]], rows)
 
 
 def _follow(daemons: Daemons, job_ids: Sequence[JobId], as_json: bool) -> int:
     """In JSON, one object a line."""
 
-    def ask(source: Callable[[Daemons, JobId], list[Ad]]) -> list[Record]:
-        return history.records(
-            daemons, [ad for job_id in job_ids for ad in source(daemons, job_id)]
-        )
+    def in_queue() -> list[Record]:
+        ads = [ad for job_id in job_ids for ad in history.in_queue(daemons, job_id)]
+        return history.records(daemons, ads)
 
     def print_line(records: Sequence[Record]) -> None:
         print_json({"time": int(time.time()), "jobs": [report.of_job(r) for r in records]})
 
     series: dict[str, list[tuple[float, float]]] = {}
     # A search of the history is costly, so it waits for the end.
-    while active := [r for r in ask(history.in_queue) if r.status not in _AT_REST]:
+    while active := [r for r in in_queue() if r.status not in _AT_REST]:
         if as_json:
             print_line(active)
         for record in [] if as_json else active:
@@ -86,8 +106,9 @@ def _follow(daemons: Daemons, job_ids: Sequence[JobId], as_json: bool) -> int:
             if (current := record.sampled.get("current_memory_mib")) is not None:
                 series.setdefault(record.job, []).append((time.time(), current))
         time.sleep(_FOLLOW_S)
-    ended = ask(history.find)
-    clearing.clear(daemons, ended, warn)
+    ended, warnings = sources.gather(daemons, job_ids, [])
+    for warning in warnings:
+        warn(warning)
     if as_json:
         print_line(ended)
     else:

@@ -4,28 +4,43 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-import rich.console
-import rich.table
-
-from ..jobs import report
-from ..jobs.record import NODE_SHORT, Record
+from ..jobs import advice, groups, report, submitfile
+from ..jobs.record import Record
+from ..jobs.selection import Selection
 from ..text import size
-from . import chart
-from .chart import Points as Points
-from .terminal import bar, count, say
+from . import group_view, moments
+from .terminal import bar, count, say, table
+
+Points = Sequence[tuple[float, float]]
 
 _JOBS_LISTED = 10
-_EVENT_006 = (
-    "Each event 006 marks a new maximum, summed over the job's processes; none is a sample."
-)
+_KINDS_LISTED = 5
 
 
-def show(records: Sequence[Record], followed: Mapping[str, Points] | None = None) -> None:
+def show(
+    records: Sequence[Record],
+    followed: Mapping[str, Points] | None = None,
+    by: str = "auto",
+    every_row: bool = False,
+) -> None:
     if len(records) == 1:
         _show_job(records[0], (followed or {}).get(records[0].job, ()))
     else:
-        _show_jobs(records)
+        _show_jobs(records, None if every_row else _JOBS_LISTED)
+        _show_kinds(groups.of(records, by), None if every_row else _KINDS_LISTED)
+
+
+def show_none(selection: Selection) -> None:
+    owners = f" of {', '.join(selection.owners)}" * bool(selection.owners)
+    since = "" if selection.since is None else f" since {moments.shown(selection.since)}"
+    say(f"No job{owners}{since}{' meets the constraint' * bool(selection.constraints)}.")
+
+
+def say_partial(warnings: Sequence[str]) -> None:
+    say()
+    say(f"This answer is partial: see the {count(len(warnings), 'warning')} above it.", "yellow")
 
 
 def show_progress(record: Record) -> None:
@@ -45,13 +60,41 @@ def show_progress(record: Record) -> None:
 
 def _show_job(record: Record, followed: Points) -> None:
     job = report.of_job(record)
+    code = f" with exit code {record.exit_code}" if record.exit_code else ""
     ran = f", after {record.run_s:.0f} s" if record.run_s else ""
-    say(f"Job {record.job}: {record.status}{ran}", "bold")
-    rows = {
-        "request": job["request_memory_mib"], "peak": job["peak_memory_mib"],
+    say(f"Job {record.job}: {record.status}{code}{ran}", "bold")
+    _show_figures(job)
+    if job["covered_s"] is not None:
+        say(f"The samples cover {job['covered_s']:.0f} s of the run.")
+    elif record.started_at and not record.from_log:
+        say("No average: the job ended too soon for its node to report, or that has no plugin.")
+    if job["pss_note"] and record.started_at and not record.from_log:
+        say(f"No PSS: {job['pss_note']}.")
+    if len(followed) > 1:
+        _chart(followed, record.request_memory_mib, "memory")
+    elif record.maxima:
+        _chart(record.maxima, record.request_memory_mib, "highest so far")
+    if len(record.runs) > 1:
+        _show_runs(job["runs"])
+    # A hold has the same reason as the eviction before it.
+    for incident in {incident.reason: incident for incident in record.incidents}.values():
+        say(f"{incident.kind.capitalize()}: {incident.reason}", "red")
+    _note_parallel([record])
+    _offer_commands([record], None)
+    say()
+    if (request_mib := job["recommended_request_mib"]) is None:
+        say(f"No advice: {job['recommendation_reason']}.")
+    else:
+        say(f"Next time ({job['recommendation_reason']}):")
+        say(submitfile.lines([request_mib])[0], "bold green")
+
+
+def _show_figures(job: dict[str, Any]) -> None:
+    rows = {"request": job["request_memory_mib"], "peak": job["peak_memory_mib"]}
+    extras = {
         "average": job["average_memory_mib"], "peak PSS": job["peak_pss_mib"],
+        "average PSS": job["average_pss_mib"], "now": job["current_memory_mib"],
     }  # fmt: skip
-    extras = {"average PSS": job["average_pss_mib"], "now": job["current_memory_mib"]}
     if job["htcondor_peak_memory_mib"] != job["peak_memory_mib"]:
         extras["MemoryUsage"] = job["htcondor_peak_memory_mib"]
     rows |= {label: mib for label, mib in extras.items() if mib is not None}
@@ -61,52 +104,36 @@ def _show_job(record: Record, followed: Points) -> None:
         print(f"  {label:<12}{drawn} {size(mib):>10}")
     cores = job["average_cpu_cores"]
     say(f"  {'CPU':<12}{'unknown' if cores is None else f'{cores:.2f} cores on average'}")
-    if job["covered_s"] is not None:
-        say(f"The samples cover {job['covered_s']:.0f} s of the run.")
-    elif record.from_log:
-        say("A log holds no average. Ask by job number, for a job that ran with the plugin.")
-    elif record.started_at:
-        say("No average: the job ended too soon for its node to report, or that has no plugin.")
-    if job["pss_note"] and (record.from_log or record.started_at):
-        say(f"No PSS: {job['pss_note']}.")
-    if len(followed) > 1:
-        _chart(followed, record.request_memory_mib, "memory")
-    elif record.maxima:
-        _chart(record.maxima, record.request_memory_mib, "highest so far")
-        say(_EVENT_006)
-    for incident in record.incidents:
-        say(f"{incident.kind.capitalize()}: {incident.reason}", "red")
-    _offer_release([record])
-    _advise(job["recommended_request_mib"], job["recommendation_reason"])
+
+
+def _show_runs(runs: Sequence[dict[str, Any]]) -> None:
+    rows = [["run", "request", "limit", "peak", "time", "ending", "trouble"]]
+    for number, run in list(enumerate(runs, start=1))[-_JOBS_LISTED:]:
+        took = "-" if run["run_s"] is None else moments.duration(run["run_s"])
+        sizes = _sizes(run, "request_mib", "limit_mib", "peak_mib")
+        rows.append([str(number), *sizes, took, run["ending"] or "-", run["memory_trouble"] or ""])
+    table(rows, on_the_left=(5, 6))
+
+
+def _sizes(figures: dict[str, Any], *keys: str) -> list[str]:
+    return ["-" if figures[key] is None else size(figures[key]) for key in keys]
 
 
 def _chart(points: Points, request_mib: float | None, label: str) -> None:
+    from . import chart  # slow to import, and of no use to a report of many jobs
+
     title = f"{label}, MiB" + "; the line is the request" * bool(request_mib)
     minutes = [((at - points[0][0]) / 60, mib) for at, mib in points]
     chart.draw(minutes, title, request_mib, "minutes")
 
 
-def _show_jobs(records: Sequence[Record]) -> None:
+def _show_jobs(records: Sequence[Record], most: int | None) -> None:
     summary = report.of_jobs(records)
     say(f"{count(len(records), 'job')}, {summary['measured_jobs']} with a measured peak", "bold")
-    table = rich.table.Table(box=None)
-    for heading in ("job", "status", "request", "peak", "average", "peak PSS", "CPU", "trouble"):
-        table.add_column(
-            heading, justify="left" if heading in ("job", "status", "trouble") else "right"
-        )
     ranked = sorted(records, key=lambda record: (not record.incidents, -(record.peak_mib or 0)))
-    for record in ranked[:_JOBS_LISTED]:
-        job = report.of_job(record)
-        keys = ("request_memory_mib", "peak_memory_mib", "average_memory_mib", "peak_pss_mib")
-        cores = job["average_cpu_cores"]
-        sizes = ["-" if job[key] is None else size(job[key]) for key in keys]
-        trouble = " ".join(sorted({incident.kind for incident in record.incidents}))
-        trouble = NODE_SHORT if record.memory_trouble == NODE_SHORT else trouble
-        cpu = "-" if cores is None else f"{cores:.2f}"
-        table.add_row(record.job, record.status, *sizes, cpu, trouble)
-    rich.console.Console(highlight=False).print(table)
-    if len(records) > _JOBS_LISTED:
-        say(f" and {len(records) - _JOBS_LISTED} more, which --json lists")
+    headings = ["job", "status", "request", "peak", "average", "peak PSS", "CPU", "trouble"]
+    table([headings, *map(_row, ranked[:most])], on_the_left=(0, 1, 7))
+    group_view.say_more(len(records), most)
     say()
     spread = summary["peak_memory_mib"]
     for label, mib in spread.items() if summary["measured_jobs"] else ():
@@ -116,24 +143,45 @@ def _show_jobs(records: Sequence[Record]) -> None:
             f"Wasted: {size(summary['wasted_mib'])} of the {size(summary['requested_mib'])} "
             f"requested was never used ({summary['wasted_gib_hours']} GiB-hours)."
         )
-    for record in [record for record in ranked if record.incidents][:3]:
+    for record in [record for record in ranked if record.incidents][: most and 3]:
         say(f"{record.job} {record.incidents[-1].kind}: {record.incidents[-1].reason}", "red")
-    _offer_release(records)
-    if any(record.from_log for record in records):
-        say(_EVENT_006)
-    _advise(summary["recommended_request_mib"], summary["recommendation_reason"])
+    _note_parallel(records)
+    _offer_commands(records, most)
 
 
-def _offer_release(records: Sequence[Record]) -> None:
+def _row(record: Record) -> list[str]:
+    job = report.of_job(record)
+    keys = ("request_memory_mib", "peak_memory_mib", "average_memory_mib", "peak_pss_mib")
+    cores = job["average_cpu_cores"]
+    status = f"exit {record.exit_code}" if record.exit_code else record.status
+    cpu = "-" if cores is None else f"{cores:.2f}"
+    return [record.job, status, *_sizes(job, *keys), cpu, record.memory_trouble or ""]
+
+
+def _show_kinds(kinds: Sequence[groups.JobGroup], most: int | None) -> None:
+    has_many_owners = len({kind.owner for kind in kinds}) > 1
+    for kind in kinds[:most]:
+        say()
+        owner = f" of {kind.owner}" if has_many_owners and kind.owner else ""
+        say(f"{kind.name}: {count(kind.jobs, 'job')}{owner}", "bold")
+        group_view.advise(kind, for_older_pools=True)
+    group_view.say_more(len(kinds), most, " kinds")
+
+
+def _note_parallel(records: Sequence[Record]) -> None:
+    if any(record.is_parallel for record in records):
+        say(f"Note: {report.FIRST_NODE_ONLY}.", "yellow")
+
+
+def _offer_commands(records: Sequence[Record], most: int | None) -> None:
     if jobs := [record.job for record in records if record.is_wrongly_held]:
         say("HTCondor's hold blames the job, but its node was short. To run it again as it is:")
         say(f"condor_release {' '.join(jobs)}", "bold green")
-
-
-def _advise(request_mib: int | None, reason: str) -> None:
-    say()
-    if request_mib is None:
-        say(f"No advice: {reason}.")
-    else:
-        say(f"Next time ({reason}):")
-        say(f"request_memory = {request_mib}", "bold green")
+    held = [r for r in records if r.is_held_for_memory and not r.is_wrongly_held]
+    fixes = [advice.commands_if_held(r, advice.for_job(r).request_mib) for r in held]
+    if fixes := [commands for commands in fixes if commands]:
+        say(f"To run {'it' if len(records) == 1 else 'the held jobs'} again, with more memory:")
+    for commands in fixes[:most]:
+        for command in commands:
+            say(command, "bold green")
+    group_view.say_more(len(fixes), most)

@@ -47,6 +47,8 @@ def _parser() -> argparse.ArgumentParser:
                 "--timeout", type=_seconds, default=DEFAULT_TIMEOUT_S, metavar="SECONDS",
                 help="how long to wait for each daemon (default: %(default)s)",
             )  # fmt: skip
+        if "jobs" in options:
+            _add_job_options(sub)
         if "folder" in options:
             sub.add_argument("--config-dir", metavar="DIR", help="default: LOCAL_CONFIG_DIR")
         return sub
@@ -74,10 +76,50 @@ def _parser() -> argparse.ArgumentParser:
     command("why", "why a job is not starting", "json", "pool", "name", "timeout").add_argument(
         "job", metavar="JOB", help="such as 12.0, or 12 for the cluster's first idle job"
     )
-    job = command("job", "what jobs really used", "json", "pool", "name", "timeout")
-    job.add_argument("jobs", nargs="+", metavar="JOB|LOG", help="a job, a cluster or an event log")
+    job = command("job", "what jobs really used", "json", "pool", "name", "timeout", "jobs")
+    job.add_argument(
+        "jobs", nargs="*", metavar="JOB|FILE",
+        help="a job, a cluster, a DAG, an event log, a history file, a folder of them, or - for "
+        "standard input; default: your jobs of the last week",
+    )  # fmt: skip
     job.add_argument("--follow", action="store_true", help="stream figures until the jobs end")
+    waste = command(
+        "waste",
+        "who requests memory and does not use it",
+        "json",
+        "pool",
+        "name",
+        "timeout",
+        "jobs",
+    )
+    waste.add_argument(
+        "files", nargs="*", metavar="FILE",
+        help="a history file, a folder of them, or - for standard input; default: the schedd",
+    )  # fmt: skip
+    waste.add_argument(
+        "-global", "--global", dest="is_global", action="store_true", help="ask every schedd"
+    )
     return parser
+
+
+def _add_job_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "-owner", "--owner", metavar="USER", action="append", default=[], help="only USER's jobs"
+    )
+    command.add_argument(
+        "-constraint", "--constraint", metavar="EXPR", action="append", default=[],
+        help="only jobs for which EXPR is true",
+    )  # fmt: skip
+    command.add_argument(
+        "-since", "--since", metavar="TIME",
+        help="leave out jobs that ended before TIME, such as 2026-03-01 or 2d",
+    )  # fmt: skip
+    command.add_argument(
+        "--by", choices=("auto", "node", "batch", "executable", "cluster"), default="auto",
+        help="what makes jobs one kind (default: DAG node, or else batch name, or else executable)",
+    )  # fmt: skip
+    command.add_argument("-all", "--all", action="store_true", help="list every row")
+    command.add_argument("--csv", action="store_true", help="print CSV alone")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -85,7 +127,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
-        if options.command not in ("pool", "why", "job"):
+        if options.command not in ("pool", "why", "job", "waste"):
             return _run(options)
         return _run_in_child(options)
     except BrokenPipeError:  # as in `| head`

@@ -6,6 +6,7 @@ import functools
 import json
 import os
 import sys
+from collections.abc import Container, Sequence
 
 from ..text import printable
 
@@ -47,3 +48,14 @@ def bar(part: float, whole: float, width: int, style: str = "") -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def table(rows: Sequence[Sequence[str]], on_the_left: Container[int]) -> None:
+    """The first row has the headings. Columns are aligned right, but for those named."""
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    for row in rows:
+        cells = [
+            cell.ljust(width) if column in on_the_left else cell.rjust(width)
+            for column, (cell, width) in enumerate(zip(row, widths))
+        ]
+        say("  " + "  ".join(cells).rstrip(), "bold" if row is rows[0] else "")

@@ -19,6 +19,8 @@ def run(options: argparse.Namespace) -> int:
         print_json({**answer._asdict(), "nodes": [node._asdict() for node in answer.nodes]})
         return 0
     say(f"Job {answer.job} requests {size(answer.request_memory_mib)}. {answer.summary}", "bold")
+    for command in answer.held_commands:
+        say(command, "bold green")
     for _, same_cause in itertools.groupby(answer.nodes, lambda node: (node.cause, node.too_big)):
         group = list(same_cause)
         say()

@@ -12,7 +12,7 @@ from ..errors import MemwatchError
 
 with warnings.catch_warnings():  # a machine with only event logs has no config, and needs none
     warnings.simplefilter("ignore")
-    import classad2
+    import classad2 as classad2
     import htcondor2 as htcondor2
 
 Ad = Any  # classad2.ClassAd, which has no type information
@@ -32,6 +32,7 @@ STATUSES = {
     htcondor2.JobStatus.REMOVED: "removed",
     htcondor2.JobStatus.COMPLETED: "finished",
 }
+UNIVERSES_WITHOUT_NODES = (7, 9, 12)  # scheduler, grid and local; the bindings have no enum
 
 # Ads come back from a child process as pickles, which HTCondor 23's own bindings cannot make.
 copyreg.pickle(classad2.ClassAd, lambda ad: (classad2.ClassAd, (repr(ad),)))

@@ -10,6 +10,8 @@ from ..errors import MemwatchError
 from .ads import FAILURES, Ad, JobId, htcondor2, quoted, value
 from .deadline import deadline, isolated
 
+_HISTORY_DISORDER_S = 3600
+
 
 class Daemons:
     def __init__(
@@ -84,8 +86,41 @@ class Daemons:
         )
 
     def history(self, job: JobId, projection: Sequence[str]) -> list[Ad]:
-        schedd, most = self._schedd_ad, -1 if job.proc is None else 1
+        return self.ended(job.constraint, projection, -1 if job.proc is None else 1)
+
+    def ended(
+        self, constraint: str, projection: Sequence[str], most: int, since: float | None = None
+    ) -> list[Ad]:
+        """From new to old. The search stops at the first job that ended well before `since`."""
+        schedd = self._schedd_ad
+        # A job that was left in the queue enters the history long after its end.
+        stop = since and (
+            f"EnteredCurrentStatus < {int(since) - _HISTORY_DISORDER_S} && "
+            'member(unparse(LeaveJobInQueue), {"", "false"})'
+        )
         return self._ask(
             "the schedd's history",
-            lambda: htcondor2.Schedd(schedd).history(job.constraint, list(projection), match=most),
+            lambda: htcondor2.Schedd(schedd).history(
+                constraint, list(projection), match=most, since=stop or None
+            ),
         )
+
+    def history_limit(self) -> int:
+        """How many records the schedd searches for one query."""
+        schedd = self._schedd_ad
+
+        def ask() -> list[int]:
+            located = schedd or htcondor2.Collector().locate(htcondor2.DaemonType.Schedd)
+            return [int(htcondor2.RemoteParam(located).get("HISTORY_HELPER_MAX_HISTORY") or 0)]
+
+        return int(self._ask("the schedd", ask)[0])
+
+    @property
+    def is_local(self) -> bool:
+        """The schedd to ask is this host's own."""
+        return not (self._schedd_name or self._pool or htcondor2.param.get("SCHEDD_HOST"))
+
+    def each_schedd(self) -> dict[str, Daemons]:
+        ads = self._ask_collector(htcondor2.AdType.Schedd, "true", ["Name"])
+        names = sorted(str(value(ad, "Name")) for ad in ads)
+        return {name: Daemons(self._timeout_s, self._pool, name) for name in names}

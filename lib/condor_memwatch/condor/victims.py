@@ -30,9 +30,11 @@ class Victim(NamedTuple):
             what = f"node {self.node} ran out of memory, and the kernel killed the job"
         return f"at {when}, {what}, through no fault of its own"
 
+    def is_after(self, started_at: float | None) -> bool:
+        return started_at is None or self.time >= started_at - _CLOCK_SKEW_S
+
     def ended_run(self, started_at: float | None, ended_at: float) -> bool:
-        is_in_run = started_at is None or self.time >= started_at - _CLOCK_SKEW_S
-        return is_in_run and abs(self.time - ended_at) <= _LONGEST_LAG_S
+        return self.is_after(started_at) and abs(self.time - ended_at) <= _LONGEST_LAG_S
 
 
 def by_job(daemons: Daemons) -> dict[str, list[Victim]]:

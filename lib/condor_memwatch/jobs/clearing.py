@@ -11,13 +11,18 @@ from ..condor.deadline import apart
 from ..condor.victims import Victim
 from ..decide.entry import STORY_S
 from ..errors import MemwatchError
-from .record import NODE_SHORT, Incident, Record
+from .record import Record
+from .runs import EVICTED, NODE_SHORT, SUCCEEDED, Run
 
 
 def clear(daemons: Daemons, records: Sequence[Record], warn: Callable[[str], None]) -> None:
     """The collector is asked only about runs that were cut short within the nodes' memory."""
     since = time.time() - STORY_S
-    doubtful = [record for record in records if any(end > since for _, end in record.cut_runs)]
+    doubtful = [
+        record
+        for record in records
+        if (record.changed_at or 0) > since and any(map(_is_cut_short, record.runs))
+    ]
     if not (doubtful and daemons.has_collector):
         return
     try:
@@ -27,24 +32,33 @@ def clear(daemons: Daemons, records: Sequence[Record], warn: Callable[[str], Non
         return
     for record in doubtful:
         for victim in found.get(record.job, ()):
-            # A log has no GlobalJobId, so the time must tell the job from another schedd's.
-            is_at_an_end = any(victim.ended_run(*run) for run in record.cut_runs)
-            if victim.global_id == record.global_id or (not record.global_id and is_at_an_end):
-                _apply(record, victim)
+            _apply(record, victim)
+
+
+def _is_cut_short(run: Run) -> bool:
+    return run.ending not in (None, SUCCEEDED)
 
 
 def _apply(record: Record, victim: Victim) -> None:
-    def is_explained(incident: Incident) -> bool:
-        if incident.at is None:  # an ad has no time for the hold before the last
-            return victim.event == "kill"
-        return victim.ended_run(incident.run_started_at, incident.at)
-
-    explained = [i for i in record.incidents if i.trouble and is_explained(i)]
-    incidents = [
-        incident._replace(ran_out=False, trouble=NODE_SHORT) if incident in explained else incident
-        for incident in record.incidents
+    begun = [run for run in record.runs if victim.is_after(run.started_at)]
+    # A run that follows at once may seem to have begun in time.
+    ended = [
+        run
+        for run in begun[-2:]
+        if _is_cut_short(run) and run.ended_at and victim.ended_run(run.started_at, run.ended_at)
     ]
-    kind = "kill" if victim.event == "kill" else "eviction"
-    at = max([victim.time, *(incident.at or 0 for incident in explained)])
-    incidents.append(Incident(kind, victim.story, False, NODE_SHORT, at))
-    record.incidents = tuple(sorted(incidents, key=lambda incident: incident.at or 0))
+    # A log has no GlobalJobId, so the time must tell the job from another schedd's.
+    if not (victim.global_id == record.global_id if record.global_id else ended):
+        return
+    if ended:
+        min(ended, key=lambda run: abs((run.ended_at or 0) - victim.time)).blame_node()
+    elif begun and _is_explained(begun[-1], victim):
+        begun[-1].blame_node()
+    elif not begun or begun[-1].started_at is None:
+        record.runs.insert(len(begun), Run(ending=EVICTED, trouble=NODE_SHORT))
+    record.add_incident("kill" if victim.event == "kill" else "eviction", victim.story, False)
+
+
+def _is_explained(run: Run, victim: Victim) -> bool:
+    """An ad has no times for the runs before its last. A kill explains a hold among those."""
+    return not run.trouble or (run.started_at is None and victim.event == "kill")

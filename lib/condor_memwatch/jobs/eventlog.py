@@ -4,91 +4,212 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TextIO
 
-from ..condor import logfile
-from ..condor.ads import htcondor2, number
+from ..condor import classic, events
+from ..condor.ads import number
+from ..errors import MemwatchError
 from .record import Record
+from .runs import EVICTED, Run
 
-_Event = htcondor2.JobEventType
-_STATUS_AFTER = {
-    _Event.EXECUTE: "running",
-    _Event.IMAGE_SIZE: "running",
-    _Event.JOB_EVICTED: "idle",
-    _Event.JOB_RELEASED: "idle",
-    _Event.JOB_HELD: "held",
-    _Event.JOB_ABORTED: "removed",
-    _Event.JOB_TERMINATED: "finished",
-}
-# What each event is called in a report, and the attribute that has its reason.
-_INCIDENTS = {
-    _Event.JOB_EVICTED: ("eviction", "Reason"),
-    _Event.SHADOW_EXCEPTION: ("eviction", "Message"),
-    _Event.JOB_HELD: ("hold", "HoldReason"),
-    _Event.JOB_ABORTED: ("removal", "Reason"),
-}
-# A log's own header is a generic event.
-_ABOUT_NO_JOB = (
-    _Event.GENERIC, _Event.CLUSTER_SUBMIT, _Event.CLUSTER_REMOVE, _Event.FACTORY_PAUSED,
-    _Event.FACTORY_RESUMED,
-)  # fmt: skip
+_DYNAMIC_SLOT = re.compile(r"slot[0-9]+_[0-9]+(?:@|$)")
+_CPU_TIME = re.compile(r"([0-9]{1,9}) ([0-9]{1,9}):([0-9]{2}):([0-9]{2})")
+_NAMES = {"Owner": "owner", "DAGNodeName": "node", "JobBatchName": "batch", "Cmd": "executable"}
 
 
 def read(
     file: TextIO, records: dict[str, Record], warn: Callable[[str], None], only: str | None = None
 ) -> None:
     """Adds to `records`, so that the parts of a rotated log make one story."""
-    for event in logfile.events(iter(functools.partial(file.readline, 1 << 16), ""), warn):
-        job, kind = f"{event.cluster}.{event.proc}", event.type
-        if event.proc >= 0 and kind not in _ABOUT_NO_JOB and only in (None, job):
-            if job not in records:
-                records[job] = Record(job, from_log=True)
-            _apply(records[job], kind, event)
+    if not add(iter(functools.partial(file.read, 1 << 16), ""), records, warn, only):
+        raise MemwatchError("the log holds no events")
 
 
-def _apply(record: Record, kind: int, event: Any) -> None:
-    def get(name: str) -> float | None:
-        found = number(event.get(name))
-        return found if found is not None and found >= 0 else None
+def add(
+    chunks: Iterable[str],
+    records: dict[str, Record],
+    warn: Callable[[str], None],
+    only: str | None = None,
+    log: str = "",
+) -> bool:
+    """The latest job of a number has that number as its key. False if there was no event."""
+    # Each job's record, and the time up to which an earlier log has told its story.
+    met: dict[str, tuple[Record, float]] = {}
+    kind = None
+    for kind, job, at, found in events.read(chunks, warn):
+        if kind == classic.GENERIC and "Global JobLog" in str(found.get("Info")):
+            log = ""  # its name says nothing of its jobs' kind
+        if not job or kind not in _HANDLERS or only not in (None, job):
+            continue
+        if kind == classic.SUBMIT or job not in met:
+            record = _record_for(records, job, kind, at, log)
+            met[job] = record, record.changed_at or 0
+        record, told_until = met[job]
+        if at >= told_until:
+            record.changed_at = at
+            _HANDLERS[kind](record, at, found)
+    return kind is not None
 
-    # A last report of the job's size may follow a hold, and does not mean that it runs again.
-    if not (kind == _Event.IMAGE_SIZE and record.status != "idle"):
-        record.status = _STATUS_AFTER.get(kind, record.status)
-    if kind == _Event.EXECUTE:
-        record.started_at = event.timestamp
-    elif kind in (_Event.IMAGE_SIZE, _Event.JOB_EVICTED, _Event.JOB_TERMINATED):
-        mib = get("MemoryUsage")
-        if mib is None and (resident_kib := get("ResidentSetSize")):
-            mib = -(-resident_kib // 1024)
-        if mib is not None:
-            record.add_maximum(event.timestamp, mib)
-        if pss_kib := get("ProportionalSetSize"):
-            record.htcondor_peak_pss_mib = max(
-                record.htcondor_peak_pss_mib or 0, round(pss_kib / 1024)
-            )
-    elif kind == _Event.JOB_AD_INFORMATION:
-        record.take_samples(get)
-    if kind in (_Event.JOB_EVICTED, _Event.JOB_TERMINATED, _Event.JOB_AD_INFORMATION):
-        record.request_memory_mib = get("RequestMemory") or record.request_memory_mib
-    if (
-        kind in (_Event.JOB_EVICTED, _Event.JOB_TERMINATED, _Event.JOB_HELD)
-        and record.started_at is not None
-    ):
-        run_s = event.timestamp - record.started_at
-        # Old logs have no year, so a run over New Year comes out negative.
-        record.run_s = run_s if run_s > 0 else None
-    if kind == _Event.JOB_TERMINATED:
-        record.note_signal(get("TerminatedBySignal"), event.timestamp)
-        if get("TerminatedBySignal") or get("ReturnValue"):  # a script may outlive its child
-            record.note_cut(event.timestamp)
-        times = re.findall(r"(\d+) (\d+):(\d+):(\d+)", str(event.get("RunRemoteUsage")))
-        if times and record.run_s:
-            cpu_s = sum(
-                ((int(d) * 24 + int(h)) * 60 + int(m)) * 60 + int(s) for d, h, m, s in times
-            )
-            record.htcondor_cpu_cores = round(cpu_s / record.run_s, 2)
-    if kind in _INCIDENTS:
-        name, attribute = _INCIDENTS[kind]
-        record.note_reason(name, str(event.get(attribute) or ""), event.timestamp)
-        record.note_cut(event.timestamp)
+
+def _record_for(records: dict[str, Record], job: str, kind: int, at: int, log: str) -> Record:
+    if known := records.get(job):
+        is_over = known.status in ("finished", "removed") and at > (known.changed_at or 0)
+        if kind != classic.SUBMIT and not (is_over and kind == classic.EXECUTE):
+            return known
+        records[f"{job} #{len(records)}"] = known
+    records[job] = Record(job, from_log=True, log=log)
+    return records[job]
+
+
+def distinct(records: Iterable[Record]) -> list[Record]:
+    """A job may be in its own log, its DAG's and the schedd's. The fullest story is kept."""
+
+    def fullness(record: Record) -> tuple[float, int, bool]:
+        return record.changed_at or 0, len(record.maxima), bool(record.log)
+
+    kept: dict[object, Record] = {}
+    for record in records:
+        key = (record.job, record.submitted_at or id(record), record.submit_host)
+        if key not in kept or fullness(record) > fullness(kept[key]):
+            kept[key] = record
+    return list(kept.values())
+
+
+def _figure(found: Any, name: str) -> float | None:
+    figure = number(found.get(name))
+    return figure if figure and figure > 0 else None
+
+
+def _open_run(record: Record) -> Run:
+    """A log may begin in the middle of a run."""
+    if not record.runs:
+        record.runs.append(Run())
+    return record.runs[-1]
+
+
+def _take_names(record: Record, found: Any) -> None:
+    for attribute, name in _NAMES.items():
+        if isinstance(text := found.get(attribute), str):
+            setattr(record, name, text)
+
+
+def _submit(record: Record, at: int, found: Any) -> None:
+    record.submitted_at = at
+    record.submit_host = str(found.get("SubmitHost")).partition("?")[0]
+    if len(found) > 1:
+        record.node = str(found.get("LogNotes")).partition("DAG Node: ")[2]
+        _take_names(record, found)
+
+
+def _execute(record: Record, at: int, found: Any) -> None:
+    if record.runs and record.runs[-1].started_at == at and not record.runs[-1].ending:
+        return  # another log has told of it
+    if record.runs and not record.runs[-1].ending:
+        record.runs[-1].ending = EVICTED
+    run = Run(at, limit_mib=_figure(found, "Memory"))
+    # A dynamic slot is cut to the request. The event that ends the run may have the exact figure.
+    if run.limit_mib and _DYNAMIC_SLOT.match(str(found.get("SlotName"))):
+        run.request_mib = record.request_memory_mib = run.limit_mib
+    record.runs.append(run)
+    record.status, record.is_held_for_memory = "running", False
+    record.started_at, record.run_s, record.exit_code = at, None, None
+
+
+def _image_size(record: Record, at: int, found: Any) -> None:
+    # A last report of the job's size may follow the end of its run.
+    if not record.runs:
+        record.status = "running"
+    _take_usage(record, at, found)
+
+
+def _take_usage(record: Record, at: int, found: Any) -> None:
+    run, mib = _open_run(record), _figure(found, "MemoryUsage")
+    if mib is None and (resident_kib := _figure(found, "ResidentSetSize")):
+        mib = -(-resident_kib // 1024)
+    if mib and mib > (run.peak_mib or 0):
+        run.peak_mib, run.peaked_at = mib, at
+        record.add_maximum(at, mib)
+    if pss_kib := _figure(found, "ProportionalSetSize"):
+        record.htcondor_peak_pss_mib = max(record.htcondor_peak_pss_mib or 0, round(pss_kib / 1024))
+
+
+def _take_request(record: Record, run: Run, found: Any) -> None:
+    if request_mib := _figure(found, "RequestMemory"):
+        # A request that follows the job's use may have outgrown the slot that it was given.
+        run.request_mib = min(request_mib, run.limit_mib or request_mib)
+        record.request_memory_mib = run.request_mib
+
+
+def _end_run(record: Record, at: int, found: Any) -> Run:
+    run = _open_run(record)
+    if not run.ending:
+        run.ended_at, record.run_s = at, None if run.started_at is None else at - run.started_at
+        if record.run_s is not None and record.run_s <= 0:  # the clock was put back
+            record.run_s = None
+    run.limit_mib = _figure(found, "Memory") or run.limit_mib
+    _take_request(record, run, found)
+    _take_usage(record, at, found)
+    return run
+
+
+def _terminated(record: Record, at: int, found: Any) -> None:
+    _end_run(record, at, found)
+    record.status, record.is_held_for_memory = "finished", False
+    record.note_exit(number(found.get("ReturnValue")), _figure(found, "TerminatedBySignal"))
+    times = _CPU_TIME.findall(str(found.get("RunRemoteUsage")))
+    if times and record.run_s:
+        cpu_s = sum([((int(d) * 24 + int(h)) * 60 + int(m)) * 60 + int(s) for d, h, m, s in times])
+        record.htcondor_cpu_cores = round(cpu_s / record.run_s, 2)
+
+
+def _stopped(kind: str, status: str, reason: str, record: Record, at: int, found: Any) -> None:
+    """`reason` is the attribute that has it, and the start of its codes' names."""
+    if record.status == "finished":  # as when a job is removed after its output was fetched
+        return
+    was_running, record.status = record.status == "running", status
+    run = _end_run(record, at, found) if record.runs or kind == "eviction" else Run()
+    ending, code = run.ending, _figure(found, f"{reason}Code")
+    subcode, text = _figure(found, f"{reason}SubCode"), str(found.get(reason) or "")
+    is_for_memory = record.note_reason(kind, text, code, subcode, run)
+    if is_for_memory and not record.runs:  # the log begins after the run's start
+        record.runs.append(run)
+    if ending and not (was_running or is_for_memory or run.ended_at == at):
+        run.ending = ending  # it was waiting, and its last run ended otherwise
+    record.is_held_for_memory = is_for_memory and status == "held"
+    exit_code, signal = _figure(found, "ReturnValue"), _figure(found, "TerminatedBySignal")
+    if exit_code or signal:  # it ended by itself, and its policy put it back in the queue
+        record.note_exit(exit_code, signal)
+
+
+def _released(record: Record, at: int, found: Any) -> None:
+    record.status, record.is_held_for_memory = "idle", False
+
+
+def _node_execute(record: Record, at: int, found: Any) -> None:
+    record.is_parallel = True
+
+
+def _ad_information(record: Record, at: int, found: Any) -> None:
+    record.take_samples(lambda name: number(found.get(name)))
+    _take_names(record, found)
+    if record.status == "running":
+        _take_request(record, _open_run(record), found)
+    else:
+        record.request_memory_mib = _figure(found, "RequestMemory") or record.request_memory_mib
+
+
+_HANDLERS: dict[int, Callable[[Record, int, Any], None]] = {
+    classic.SUBMIT: _submit,
+    classic.EXECUTE: _execute,
+    classic.IMAGE_SIZE: _image_size,
+    classic.TERMINATED: _terminated,
+    classic.EVICTED: functools.partial(_stopped, "eviction", "idle", "Reason"),
+    classic.SHADOW_EXCEPTION: functools.partial(_stopped, "eviction", "idle", "Message"),
+    classic.RECONNECT_FAILED: functools.partial(_stopped, "eviction", "idle", "Reason"),
+    classic.HELD: functools.partial(_stopped, "hold", "held", "HoldReason"),
+    classic.ABORTED: functools.partial(_stopped, "removal", "removed", "Reason"),
+    classic.RELEASED: _released,
+    classic.NODE_EXECUTE: _node_execute,
+    classic.AD_INFORMATION: _ad_information,
+}

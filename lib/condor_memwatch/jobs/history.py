@@ -1,115 +1,115 @@
-"""Records from the schedd's queue and history."""
+"""Jobs' ads from the schedd's queue and history, and their records."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-import time
+from collections.abc import Iterable, Iterator
 
-from .. import attributes
-from ..condor.ads import STATUSES, Ad, JobId, job_name, number, value
+from ..condor import past
+from ..condor.ads import Ad, JobId, number, value
 from ..condor.daemons import Daemons
+from ..condor.jobad import JobAd
+from ..condor.past import Query
+from ..condor.streams import Listener
 from ..errors import MemwatchError
+from .fromad import PROJECTION, record_of
 from .record import Record
+from .selection import EVERY_JOB, Selection
 
-_PROJECTION = (
-    "ClusterId", "ProcId", "JobStatus", "RequestMemory", "MemoryProvisioned", "MemoryUsage",
-    "ResidentSetSize", "ResidentSetSize_RAW", "ImageSize", "ProportionalSetSizeKb",
-    "RemoteUserCpu", "RemoteSysCpu",
-    "JobCurrentStartDate", "JobCurrentStartExecutingDate", "JobCurrentStartTransferOutputDate",
-    "CompletionDate", "EnteredCurrentStatus", "HoldReason", "LastHoldReason", "VacateReason",
-    "RemoveReason", "ExitSignal", "RemoteHost", "GlobalJobId", "UserLog", "Iwd", "QDate",
-    "ExitCode", "ExitBySignal", "JobRunCount", "LastVacateTime",
-    *(attribute.name for attribute in attributes.JOB.values()),
-)  # fmt: skip
 _MOST_ASKED_LIVE = 20
+_SCHEDULER_UNIVERSE = 7
 
 
 def in_queue(daemons: Daemons, job_id: JobId) -> list[Ad]:
-    return daemons.queued(job_id.constraint, _PROJECTION)
+    return daemons.queued(job_id.constraint, PROJECTION)
 
 
 def find(daemons: Daemons, job_id: JobId) -> list[Ad]:
-    queued = in_queue(daemons, job_id)
-    ended = [] if queued and job_id.proc is not None else daemons.history(job_id, _PROJECTION)
-    if not (queued or ended):
-        raise MemwatchError(f"{job_id} is in neither the queue nor the history")
-    # History runs from new to old, and an older job may have had the same number.
-    newest = {value(ad, "ProcId"): ad for ad in [*reversed(ended), *queued]}
-    return [newest[proc] for proc in sorted(newest)]
+    """As `search`, but in the bindings' own ads."""
+    return [ad.as_classad(list(PROJECTION)) for ad in search(daemons, job_id, Listener())]
 
 
-def records(daemons: Daemons, ads: list[Ad]) -> list[Record]:
+def search(
+    daemons: Daemons, job_id: JobId, listener: Listener, selection: Selection = EVERY_JOB
+) -> list[JobAd]:
+    """A job, a cluster's jobs, or a DAG's nodes."""
+    chosen, query = selection.query.constraint, Query.for_job(job_id)
+    query = query._replace(constraint=f"{query.constraint} && {chosen}")
+    ads = _newest(select(daemons, query, listener))
+    if not job_id.proc and all(map(_is_dag, ads)):  # or DAGMan's own ad is gone
+        ads = _nodes(daemons, job_id.cluster, chosen, listener) or ads
+    if not ads and selection != EVERY_JOB and not listener.warnings:
+        raise MemwatchError(f"nothing in the queue or the history is {job_id} and is selected")
+    if not ads:
+        raise past.not_found(job_id, listener)
+    return ads
+
+
+def select(daemons: Daemons, query: Query, listener: Listener) -> Iterator[JobAd]:
+    """The queue is asked first, so that a job which ends meanwhile is found, and only once."""
+    queued = set()
+    for ad in map(JobAd.of, daemons.queued(query.constraint, PROJECTION)):
+        queued.add(_identity(ad))
+        yield ad
+    if not (queued and query.is_single):
+        for ad in past.ended(daemons, query, PROJECTION, listener):
+            if not queued or _identity(ad) not in queued:
+                yield ad
+
+
+def _identity(ad: JobAd) -> tuple[str, float | None]:
+    return ad.job, ad.number("QDate")
+
+
+def _newest(ads: Iterable[JobAd]) -> list[JobAd]:
+    """An older job may have had the same number."""
+    kept: dict[tuple[float, float], JobAd] = {}
+    for ad in ads:
+        key = ad.number("ClusterId") or 0, ad.number("ProcId") or 0
+        if key not in kept or (ad.number("QDate") or 0) > (kept[key].number("QDate") or 0):
+            kept[key] = ad
+    return [kept[key] for key in sorted(kept)]
+
+
+def _is_dag(ad: JobAd) -> bool:
+    return ad.number("JobUniverse") == _SCHEDULER_UNIVERSE and "dagman" in ad.string("Cmd")
+
+
+def _nodes(daemons: Daemons, dag: int, chosen: str, listener: Listener) -> list[JobAd]:
+    """A node may be a DAG in turn, which has a higher number. Each level takes one search."""
+    nodes: list[JobAd] = []
+    dags, seen = {dag}, set[int]()
+    while dags := dags - seen:
+        seen |= dags
+        constraint = (
+            f"member(DAGManJobId, {{{', '.join(map(str, dags))}}}) && "
+            f"(JobUniverse == {_SCHEDULER_UNIVERSE} || {chosen})"
+        )
+        holding = f"DAGManJobId = {min(dags) if len(dags) == 1 else ''}"
+        found = list(select(daemons, Query(constraint, holding=holding), listener))
+        nodes += [ad for ad in found if not _is_dag(ad)]
+        dags = {int(ad.number("ClusterId") or 0) for ad in found if _is_dag(ad)}
+    return _newest(nodes)
+
+
+def records(daemons: Daemons, ads: Iterable[Ad]) -> list[Record]:
     """The schedd's figures for a running job are minutes old, so a few startds are asked too."""
-    found = [_record(ad) for ad in ads]
-    running = [(ad, record) for ad, record in zip(ads, found) if record.status == "running"]
-    for ad, record in running if len(running) <= _MOST_ASKED_LIVE else []:
+    found, running = [], []
+    for ad in map(JobAd.of, ads):
+        found.append(record_of(ad))
+        if found[-1].status == "running":
+            running.append((found[-1], ad.string("RemoteHost")))
+    for record, slot_name in running if len(running) <= _MOST_ASKED_LIVE else []:
         with contextlib.suppress(MemwatchError):
-            slot = daemons.slot_now(str(value(ad, "RemoteHost")))
-            if slot is not None and value(slot, "GlobalJobId") == value(ad, "GlobalJobId"):
+            slot = daemons.slot_now(slot_name)
+            if slot is not None and value(slot, "GlobalJobId") == record.global_id:
                 record.take_samples(lambda name, slot=slot: number(value(slot, name)))  # type: ignore[misc]
     return found
 
 
 def log_path(ad: Ad) -> str | None:
-    log = value(ad, "UserLog")
-    path = os.path.join(str(value(ad, "Iwd")), str(log))
+    ad = JobAd.of(ad)
+    log = ad.string("UserLog")
+    path = os.path.join(ad.string("Iwd"), log)
     return path if log and os.path.isfile(path) and os.access(path, os.R_OK) else None
-
-
-def _record(ad: Ad) -> Record:
-    def get(name: str) -> float | None:
-        return number(value(ad, name))
-
-    record = Record(job_name(ad), STATUSES.get(value(ad, "JobStatus"), "unknown"))
-    # Without request_memory, RequestMemory is a formula that follows the job's use.
-    is_literal = number(ad.get("RequestMemory")) is not None
-    record.request_memory_mib = (None if is_literal else get("MemoryProvisioned")) or get(
-        "RequestMemory"
-    )
-    if exact_kib := get("ResidentSetSize_RAW"):  # the schedd rounds ResidentSetSize up
-        ad["ResidentSetSize"] = exact_kib
-    record.htcondor_peak_mib = get("MemoryUsage") or None
-    if pss_kib := get("ProportionalSetSizeKb"):
-        record.htcondor_peak_pss_mib = round(pss_kib / 1024)
-    record.take_samples(get)
-    record.started_at = get("JobCurrentStartExecutingDate") or get("JobCurrentStartDate")
-    if record.started_at:
-        ends = ("JobCurrentStartTransferOutputDate", "CompletionDate", "EnteredCurrentStatus")
-        ended_at = next((t for t in map(get, ends) if t and t >= record.started_at), None)
-        if record.status == "running":
-            ended_at = int(time.time())
-        record.run_s = ended_at and max(ended_at - record.started_at, 0)
-    if record.run_s and record.status == "finished":
-        cpu_s = (get("RemoteUserCpu") or 0) + (get("RemoteSysCpu") or 0)
-        record.htcondor_cpu_cores = round(cpu_s / record.run_s, 2)
-    record.global_id = value(ad, "GlobalJobId")
-    _note_endings(record, ad)
-    return record
-
-
-def _note_endings(record: Record, ad: Ad) -> None:
-    changed_at, vacated_at, signal, exit_code, runs = (
-        number(value(ad, name))
-        for name in (
-            "EnteredCurrentStatus",
-            "LastVacateTime",
-            "ExitSignal",
-            "ExitCode",
-            "JobRunCount",
-        )
-    )
-    endings: dict[str, tuple[str, float | None]] = {}
-    for kind, name, at in (
-        ("hold", "HoldReason", changed_at), ("hold", "LastHoldReason", None),
-        ("eviction", "VacateReason", vacated_at), ("removal", "RemoveReason", changed_at),
-    ):  # fmt: skip
-        endings.setdefault(str(value(ad, name) or ""), (kind, at))  # one may be in several
-    for reason, (kind, at) in sorted(endings.items(), key=lambda ending: ending[1][1] or 0):
-        record.note_reason(kind, reason, at)
-    # An eviction leaves its signal in the ad, for good.
-    if record.status in ("finished", "held") and value(ad, "ExitBySignal") is not False:
-        record.note_signal(signal, changed_at)
-    ran_once = (runs or 1) == 1 and record.status in ("running", "finished")
-    if changed_at and record.started_at and (signal or exit_code or not ran_once):
-        record.note_cut(changed_at)

@@ -8,23 +8,25 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .. import attributes
+from .runs import EVICTED, HELD, KILLED, NODE_SHORT, REMOVED, SUCCEEDED, Run
 
 _MOST_POINTS = 64
 _MOST_INCIDENTS = 10
-OVER_REQUEST, NODE_SHORT, UNCLEAR = "over-request", "node-short", "unclear"
+_ENDINGS = {"hold": HELD, "eviction": EVICTED, "removal": REMOVED}
+_ENDING_BY_STATUS = {"finished": SUCCEEDED, "held": HELD, "removed": REMOVED, "idle": EVICTED}
+_SPEAKS_OF_MEMORY = re.compile(r"(?i)\bmemory|_memory|RequestMemory|\boom\b|ResidentSetSize")
 
 
 class Incident(NamedTuple):
     kind: str  # hold, eviction, kill or removal
     reason: str
     ran_out: bool  # as opposed to a hold for asking too much, or a kill of unknown cause
-    trouble: str | None = None  # whose fault it was, if it was for lack of memory
-    at: float | None = None
-    run_started_at: float | None = None
 
 
 @dataclass
 class Record:
+    """The figures are those of the whole job, or of its last run. `runs` has each run's own."""
+
     job: str
     status: str = "idle"
     request_memory_mib: float | None = None
@@ -37,89 +39,113 @@ class Record:
     sampled: dict[str, float] = field(default_factory=dict)  # by the keys of attributes.JOB
     incidents: tuple[Incident, ...] = ()
     maxima: tuple[tuple[float, float], ...] = ()  # (time, MiB) of event 006
+    runs: list[Run] = field(default_factory=list)
+    exit_code: int | None = None
+    is_held_for_memory: bool = False
+    is_parallel: bool = False
+    # These tell it from another job of the same number.
     global_id: str | None = None
-    # The start and the end of the last runs that a shortage could have ended.
-    cut_runs: tuple[tuple[float | None, float], ...] = ()
+    submitted_at: float | None = None
+    submit_host: str = ""
+    changed_at: float | None = None
+    # These tell its kind.
+    owner: str = ""
+    node: str = ""
+    batch: str = ""
+    executable: str = ""
+    arguments: str = ""
+    log: str = ""
 
     def take_samples(self, lookup: Callable[[str], float | None]) -> None:
         found = {key: lookup(attribute.name) for key, attribute in attributes.JOB.items()}
         self.sampled = {key: v for key, v in found.items() if v is not None} or self.sampled
 
     def add_maximum(self, time: float, mib: float) -> None:
-        if self.htcondor_peak_mib is None or mib > self.htcondor_peak_mib:
+        if mib > (self.htcondor_peak_mib or 0):  # 0 means that the job was never sampled
             self.htcondor_peak_mib = mib
             kept = self.maxima[::2] if len(self.maxima) >= _MOST_POINTS else self.maxima
             self.maxima = (*kept, (time, mib))
 
-    def add_incident(
-        self,
-        kind: str,
-        reason: str,
-        ran_out: bool,
-        trouble: str | None = None,
-        at: float | None = None,
-        run_started_at: float | None = None,
-    ) -> None:
+    def add_incident(self, kind: str, reason: str, ran_out: bool) -> None:
         """Of equal incidents, the latest is kept."""
-        incident = Incident(kind, reason[:300], ran_out, trouble, at, run_started_at)
+        incident = Incident(kind, reason[:300], ran_out)
         others = [other for other in self.incidents if other[:2] != incident[:2]]
         self.incidents = (*others[1 - _MOST_INCIDENTS :], incident)
 
-    def note_cut(self, at: float) -> None:
-        self.cut_runs = (*self.cut_runs[1 - _MOST_INCIDENTS :], (self.started_at, at))
+    def note_reason(
+        self,
+        kind: str,
+        reason: str,
+        code: float | None = None,
+        subcode: float | None = None,
+        run: Run | None = None,
+    ) -> bool:
+        """Ends a run, by default the last, with a hold, eviction or removal.
 
-    def note_reason(self, kind: str, reason: str, at: float | None = None) -> None:
-        """Keeps a hold, eviction or removal if it was about memory."""
-        said = re.sub(r"^Error from \S+: ", "", reason)  # a node may be called bigmemory
-        if not re.search(r"(?i)memory|\boom\b|ResidentSetSize", said):
-            return
-        if usage := re.search(r"(?i)usage: ([0-9]{1,9}) megabytes", said):
-            self.htcondor_peak_mib = max(self.htcondor_peak_mib or 0, int(usage[1]))
-        trouble: str | None = OVER_REQUEST
-        if re.search(r"(?i)wast|less than|under-?(us|util)", said):
-            trouble = None
-        elif re.search(r"(?i)node is out of memory", said):
-            trouble = NODE_SHORT
-        elif limit := re.search(r"cgroup memory limit of ([0-9]{1,9}) megabytes", said):
-            # HTCondor says this of any job that the kernel kills.
-            trouble = self._blame_for_kill(int(limit[1]))
-        ran_out = trouble in (OVER_REQUEST, UNCLEAR)
-        self.add_incident(kind, reason, ran_out, trouble, at, self.started_at)
+        True if that was for lack of memory. A reason that only speaks of memory is kept to show.
+        """
+        run = run or self._last_run()
+        said = re.sub(r"^Error from \S+: ", "", reason)  # a node may be called memory01
+        known_mib = run.peak_mib
+        is_for_memory = run.stop(_ENDINGS.get(kind, EVICTED), said, code, subcode)
+        if run.peak_mib != known_mib:
+            self.htcondor_peak_mib = max(self.htcondor_peak_mib or 0, run.peak_mib or 0)
+        if is_for_memory or _SPEAKS_OF_MEMORY.search(said):
+            self.add_incident(kind, reason or f"code {code}", is_for_memory and run.ran_out)
+        return is_for_memory
 
-    def note_signal(self, signal: float | None, at: float | None = None) -> None:
-        if signal == 9:
-            trouble = self._blame_for_kill(self.request_memory_mib)
-            reason = "ended by SIGKILL, which is how the OOM killer ends a job"
-            self.add_incident("kill", reason, trouble == OVER_REQUEST, trouble, at, self.started_at)
+    def note_signal(self, signal: float | None) -> None:
+        if signal:
+            self.note_exit(None, signal)
 
-    def _blame_for_kill(self, limit_mib: float | None) -> str:
-        is_near_limit = limit_mib and (self.highest_mib or 0) >= 0.9 * limit_mib
-        return OVER_REQUEST if is_near_limit else UNCLEAR
+    def note_exit(self, code: float | None, signal: float | None) -> bool:
+        """Ends the last run. True if the OOM killer may have done that."""
+        self.exit_code = None if signal or code is None else int(code)
+        run = self._last_run()
+        if is_killed := run.exit(code, signal):
+            how = "ended by" if signal else "exit code 137, which a shell gives for"
+            reason = f"{how} SIGKILL, which is how the OOM killer ends a job"
+            self.add_incident("kill", reason, run.ran_out)
+        return is_killed
+
+    def _last_run(self) -> Run:
+        self.runs = self.known_runs
+        return self.runs[-1]
 
     @property
-    def has_survived(self) -> bool:
-        """It finished, and no kill is known in its last run."""
-        kills = (incident for incident in self.incidents if incident.kind == "kill")
-        is_killed = any(kill.at is None or kill.at >= (self.started_at or 0) for kill in kills)
-        return self.status == "finished" and not is_killed
+    def known_runs(self) -> list[Run]:
+        """At least one. A record that a script made has none, but its other fields tell of one."""
+        if self.runs:
+            return self.runs
+        run = Run(self.started_at, self.request_memory_mib, peak_mib=self.highest_mib)
+        run.ending = _ENDING_BY_STATUS.get(self.status)
+        if any(incident.kind == "kill" for incident in self.incidents):
+            run.ending = KILLED
+        if run.ending != SUCCEEDED and any(incident.ran_out for incident in self.incidents):
+            run.ran_out, run.ceiling_mib = True, run.request_mib or run.peak_mib
+        return [run]
+
+    @property
+    def has_succeeded(self) -> bool:
+        return self.status == "finished" and self.known_runs[-1].ending == SUCCEEDED
+
+    @property
+    def stopped_at_mib(self) -> float:
+        """The highest limit that has stopped it, or 0."""
+        return max([run.stopped_at_mib for run in self.known_runs])
 
     @property
     def memory_trouble(self) -> str | None:
-        return next((i.trouble for i in reversed(self.incidents) if i.trouble), None)
+        troubles = [run.trouble for run in self.runs if run.trouble]
+        return troubles[-1] if troubles else None
 
     @property
     def is_wrongly_held(self) -> bool:
-        if self.status != "held" or self.memory_trouble != NODE_SHORT or not self.cut_runs:
-            return False
-        held_at = self.cut_runs[-1][1]
-        return any(
-            (i.kind, i.trouble, i.at) == ("hold", NODE_SHORT, held_at) for i in self.incidents
-        )
+        return self.is_held_for_memory and self.memory_trouble == NODE_SHORT
 
     @property
     def highest_mib(self) -> float | None:
-        peaks = (self.sampled.get("peak_memory_mib"), self.htcondor_peak_mib)
-        return max((peak for peak in peaks if peak is not None), default=None)
+        return max(self.sampled.get("peak_memory_mib", 0), self.htcondor_peak_mib or 0) or None
 
     @property
     def peak_mib(self) -> float | None:
@@ -127,8 +153,10 @@ class Record:
 
         Ours is the better figure, since it counts shared pages once.
         """
-        unseen_s = (self.run_s or 0) - self.sampled.get("covered_s", 0)
-        is_whole = unseen_s <= max(15, 0.1 * (self.run_s or 0))
-        if is_whole and "peak_memory_mib" in self.sampled and not self.incidents:
+        if not self.sampled:
+            return self.htcondor_peak_mib or None
+        run_s = self.run_s or 0
+        is_whole = run_s - self.sampled.get("covered_s", run_s) <= max(15, 0.1 * run_s)
+        if is_whole and self.sampled.get("peak_memory_mib") and not self.incidents:
             return self.sampled["peak_memory_mib"]
         return self.highest_mib

@@ -6,10 +6,11 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .. import attributes
 from . import advice
 from .record import Record
+from .runs import Run
 
+FIRST_NODE_ONLY = "the figures of a parallel job cover only its first node"
 _NO_PSS = "the node does not measure PSS; its admin can run `condor_memwatch install --pss`"
 _NO_PSS_IN_LOGS = (
     "a log has PSS only where USE_PSS works, which is not under cgroups; ask by job number, "
@@ -37,37 +38,58 @@ class JobUsage(NamedTuple):
     recommendation_reason: str
     memory_trouble: str | None = None
     release_command: str | None = None  # for a job that is held through no fault of its own
-
-
-def of_job(record: Record) -> dict[str, Any]:
-    return usage_of(record)._asdict()
+    exit_code: int | None = None
+    held_commands: Sequence[str] = ()  # for a job that is held for memory, whoever's fault it is
+    runs: Sequence[dict[str, Any]] = ()
+    note: str | None = None
 
 
 def usage_of(record: Record) -> JobUsage:
-    figures = {key: record.sampled.get(key) for key in attributes.JOB}
-    figures["peak_memory_mib"] = record.peak_mib
-    if figures["peak_pss_mib"] is None:
-        figures["peak_pss_mib"] = record.htcondor_peak_pss_mib
-    if figures["average_cpu_cores"] is None:
-        figures["average_cpu_cores"] = record.htcondor_cpu_cores
-    if record.status != "running":
-        figures["current_memory_mib"] = figures["current_pss_mib"] = None
+    return JobUsage(**of_job(record))
+
+
+def of_job(record: Record) -> dict[str, Any]:
+    sampled = record.sampled
+    current = sampled if record.status == "running" else {}
+    peak_pss_mib = sampled.get("peak_pss_mib", record.htcondor_peak_pss_mib)
     no_pss = _NO_PSS_IN_LOGS if record.from_log else _NO_PSS
     request_mib, reason = advice.for_job(record)
-    return JobUsage(
-        job=record.job,
-        status=record.status,
-        request_memory_mib=record.request_memory_mib,
-        **figures,
-        run_s=record.run_s,
-        htcondor_peak_memory_mib=record.htcondor_peak_mib,
-        pss_note=no_pss if figures["peak_pss_mib"] is None else None,
-        incidents=[{"kind": i.kind, "reason": i.reason} for i in record.incidents],
-        recommended_request_mib=request_mib,
-        recommendation_reason=reason,
-        memory_trouble=record.memory_trouble,
-        release_command=f"condor_release {record.job}" if record.is_wrongly_held else None,
-    )
+    return {
+        "job": record.job,
+        "status": record.status,
+        "request_memory_mib": record.request_memory_mib,
+        "current_memory_mib": current.get("current_memory_mib"),
+        "peak_memory_mib": record.peak_mib,
+        "average_memory_mib": sampled.get("average_memory_mib"),
+        "average_cpu_cores": sampled.get("average_cpu_cores", record.htcondor_cpu_cores),
+        "covered_s": sampled.get("covered_s"),
+        "current_pss_mib": current.get("current_pss_mib"),
+        "peak_pss_mib": peak_pss_mib,
+        "average_pss_mib": sampled.get("average_pss_mib"),
+        "run_s": record.run_s,
+        "htcondor_peak_memory_mib": record.htcondor_peak_mib,
+        "pss_note": no_pss if peak_pss_mib is None else None,
+        "incidents": [{"kind": i.kind, "reason": i.reason} for i in record.incidents],
+        "recommended_request_mib": request_mib,
+        "recommendation_reason": reason,
+        "memory_trouble": record.memory_trouble,
+        "release_command": f"condor_release {record.job}" if record.is_wrongly_held else None,
+        "exit_code": record.exit_code,
+        "held_commands": advice.commands_if_held(record, request_mib),
+        "runs": [_of_run(run) for run in record.runs],
+        "note": FIRST_NODE_ONLY if record.is_parallel else None,
+    }
+
+
+def _of_run(run: Run) -> dict[str, Any]:
+    return {
+        "request_mib": run.request_mib,
+        "limit_mib": run.limit_mib,
+        "peak_mib": run.peak_mib,
+        "run_s": run.seconds,
+        "ending": run.ending,
+        "memory_trouble": run.trouble,
+    }
 
 
 def of_jobs(records: Sequence[Record]) -> dict[str, Any]:

@@ -1,99 +1,90 @@
-"""Gathers jobs' records from event logs and from the schedd."""
+"""Gathers jobs' records from files and from the schedd."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
-from typing import TextIO
 
-from ..condor.ads import JobId, job_name, value
+from ..condor import adfile, streams
+from ..condor.ads import JobId
 from ..condor.daemons import Daemons
+from ..condor.jobad import JobAd
+from ..condor.streams import Listener
 from ..errors import MemwatchError
-from . import clearing, eventlog, history
+from . import clearing, eventlog, fromad, history, inputs, merging
 from .record import Record
-
-Opener = Callable[..., AbstractContextManager[TextIO]]  # called as `open` is
-
-_WARNINGS_A_LOG = 10
+from .selection import EVERY_JOB, Selection
 
 
 def sort_out(names: Iterable[str | int | os.PathLike[str]]) -> tuple[list[JobId], list[str]]:
-    """The job numbers among these, and the paths of logs."""
-    job_ids, logs = [], []
+    """The job numbers among these, and the paths."""
+    job_ids, paths = [], []
     for name in names:
         if isinstance(name, os.PathLike):
-            logs.append(os.fspath(name))
+            paths.append(os.fspath(name))
         elif job_id := JobId.parse(str(name)):
             job_ids.append(job_id)
         else:
-            logs.append(str(name))
-    return job_ids, logs
+            paths.append(str(name))
+    return job_ids, paths
 
 
 def gather(
     daemons: Daemons,
     job_ids: Sequence[JobId],
-    logs: Sequence[str],
-    is_remote: bool,
-    open_log: Opener = open,
+    paths: Sequence[str],
+    selection: Selection = EVERY_JOB,
+    listener: Listener | None = None,
 ) -> tuple[list[Record], list[str]]:
-    """The records, and warnings of flaws in the logs. A remote schedd's logs are not here."""
-    warnings: list[str] = []
+    """The records, and warnings of what is missing. With no job or path, the schedd's selection."""
+    listener = listener or Listener()
+    from_ads, from_logs = _from_files(paths, selection, listener)
+    ads = [ad for job_id in job_ids for ad in history.search(daemons, job_id, listener, selection)]
+    if job_ids or paths:
+        from_ads += history.records(daemons, ads)
+    else:
+        from_ads = history.records(daemons, history.select(daemons, selection.query, listener))
+        from_ads.sort(key=lambda record: (record.submitted_at or 0, JobId.parse(record.job)))
+    if len(ads) == 1 and not paths and daemons.is_local:
+        from_logs = _from_own_log(ads[0], from_ads[0])
+    records = merging.merged(from_ads, from_logs)
+    if not records and paths and (selection == EVERY_JOB or listener.warnings):
+        raise inputs.nothing_read(paths, listener)
+    clearing.clear(daemons, records, listener.warn)
+    return records, list(dict.fromkeys(listener.warnings))
+
+
+def _from_files(
+    paths: Sequence[str], selection: Selection, listener: Listener
+) -> tuple[list[Record], list[Record]]:
+    from_ads: list[Record] = []
     from_logs: dict[str, Record] = {}
-    read_log = functools.partial(_read_log, open_log, from_logs, warnings)
-    for path in logs:
-        read_log(path)
-    found = {job_name(ad): ad for job_id in job_ids for ad in history.find(daemons, job_id)}
-    ads = list(found.values())
-    from_schedd = {record.job: record for record in history.records(daemons, ads)}
-    if len(ads) == 1 and not logs and not is_remote and (log := history.log_path(ads[0])):
-        with contextlib.suppress(MemwatchError):  # the job's own log only adds detail
-            read_log(log, only=next(iter(from_schedd)))
-    for ad, record in zip(ads, from_schedd.values()):
-        if logged := from_logs.get(record.job):
-            _add_logged_detail(record, logged, since=value(ad, "QDate") or 0)
-    records = list({**from_logs, **from_schedd}.values())
-    if not records:
-        raise MemwatchError(f"no job's events are in {', '.join(logs)}")
-    clearing.clear(daemons, records, warnings.append)
-    return records, warnings
+    query = selection.query
+
+    def read(file: inputs.Input, warn: Callable[[str], None]) -> None:
+        if not file.is_log:
+            for ad in filter(query.admits, adfile.ads(file.chunks(), warn)):
+                from_ads.append(fromad.record_of(ad))
+        elif selection.needs_ads:
+            raise MemwatchError("an event log has no job ads for --owner or -constraint to test")
+        else:
+            eventlog.add(file.chunks(), from_logs, warn, log=os.path.basename(file.family))
+
+    inputs.read_each(paths, read, listener)
+    return from_ads, [
+        record
+        for record in eventlog.distinct(from_logs.values())
+        if selection.since is None
+        or record.status not in ("finished", "removed")
+        or (record.changed_at or 0) >= selection.since
+    ]
 
 
-def _read_log(
-    open_log: Opener,
-    records: dict[str, Record],
-    warnings: list[str],
-    path: str,
-    only: str | None = None,
-) -> None:
-    flaws = 0
-
-    def note(message: str) -> None:
-        nonlocal flaws
-        flaws += 1
-        if flaws <= _WARNINGS_A_LOG:
-            warnings.append(f"{path}: {message}")
-
-    try:
-        with open_log(path, "r", encoding="utf-8-sig", errors="replace") as file:
-            eventlog.read(file, records, note, only)
-    except OSError as error:
-        raise MemwatchError(f"{path}: {error.strerror}") from None
-    except MemwatchError as error:
-        raise MemwatchError(f"{path}: {error}") from None
-    if flaws > _WARNINGS_A_LOG:
-        warnings.append(f"{path}: and {flaws - _WARNINGS_A_LOG} more flaws")
-
-
-def _add_logged_detail(record: Record, logged: Record, since: float) -> None:
-    # An older job of the same number may be in the log. A day allows for time zones.
-    record.maxima = tuple(point for point in logged.maxima if point[0] >= since - 86400)
-    if record.maxima:
-        record.htcondor_peak_mib = max(record.htcondor_peak_mib or 0, record.maxima[-1][1])
-        for incident in logged.incidents:
-            if not any(known.reason in incident.reason for known in record.incidents):
-                record.add_incident(*incident)
-        record.incidents = tuple(sorted(record.incidents, key=lambda incident: incident.at or 0))
+def _from_own_log(ad: JobAd, record: Record) -> list[Record]:
+    """It only adds detail, so its flaws are no loss."""
+    found: dict[str, Record] = {}
+    if path := history.log_path(ad):
+        with contextlib.suppress(MemwatchError):
+            eventlog.add(streams.chunks(path, lambda _: None), found, lambda _: None, record.job)
+    return [logged for logged in found.values() if merging.is_same_job(record, logged)][-1:]

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..condor import victims
+from ..condor import past, victims
 from ..condor.ads import (
     STATUSES,
+    UNIVERSES_WITHOUT_NODES,
     Ad,
     JobId,
     htcondor2,
@@ -18,7 +19,11 @@ from ..condor.ads import (
 )
 from ..condor.daemons import Daemons
 from ..condor.deadline import apart
+from ..condor.jobad import JobAd
+from ..condor.streams import Listener
 from ..errors import MemwatchError
+from ..jobs import advice, fromad
+from ..jobs.runs import NODE_SHORT
 from ..text import size
 from . import causes, nodes
 
@@ -34,12 +39,10 @@ NEXT_STEPS = {
     "draining": "wait until the node is back in service",
     "job-requirements": "relax the job's requirements, with condor_qedit or a new submit",
 }
-_OUT_OF_MEMORY = 34  # a HoldReasonCode
 _FROM_HISTORY = (
     "ClusterId", "ProcId", "JobStatus", "RequestMemory", "GlobalJobId", "JobCurrentStartDate",
     "EnteredCurrentStatus",
 )  # fmt: skip
-_UNIVERSES_WITHOUT_NODES = (7, 9, 12)  # scheduler, grid and local; the bindings have no enum
 
 
 class NodeCause(NamedTuple):
@@ -60,31 +63,51 @@ class Answer(NamedTuple):
     summary: str
     note: str | None
     nodes: Sequence[NodeCause]
-    memory_trouble: str | None = None  # node-short, if its node's shortage ended its last run
+    memory_trouble: str | None = None  # if a lack of memory ended its last run, whose fault it was
+    held_commands: Sequence[str] = ()
 
 
 def explain(daemons: Daemons, job_id: JobId) -> Answer:
-    found = (
-        daemons.queued(f"{job_id.constraint} && JobStatus == {htcondor2.JobStatus.IDLE:d}", limit=1)
-        or daemons.queued(job_id.constraint, limit=1)
-        or daemons.history(job_id, _FROM_HISTORY)
-    )
-    if not found:
-        raise MemwatchError(f"{job_id} is in neither the queue nor the history")
-    job = found[0]
+    job = _find(daemons, job_id)
     status = STATUSES.get(value(job, "JobStatus"), "unknown")
     summary = _why_no_node_matters(job, status)
     surveyed = [] if summary else _survey(daemons, job)
     summary = summary or _summary(surveyed)
-    if victim := _as_victim(daemons, job, status):
-        if status == "held" and value(job, "HoldReasonCode") == _OUT_OF_MEMORY:
-            release = f"condor_release {job_name(job)}"
-            summary = f"It is held, but need not ask for more. Run `{release}`."
+    victim = _as_victim(daemons, job, status)
+    trouble, commands = NODE_SHORT if victim else None, []
+    if status == "held" and (record := fromad.record_of(JobAd.of(job))).is_held_for_memory:
+        if victim:
+            record.runs[-1].blame_node()
+        advised = advice.for_job(record)
+        trouble = record.memory_trouble
+        commands = advice.commands_if_held(record, advised.request_mib)
+        summary = _held_for_memory(job, trouble, advised.reason, commands) or summary
+    if victim:
         summary += f" Its last run was cut short: {victim.story}."
     return Answer(
         job_name(job), status, number(value(job, "RequestMemory")),
-        summary, _note_on_cache(surveyed), surveyed, "node-short" if victim else None,
+        summary, _note_on_cache(surveyed), surveyed, trouble, commands,
     )  # fmt: skip
+
+
+def _find(daemons: Daemons, job_id: JobId) -> Ad:
+    is_idle = f"{job_id.constraint} && JobStatus == {htcondor2.JobStatus.IDLE:d}"
+    if found := daemons.queued(is_idle, limit=1) or daemons.queued(job_id.constraint, limit=1):
+        return found[0]
+    listener = Listener()
+    if ended := past.newest(daemons, job_id, _FROM_HISTORY, listener):
+        return ended.as_classad(list(_FROM_HISTORY))
+    raise past.not_found(job_id, listener)
+
+
+def _held_for_memory(job: Ad, trouble: str | None, advised: str, commands: list[str]) -> str | None:
+    if not commands:
+        return None
+    steps = "Run " + ", then ".join(f"`{command}`" for command in commands) + "."
+    if trouble == NODE_SHORT:
+        return f"It is held, but need not ask for more. {steps}"
+    reason = str(value(job, "HoldReason")).rstrip(". ")
+    return f"It is held: {reason}. {advised[0].upper()}{advised[1:]}. {steps}"
 
 
 def _as_victim(daemons: Daemons, job: Ad, status: str) -> victims.Victim | None:
@@ -114,7 +137,7 @@ def _why_no_node_matters(job: Ad, status: str) -> str | None:
         return f"It is already {status}, on {value(job, 'RemoteHost') or 'the submit host'}."
     if status != "idle":
         return f"It is {status}; `condor_memwatch job {job_name(job)}` shows what it used."
-    if value(job, "JobUniverse") in _UNIVERSES_WITHOUT_NODES:
+    if value(job, "JobUniverse") in UNIVERSES_WITHOUT_NODES:
         return "It is a scheduler, grid or local job, which no node of this pool runs."
     return None
 

@@ -1,0 +1,119 @@
+"""The events of a log, in any of its three forms, with the attributes that bear on memory.
+
+htcondor2.JobEventLog needs a plain file, stops silently at the first flaw, and misreads dates in
+UTC or without a year. So the text is read here. The attributes have the bindings' names.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import html
+import json
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
+from typing import Any
+
+from . import classic, pieces
+
+# An event's type, its job, its time, and its attributes, which have `get`.
+Event = tuple[int, str, int, Any]
+
+_BOUNDARY = re.compile(r"\n(?=[0-9]{3} \(|\{|[ \t]*<c>)")
+_HEADER = re.compile(
+    r"([0-9]{3}) \((-?[0-9]{1,10})\.(-?[0-9]{1,10})\.[-0-9]+\) ([-/0-9]+[ T][-+:.0-9Z]+) "
+)
+_FRAMING = re.compile(r"(?:[\s,\[\]]|\.\.\.|<\?xml.*|<!DOCTYPE.*|</?(?:classads|eventlog)>)*")
+_XML_VALUE = re.compile(r'<a n="(\w+)">\s*<([irs])>([^<]*)<')
+_JSON = json.JSONDecoder(strict=False)
+_HALF_YEAR_S = 183 * 86400
+
+
+def texts(chunks: Iterable[str], warn: Callable[[str], None]) -> Iterator[tuple[int, str]]:
+    """Each event's line number and text. A classic one lacks its closing dots."""
+    for line, text, is_last in pieces.split(chunks, _BOUNDARY):
+        if text[:3].isdecimal() and text[3:5] == " (":
+            body, is_whole, after = text.partition("\n...")
+            if not is_whole and is_last:
+                body = body.rpartition("\n")[0]  # half a line may hold half a number
+        elif text.startswith("{"):
+            body, is_whole, after = text.rpartition("}")
+            body += is_whole
+        elif text.lstrip().startswith("<c>"):
+            body, is_whole, after = text.rpartition("</c>")
+            body += is_whole
+        else:
+            body, is_whole, after = "", "no event", text
+        if not is_whole:
+            warn(f"line {line}: an event is cut short")
+        if body:
+            yield line, body
+        if after and is_whole and (stray := after[_FRAMING.match(after).end() :]):  # type: ignore[union-attr]
+            line += text.count("\n") - stray.count("\n")
+            warn(f"line {line}: skipped text that is no event, or an event that is cut short")
+
+
+def read(chunks: Iterable[str], warn: Callable[[str], None]) -> Iterator[Event]:
+    """An event that is about no one job has the job ""."""
+    calendar = _Calendar()
+    for line, text in texts(chunks, warn):
+        try:
+            if header := _HEADER.match(text):
+                digits, cluster, proc, stamp = header.groups()
+                kind = int(digits)
+                found = classic.attributes(kind, text[header.end() :])
+            else:
+                found = _from_json(text) if text.startswith("{") else _from_xml(text)
+                kind, stamp = int(found["EventTypeNumber"]), str(found["EventTime"])
+                cluster, proc = found.get("Cluster", -1), found.get("Proc", -1)
+            if int(proc) < 0:
+                yield kind, "", 0, found
+            else:
+                yield kind, f"{int(cluster)}.{int(proc)}", calendar.time_of(stamp), found
+        except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
+            warn(f"line {line}: skipped an unreadable event")
+
+
+def _from_json(text: str) -> dict[str, Any]:
+    found: dict[str, Any] = _JSON.decode(text)
+    return {**found.get("ExecuteProps", {}), **found.get("StructuredNotes", {}), **found}
+
+
+def _from_xml(text: str) -> dict[str, Any]:
+    """The attributes of a nested ad count as the event's own."""
+    parsers: dict[str, Callable[[str], Any]] = {"i": int, "r": float, "s": html.unescape}
+    return {name: parsers[tag](found) for name, tag, found in _XML_VALUE.findall(text)}
+
+
+class _Calendar:
+    """A date without a year gets the one that puts it nearest to the event before."""
+
+    def __init__(self) -> None:
+        # So the first event falls within the past year. A day allows for time zones.
+        self._last = time.time() + 86400 - _HALF_YEAR_S
+        self._year = time.localtime(self._last).tm_year
+
+    def time_of(self, stamp: str) -> int:
+        stamp = stamp.replace("Z", "+00:00")
+        if stamp[2:3] != "/":
+            self._last = datetime.fromisoformat(stamp).timestamp()
+            return int(self._last)
+        day = stamp.replace("/", "-")
+        moments = self._moments(day, [self._year])
+        if not moments or abs(moments[0][0] - self._last) > _HALF_YEAR_S:
+            year = time.localtime(self._last).tm_year
+            moments = self._moments(day, range(year - 3, year + 2))  # one is a leap year
+            moments.sort(key=lambda moment: abs(moment[0] - self._last))
+        if not moments:
+            raise ValueError(stamp)
+        self._last, self._year = moments[0]
+        return int(self._last)
+
+    @staticmethod
+    def _moments(day: str, years: Iterable[int]) -> list[tuple[float, int]]:
+        moments = []
+        for year in years:
+            with contextlib.suppress(ValueError):
+                moments.append((datetime.fromisoformat(f"{year}-{day}").timestamp(), year))
+        return moments

@@ -1,0 +1,125 @@
+"""A job's ad, kept as the text that a history file has.
+
+Of an ad's 150 attributes we read a few, nearly all plain values. So only a formula is handed to
+the bindings, with the attributes that it refers to.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from typing import Any
+
+from .ads import FAILURES, Ad, classad2, expression, number, value
+
+_WORDS = {"true": True, "false": False, "undefined": None}
+_STRING = re.compile(r'"((?:[^"\\]|\\.)*\\?)"')
+_REAL = re.compile(r"-?[0-9]{1,18}(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?")
+_NAME = re.compile(r"[A-Za-z_]\w*")
+_USUAL_MEMORY_USAGE = "((ResidentSetSize + 1023) / 1024)"
+
+
+class JobAd:
+    def __init__(self, texts: dict[str, Any]) -> None:
+        self._texts = texts  # by lower-case name, in the old ClassAd syntax
+
+    @staticmethod
+    def parse(text: str) -> JobAd:
+        lines = [line.partition(" = ") for line in text.strip().split("\n")]
+        return JobAd({name.lower(): found for name, _, found in lines})
+
+    @staticmethod
+    def of(ad: Ad) -> JobAd:
+        return ad if isinstance(ad, JobAd) else JobAd.parse(ad.printOld())
+
+    @property
+    def is_damaged(self) -> bool:
+        """It has a line that sets no attribute."""
+        return "" in self._texts.values()
+
+    @property
+    def job(self) -> str:
+        return f"{self.get('ClusterId')}.{self.get('ProcId') or 0}"
+
+    def _text(self, key: str) -> str | None:
+        return self._texts.get(key)
+
+    def get(self, name: str) -> Any:
+        """The attribute's value, or None if it is missing, undefined or an error."""
+        text = self._text(name.lower())
+        if text is None:
+            return None
+        if text in _WORDS:
+            return _WORDS[text]
+        if _REAL.fullmatch(text):
+            return int(text) if text.isdecimal() else float(text)
+        if string := _STRING.fullmatch(text):
+            return string[1].replace('\\"', '"')
+        return self.evaluate(text)
+
+    def number(self, name: str) -> float | None:
+        found = number(self.get(name))
+        return found if found is not None and found >= 0 else None
+
+    def string(self, name: str) -> str:
+        found = self.get(name)
+        return found if isinstance(found, str) else ""
+
+    def is_formula(self, name: str) -> bool:
+        return not _REAL.fullmatch(self._text(name.lower()) or "0")
+
+    def memory_usage_mib(self) -> float | None:
+        """MemoryUsage as it would be, had the schedd not rounded ResidentSetSize up."""
+        exact_kib = self.number("ResidentSetSize_RAW") or self.number("ResidentSetSize")
+        formula = self._text("memoryusage") or _USUAL_MEMORY_USAGE
+        if formula == _USUAL_MEMORY_USAGE:
+            return exact_kib and (exact_kib + 1023) // 1024
+        if exact_kib and self.is_formula("MemoryUsage"):
+            return number(self.evaluate(formula, ResidentSetSize=exact_kib))
+        return self.number("MemoryUsage")
+
+    def evaluate(self, formula: str, **overrides: float) -> Any:
+        ad = self.as_classad(_NAME.findall(formula))
+        ad.update(overrides)
+        _insert(ad, "MemwatchResult", formula)
+        return value(ad, "MemwatchResult")
+
+    def as_classad(self, names: list[str]) -> Ad:
+        """A ClassAd of these attributes, and of those that they refer to."""
+        ad, seen = classad2.ClassAd(), set()
+        while names:
+            key = (name := names.pop()).lower()
+            if key not in seen and (text := self._text(key)):
+                seen.add(key)
+                _insert(ad, name, text)
+                names += [] if _STRING.fullmatch(text) else _NAME.findall(text)
+        return ad
+
+
+class JsonAd(JobAd):
+    """One object of `condor_history -json`."""
+
+    def __init__(self, members: dict[str, Any]) -> None:
+        super().__init__({name.lower(): member for name, member in members.items()})
+
+    def _text(self, key: str) -> str | None:
+        return _as_text(self._texts[key]) if key in self._texts else None
+
+
+def _as_text(member: Any) -> str:
+    if isinstance(member, str):
+        if member.startswith("/Expr(") and member.endswith(")/"):
+            return member[6:-2]
+        return '"' + member.replace('"', '\\"') + '"'
+    if isinstance(member, list):
+        return "{" + ", ".join(map(_as_text, member)) + "}"
+    if isinstance(member, dict):
+        return "[" + "; ".join(f"{name} = {_as_text(one)}" for name, one in member.items()) + "]"
+    return "undefined" if member is None else json.dumps(member)
+
+
+def _insert(ad: Ad, name: str, text: str) -> None:
+    """The parser knows only the new syntax, in which a backslash is not plain text."""
+    with contextlib.suppress(*FAILURES):
+        ad[name] = expression(re.sub(r'\\(?!"(?!$))', r"\\\\", text))

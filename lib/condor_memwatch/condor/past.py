@@ -1,0 +1,109 @@
+"""The ads of the jobs that have left a schedd's queue."""
+
+from __future__ import annotations
+
+import glob
+import os
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ..errors import MemwatchError
+from . import adfile, streams
+from .ads import JobId, htcondor2
+from .daemons import Daemons
+from .jobad import JobAd
+from .streams import Listener
+
+_NO_LIMIT = 100_000_000  # from HTCondor 25, the default is above this
+
+
+class Query(NamedTuple):
+    constraint: str = "true"
+    since: float | None = None  # no job that ended before this can match
+    holding: str = ""  # text that any matching ad has in a history file
+    is_single: bool = False  # the newest match is enough
+
+    @staticmethod
+    def for_job(job_id: JobId) -> Query:
+        holding = f"ClusterId = {job_id.cluster}"
+        return Query(job_id.constraint, None, holding, job_id.proc is not None)
+
+    def admits(self, ad: JobAd) -> bool:
+        return self.constraint == "true" or ad.evaluate(f"({self.constraint}) && true") is True
+
+
+def ended(
+    daemons: Daemons, query: Query, projection: Sequence[str], listener: Listener
+) -> Iterator[JobAd]:
+    """Like condor_history, it reads the files where it can. A schedd limits its own search."""
+    paths = _local_files() if daemons.is_local else []
+    if paths:
+        yield from _from_files(paths, query, listener)
+        return
+    ads = daemons.ended(query.constraint, projection, 1 if query.is_single else -1, query.since)
+    since = query.since
+    submitted = []
+    for ad in map(JobAd.of, ads):
+        submitted.append(ad.number("QDate") or 0)
+        yield ad
+    if ads and query.holding.startswith("ClusterId"):  # none of a cluster ends before it begins
+        since = min(submitted)
+    if not (ads and query.is_single):
+        _warn_of_limit(daemons, since, listener)
+
+
+def newest(
+    daemons: Daemons, job_id: JobId, projection: Sequence[str], listener: Listener
+) -> JobAd | None:
+    query = Query.for_job(job_id)._replace(is_single=True)
+    found = ended(daemons, query, (*projection, "QDate"), listener)
+    return max(found, key=lambda ad: ad.number("QDate") or 0, default=None)
+
+
+def not_found(job_id: JobId, listener: Listener) -> MemwatchError:
+    if listener.warnings:
+        doubt = listener.warnings[-1]
+        return MemwatchError(f"{job_id} is not in the queue, and may be in the history: {doubt}")
+    return MemwatchError(f"{job_id} is in neither the queue nor the history")
+
+
+def _local_files() -> list[str]:
+    """The newest comes first. A rotated file's name ends in the time of its rotation."""
+    current = str(htcondor2.param.get("HISTORY") or "")
+    rotated = glob.glob(f"{glob.escape(current)}.[0-9]*T[0-9]*") if current else []
+    paths = [current] * os.path.isfile(current) + sorted(rotated, reverse=True)
+    return paths if all(os.access(path, os.R_OK) for path in paths) else []
+
+
+def _from_files(paths: list[str], query: Query, listener: Listener) -> Iterator[JobAd]:
+    paths = [path for path in paths if os.path.getmtime(path) >= (query.since or 0)]
+    listener.expect(sum(map(os.path.getsize, paths)))
+    for path in paths:
+        warn, is_found = listener.about(path), False
+        try:
+            for ad in adfile.ads(streams.chunks(path, listener.advance), warn, query.holding):
+                if query.admits(ad):
+                    is_found = True
+                    yield ad
+        except MemwatchError as error:
+            listener.warn(f"{path}: {error}")
+        if is_found and query.is_single:
+            return
+
+
+def _warn_of_limit(daemons: Daemons, since: float | None, listener: Listener) -> None:
+    """A schedd stops at its limit without a word, so its records are counted."""
+    try:
+        limit = daemons.history_limit()
+        if (
+            not 0 < limit < _NO_LIMIT
+            or len(daemons.ended("true", ["ProcId"], limit, since)) < limit
+        ):
+            return
+    except MemwatchError as error:
+        listener.warn(f"cannot tell if the whole history was searched: {error}")
+        return
+    listener.warn(
+        f"the schedd searches only its newest {limit} records (HISTORY_HELPER_MAX_HISTORY); "
+        "for older ones, run this on its host, or on its history files"
+    )

@@ -1,0 +1,128 @@
+"""A record from a job's ad, which has the figures of its last run and the reasons of one before."""
+
+from __future__ import annotations
+
+import time
+
+from .. import attributes
+from ..condor.ads import STATUSES
+from ..condor.jobad import JobAd
+from .record import Record
+from .runs import EVICTED, JOB_POLICY, Run
+
+PROJECTION = (
+    "ClusterId", "ProcId", "JobStatus", "LastJobStatus", "JobUniverse", "GlobalJobId", "Owner",
+    "User", "Cmd", "Args", "Arguments", "JobBatchName", "DAGNodeName", "UserLog", "Iwd",
+    "RequestMemory", "MemoryProvisioned", "MemoryUsage", "ResidentSetSize", "ResidentSetSize_RAW",
+    "ImageSize", "ProportionalSetSizeKb", "RemoteUserCpu", "RemoteSysCpu", "RemoteHost",
+    "QDate", "JobCurrentStartDate", "JobCurrentStartExecutingDate", "RemoteWallClockTime",
+    "JobCurrentStartTransferOutputDate", "CompletionDate", "LastVacateTime", "EnteredCurrentStatus",
+    "ExitCode", "ExitBySignal", "ExitSignal", "JobRunCount", "NumJobStarts", "NumHolds",
+    *(f"{name}{part}" for name in ("HoldReason", "LastHoldReason", "VacateReason")
+      for part in ("", "Code", "SubCode")),
+    "RemoveReason", *(attribute.name for attribute in attributes.JOB.values()),
+)  # fmt: skip
+_PARALLEL_UNIVERSE = 11
+_HELD = 5
+
+
+def record_of(ad: JobAd) -> Record:
+    record = Record(
+        ad.job, STATUSES.get(ad.number("JobStatus"), "unknown"),
+        is_parallel=ad.number("JobUniverse") == _PARALLEL_UNIVERSE,
+        global_id=ad.string("GlobalJobId") or None, submitted_at=ad.number("QDate"),
+        changed_at=changed_at(ad), owner=owner_of(ad),
+        node=ad.string("DAGNodeName"), batch=ad.string("JobBatchName"), executable=ad.string("Cmd"),
+        arguments=ad.string("Arguments") or ad.string("Args"),
+    )  # fmt: skip
+    slot_mib = ad.number("MemoryProvisioned") or None
+    # Without request_memory, RequestMemory is a formula that follows the job's use.
+    is_by_slot = slot_mib and ad.is_formula("RequestMemory")
+    record.request_memory_mib = slot_mib if is_by_slot else ad.number("RequestMemory") or None
+    record.htcondor_peak_mib = ad.memory_usage_mib() or None
+    if pss_kib := ad.number("ProportionalSetSizeKb"):
+        record.htcondor_peak_pss_mib = round(pss_kib / 1024)
+    record.take_samples(ad.number)
+    _take_times(record, ad)
+    if record.started_at or record.highest_mib or record.status in ("finished", "held"):
+        _take_runs(record, ad, slot_mib)
+    return record
+
+
+def owner_of(ad: JobAd) -> str:
+    return ad.string("Owner") or ad.string("User").partition("@")[0]
+
+
+def changed_at(ad: JobAd) -> float | None:
+    return ad.number("EnteredCurrentStatus") or ad.number("CompletionDate") or None
+
+
+def _take_times(record: Record, ad: JobAd) -> None:
+    start = ad.number("JobCurrentStartExecutingDate") or ad.number("JobCurrentStartDate")
+    record.started_at = start or None
+    if start and record.status == "running":
+        record.run_s = max((ad.number("ServerTime") or int(time.time())) - start, 0)
+    elif start:
+        record.run_s = _run_s(ad, start)
+    if record.run_s is None:
+        record.run_s = ad.number("RemoteWallClockTime") or None
+    if record.run_s and record.status == "finished":
+        cpu_s = (ad.number("RemoteUserCpu") or 0) + (ad.number("RemoteSysCpu") or 0)
+        record.htcondor_cpu_cores = round(cpu_s / record.run_s, 2)
+
+
+def _run_s(ad: JobAd, start: float) -> float | None:
+    """A time from before the start is left over from an earlier run."""
+    for name in ("JobCurrentStartTransferOutputDate", "CompletionDate", "LastVacateTime"):
+        end = ad.number(name) or 0
+        if end > start or (end == start and name != "LastVacateTime"):
+            return end - start
+    end = ad.number("EnteredCurrentStatus") or 0
+    return end - start if end >= start else None
+
+
+def _take_runs(record: Record, ad: JobAd, slot_mib: float | None) -> None:
+    status, request_mib = record.status, record.request_memory_mib
+    # condor_qedit may have raised the request since the run.
+    run_request_mib = request_mib and min(request_mib, slot_mib or request_mib)
+    last, earlier = Run(record.started_at, run_request_mib, slot_mib, record.highest_mib), Run()
+    record.runs = [last]
+    is_waiting = status in ("idle", "held", "removed")
+    if is_waiting:
+        last.ending = EVICTED
+    if last.started_at and record.run_s is not None and (is_waiting or status == "finished"):
+        last.ended_at = last.started_at + record.run_s
+
+    def note(kind: str, name: str, run: Run) -> bool:
+        reason, code = ad.string(name), ad.number(f"{name}Code")
+        return bool(reason or code) and record.note_reason(
+            kind, reason, code, ad.number(f"{name}SubCode"), run
+        )
+
+    hold, last_hold = ad.string("HoldReason"), ad.string("LastHoldReason")
+    if last_hold != hold:
+        note("hold", "LastHoldReason", last if _was_just_held(record, ad) else earlier)
+    if ad.string("VacateReason") not in (hold, last_hold):
+        note("eviction", "VacateReason", last if is_waiting else earlier)
+    if is_waiting:
+        record.is_held_for_memory = note("hold", "HoldReason", last) and status == "held"
+        note("removal", "RemoveReason", last)
+    # An eviction leaves its signal in the ad for good, so that counts only if the job exited.
+    if status == "finished" or (status == "held" and ad.number("HoldReasonCode") == JOB_POLICY):
+        signal = None if ad.get("ExitBySignal") is False else ad.number("ExitSignal")
+        code = ad.number("ExitCode")
+        if code or signal or status == "finished":
+            record.is_held_for_memory |= record.note_exit(code, signal) and status == "held"
+    if earlier.trouble or (ad.number("JobRunCount") or 1) > 1:
+        earlier.ending = earlier.ending or EVICTED
+        record.runs.insert(0, earlier)
+    elif not (last.started_at or last.peak_mib or last.trouble or status == "finished"):
+        record.runs = []  # it is held, and has never run
+
+
+def _was_just_held(record: Record, ad: JobAd) -> bool:
+    """No run has followed its last hold."""
+    if record.status not in ("idle", "removed"):
+        return False
+    starts, holds = ad.number("NumJobStarts") or 1, ad.number("NumHolds") or 1
+    return ad.number("LastJobStatus") == _HELD or starts <= holds

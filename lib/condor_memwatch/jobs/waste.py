@@ -1,0 +1,108 @@
+"""Who requests memory that they do not use."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from ..condor import adfile
+from ..condor.ads import UNIVERSES_WITHOUT_NODES
+from ..condor.daemons import Daemons
+from ..condor.deadline import apart
+from ..condor.jobad import JobAd
+from ..condor.past import Query
+from ..condor.streams import Listener
+from ..errors import MemwatchError
+from . import fromad, history, inputs
+from .groups import Groups, JobGroup
+
+MOST_KINDS = 200
+
+
+class Owner(NamedTuple):
+    owner: str
+    jobs: int
+    measured_jobs: int
+    requested_gib_hours: float
+    used_gib_hours: float
+    unused_gib_hours: float
+    saved_gib_hours: float
+    groups: list[JobGroup]
+
+
+class Survey:
+    """Counts the selected jobs of any number of sources."""
+
+    def __init__(self, query: Query, by: str, listener: Listener) -> None:
+        self._query, self._listener = query, listener
+        self._groups = Groups(by, MOST_KINDS)
+        self._has_ads = False
+
+    def read_files(self, paths: Sequence[str]) -> None:
+        def read(file: inputs.Input, warn: Callable[[str], None]) -> None:
+            if not file.is_log:
+                self._add(filter(self._query.admits, adfile.ads(file.chunks(), warn)))
+            elif file.path in paths:
+                raise MemwatchError("an event log names no owners; `condor_memwatch job` reads it")
+
+        inputs.read_each(paths, read, self._listener)
+        if not self._has_ads and (self._listener.warnings or self._query == Query()):
+            raise inputs.nothing_read(paths, self._listener)
+
+    def ask_schedd(self, daemons: Daemons) -> None:
+        self._add(history.select(daemons, self._query, self._listener))
+
+    def ask_every_schedd(self, daemons: Daemons) -> None:
+        """One that fails is named, and the others count."""
+        schedds, answers = daemons.each_schedd(), 0
+        for name, schedd in schedds.items():
+            try:
+                ads, warnings = apart(functools.partial(self._fetch, schedd))
+                answers += 1
+            except MemwatchError as error:
+                ads, warnings = [], [str(error)]
+            self._add(ads)
+            for warning in warnings:
+                self._listener.warn(f"{name}: {warning}")
+        if not answers:
+            raise MemwatchError(self._listener.warnings[0] if schedds else "the pool has no schedd")
+
+    def _fetch(self, schedd: Daemons) -> tuple[list[JobAd], list[str]]:
+        listener = Listener()
+        return list(history.select(schedd, self._query, listener)), listener.warnings
+
+    def _add(self, ads: Iterable[JobAd]) -> None:
+        for ad in ads:
+            self._has_ads = True
+            if ad.number("JobUniverse") not in UNIVERSES_WITHOUT_NODES:
+                record = fromad.record_of(ad)
+                if record.runs:
+                    self._groups.add(record)
+
+    def worst_first(self) -> list[Owner]:
+        by_owner: dict[str, list[JobGroup]] = {}
+        for group in self._groups.worst_first():
+            by_owner.setdefault(group.owner or "(unknown)", []).append(group)
+        owners = [_owner(name, groups) for name, groups in by_owner.items()]
+        return sorted(owners, key=lambda owner: (-owner.unused_gib_hours, -owner.jobs, owner.owner))
+
+
+def _owner(name: str, groups: list[JobGroup]) -> Owner:
+    return Owner(
+        name,
+        sum(group.jobs for group in groups),
+        sum(group.measured_jobs for group in groups),
+        round(sum(group.requested_gib_hours for group in groups), 4),
+        round(sum(group.used_gib_hours for group in groups), 4),
+        round(sum(group.unused_gib_hours for group in groups), 4),
+        # A kind that should ask for more gives nothing back, but it was using that memory anyway.
+        round(sum(max(group.saved_gib_hours, 0) for group in groups), 4),
+        groups,
+    )
+
+
+def totals(owners: Sequence[Owner]) -> dict[str, float]:
+    """The figures of Owner, for the whole pool."""
+    names = [name for name in Owner._fields if name not in ("owner", "groups")]
+    return {name: round(sum(getattr(owner, name) for owner in owners), 4) for name in names}
