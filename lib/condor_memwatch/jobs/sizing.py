@@ -71,10 +71,8 @@ def cheapest_tries(needs: Needs, last_mib: int) -> list[int]:
 
     def cost(tries: tuple[int, int]) -> float:
         first, second = tries
-        return first * seconds + second * longer_s[first] + last_mib * longer_s.get(second, 0)
+        return first * seconds + second * longer_s[first] + last_mib * longer_s[second]
 
-    # A second try that only the largest job would pass is better spent on the last.
-    middles = [mib for mib, longer in longer_s.items() if longer]
-    pairs = ((a, b) for a in longer_s for b in (last_mib, *middles) if b > a or b == last_mib)
+    pairs = [(a, b) for a in longer_s for b in longer_s if a < b or not longer_s[a]]
     first, second = min(pairs, key=cost)
     return [first, *sorted({mib for mib in (second, last_mib) if mib > first})]
