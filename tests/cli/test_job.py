@@ -1,8 +1,14 @@
+import csv
 import io
 import json
+import os
+import pty
+import subprocess
+import sys
 
 import pytest
 
+from condor_memwatch.condor import logfile
 from condor_memwatch.jobs import eventlog
 from jobs import logs
 from testbed.roots import CHECKOUT
@@ -85,19 +91,41 @@ def test_a_rerun_keeps_the_highest_peak(report):
     assert peaks(report(text, "--json")) == {"7.0": 700}
 
 
-@pytest.mark.parametrize(
-    ("reason", "advised"),
-    [
-        ("over cgroup memory limit of 300 megabytes. Peak usage: 320 megabytes.", 640),
-        ("Wasting memory: using less than 20 percent", 384),
-        ("\x1b[2J[bold]memory", 512),
-    ],
-)
-def test_a_hold_for_memory_is_shown_and_shapes_the_advice(report, reason, advised):
-    text = logs.classic([*logs.story()[:4], (7, 0, 12, 50, "", {"HoldReason": reason})])
-    shown = report(text)
-    assert f"request_memory = {advised}\n" in shown and reason.replace("\x1b", "?") in shown
-    assert "marks a new maximum, summed over the job's processes" in shown
+def test_a_held_job_gets_its_reason_its_commands_and_no_lecture(report):
+    reason = "\x1b[2J[bold]over cgroup memory limit of 300 megabytes. Peak usage: 320 megabytes."
+    shown = report(logs.classic([*logs.story()[:4], (7, 0, 12, 50, "", {"HoldReason": reason})]))
+    assert reason.replace("\x1b", "?") in shown
+    assert "\ncondor_qedit 7.0 RequestMemory 640\ncondor_release 7.0\n" in shown
+    assert shown.endswith("\nrequest_memory = 640 MB\n")
+    assert not any(word in shown for word in ("006", "PSS", "average"))
+
+
+def test_every_row_can_be_listed(report):
+    text = "".join(logs.classic(logs.story(proc=n)) for n in range(30))
+    assert "and 20 more, which --all lists" in report(text)
+    assert report(text, "--all").count(" finished ") == 30
+    rows = list(csv.DictReader(io.StringIO(report(text, "--csv"))))
+    assert [(row["proc"], row["peak_memory_mib"]) for row in rows] == [
+        (str(proc), "250") for proc in range(30)
+    ]
+    assert [rows[proc]["job"] for proc in (0, 1, 10)] == ["7.0", "7.1", "'7.10"]
+
+
+def test_a_terminal_gets_a_progress_bar(tmp_path):
+    (tmp_path / "job.log").write_text(FORMS["iso"])
+    terminal, its_end = pty.openpty()
+    done = subprocess.run(
+        [sys.executable, "-m", "condor_memwatch", "job", "--json", tmp_path / "job.log"],
+        env={"TERM": "xterm", "LANG": "C.UTF-8", "CONDOR_CONFIG": "ONLY_ENV"}, cwd=CHECKOUT / "lib",
+        stdout=subprocess.PIPE, stderr=its_end, check=True,
+    )  # fmt: skip
+    assert b"100%" in os.read(terminal, 1 << 16) and peaks(json.loads(done.stdout)) == PEAKS
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_scripts_still_get_the_bindings_own_events(form):
+    found = list(logfile.events(io.StringIO(FORMS[form]), pytest.fail))
+    assert [(event.proc, event.type) for event in found] == [(e[1], e[2]) for e in EVENTS]
 
 
 def test_many_jobs_show_the_spread_and_the_waste(report):
@@ -134,3 +162,28 @@ def test_public_logs(report, name, expected):
     if not path.exists():
         pytest.skip("other people's logs are not part of the project")
     assert peaks(report(path.read_text(), "--json")) == expected
+
+
+CASES = CHECKOUT / "tests/cases/usage"
+EXPECTED = json.loads((CASES / "expected.json").read_text())
+
+
+def is_as_expected(found, expected):
+    if isinstance(expected, dict):
+        return any(is_as_expected(found, option) for option in expected["any"])
+    if isinstance(expected, list):
+        return found is not None and expected[0] <= found <= expected[1]
+    return found == expected
+
+
+@pytest.mark.parametrize("arguments", EXPECTED)
+def test_cases(arguments):
+    output = subprocess.check_output(
+        f"{sys.executable} -m condor_memwatch job --json {arguments}", shell=True, cwd=CASES,
+        env={**os.environ, "PYTHONPATH": str(CHECKOUT / "lib")},
+    )  # fmt: skip
+    for path, expected in EXPECTED[arguments].items():
+        found = json.loads(output)
+        for step in path.split("."):
+            found = len(found) if step == "#" else found[int(step) if step.isdigit() else step]
+        assert is_as_expected(found, expected), (path, found)

@@ -43,7 +43,7 @@ class Pool(Schedd):
 
 
 def verdict(victims, **job):
-    [record], warnings = sources.gather(Pool(victims, **job), [JobId(7, 0)], [], True)
+    [record], warnings = sources.gather(Pool(victims, **job), [JobId(7, 0)], [])
     assert bool(warnings) == (victims is None)
     found = report.usage_of(record)
     return found.memory_trouble, found.recommended_request_mib, found.release_command
@@ -95,6 +95,19 @@ def test_a_log_is_matched_by_the_time_of_the_hold(off_s, trouble):
     records = {}
     eventlog.read(io.StringIO(logs.classic(events, time.strftime("%F"))), records, pytest.fail)
     [record] = records.values()
-    pool = Pool(f"kill {record.cut_runs[-1][1] + off_s} ap#7.0#1")
+    pool = Pool(f"kill {record.runs[-1].ended_at + off_s} ap#7.0#1")
     clearing.clear(pool, [record], pytest.fail)
     assert (record.memory_trouble, record.is_wrongly_held) == (trouble, trouble == "node-short")
+
+
+def test_only_the_run_that_the_node_ended_is_cleared():
+    def run(start):
+        hold = {"HoldReason": OVER_LIMIT.format(250)}
+        return [(7, 0, 1, start, "", {}), (7, 0, 12, start + 30, "", hold)]
+
+    records = {}
+    log = logs.classic(run(10) + run(42) + run(80), time.strftime("%F"))
+    eventlog.read(io.StringIO(log), records, pytest.fail)
+    [record] = records.values()
+    clearing.clear(Pool(f"kill {record.runs[1].ended_at - 1} ap#7.0#1"), [record], pytest.fail)
+    assert [run.trouble for run in record.runs] == ["over-request", "node-short", "over-request"]

@@ -4,7 +4,9 @@ import pytest
 from condor_memwatch.condor.ads import JobId
 from condor_memwatch.condor.daemons import Daemons
 from condor_memwatch.errors import MemwatchError
-from condor_memwatch.jobs import history, report
+from condor_memwatch.jobs import history, report, sources
+from condor_memwatch.jobs.selection import Selection
+from condor_memwatch.pool import why
 
 FINISHED = """[ClusterId = 7; ProcId = 0; JobStatus = 4; RequestMemory = 1000;
     MemoryProvisioned = 1024; MemoryUsage = (ResidentSetSize + 1023) / 1024;
@@ -23,19 +25,27 @@ def job(**changes):
 class Schedd(Daemons):
     """Like the real one, it sends only the attributes that were asked for."""
 
-    def __init__(self, ended=(), queued=(), slot=None):
-        self._ended, self._queued, self._slot = ended, queued, slot
+    is_local = has_collector = False
 
-    def queued(self, _, projection):
-        return self._only(self._queued, projection)
+    def __init__(self, ended=(), queued=(), slot=None, limit=50_000):
+        self._ended, self._queued, self._slot, self._limit = ended, queued, slot, limit
 
-    def history(self, _, projection):
-        return self._only(self._ended, projection)
+    def queued(self, constraint, projection=(), limit=-1):
+        return self._only(self._queued, constraint, projection)
+
+    def ended(self, constraint, projection, most, since=None):
+        found = self._only(self._ended[: self._limit], constraint, projection)
+        return found[:most] if most > 0 else found
+
+    def history_limit(self):
+        return self._limit
 
     def slot_now(self, _):
         return self._slot
 
-    def _only(self, ads, names):
+    def _only(self, ads, constraint, names):
+        ads = [ad for ad in ads if classad2.ExprTree(constraint).eval(ad) is True]
+        names = names or {name for ad in ads for name in ad}
         return [classad2.ClassAd({n: ad[n] for n in names if n in ad}) for ad in ads]
 
 
@@ -84,3 +94,74 @@ def test_a_running_jobs_figures_come_from_its_slot(on_slot, current):
 def test_an_unknown_job_is_an_error():
     with pytest.raises(MemwatchError, match="cluster 7 is in neither"):
         read()
+
+
+def gathered(schedd, *job_ids, **selection):
+    records, warnings = sources.gather(schedd, job_ids, [], Selection(**selection))
+    return [record.job for record in records], warnings
+
+
+def test_the_schedds_limit_is_not_taken_for_no_such_job():
+    schedd = Schedd(ended=[job(ClusterId=9), job(ProcId=1), job()], limit=2)
+    for ask in (lambda: gathered(schedd, JobId(7, 0)), lambda: why.explain(schedd, JobId(7, 0))):
+        with pytest.raises(MemwatchError, match=r"may be in the history: .* newest 2 records"):
+            ask()
+    jobs, [warning] = gathered(schedd, JobId(7, None))
+    assert jobs == ["7.1"] and "HISTORY_HELPER_MAX_HISTORY" in warning
+    assert gathered(schedd, JobId(7, 1)) == (["7.1"], [])
+
+
+def test_a_dag_means_its_nodes_and_theirs():
+    dagman = {"JobUniverse": 7, "Cmd": "/usr/bin/condor_dagman"}
+    ended = [
+        job(ClusterId=8, DAGManJobId=7, Owner="ann"), job(ClusterId=9, DAGManJobId=7, **dagman),
+        job(ClusterId=10, DAGManJobId=9, Owner="bo"), job(ClusterId=11),
+    ]  # fmt: skip
+    for own_ad in ([job(**dagman)], []):
+        assert gathered(Schedd(ended + own_ad), JobId(7, 0)) == (["8.0", "10.0"], [])
+    assert gathered(Schedd(ended), JobId(7, None), owners=["bo"]) == (["10.0"], [])
+    assert gathered(Schedd([job(**dagman)]), JobId(7, None)) == (["7.0"], [])
+
+
+def test_a_job_that_is_in_both_the_queue_and_the_history_counts_once():
+    assert gathered(Schedd([job(), job(ProcId=1)], [job()])) == (["7.0", "7.1"], [])
+
+
+HELD = {"JobStatus": 5, "HoldReason": "stopped", "HoldReasonCode": 21, "HoldReasonSubCode": 102}
+RELEASED = {"JobStatus": 1, "LastHoldReasonCode": 34, "LastHoldReasonSubCode": 102}
+
+
+@pytest.mark.parametrize(
+    ("changes", "trouble", "advised", "commands"),
+    [
+        (HELD, "over-request", 2048, ["condor_qedit 7.0 RequestMemory 2048", "condor_release 7.0"]),
+        ({**HELD, "RequestMemory": 3000}, "over-request", 3000, ["condor_release 7.0"]),
+        ({**HELD, "HoldReasonCode": 34, "HoldReasonSubCode": 104}, None, 1000, []),
+        ({**HELD, "HoldReasonCode": 1, "ExitSignal": 9}, None, 1000, []),
+        (RELEASED, "unclear", 2048, []),
+        ({**RELEASED, "JobStatus": 3}, "unclear", 2048, []),
+        ({**RELEASED, "JobStatus": 4, "JobRunCount": 2}, "unclear", 512, []),
+        ({"ExitCode": 1}, None, 1000, []),
+        ({"ExitCode": 0, "ExitBySignal": False, "ExitSignal": 9}, None, 512, []),
+        ({"ExitCode": 137, "ResidentSetSize_RAW": 1000 * 1024}, "over-request", 2048, []),
+        ({"ResidentSetSize_RAW": 0, "ResidentSetSize": 0}, None, None, []),
+    ],
+)
+def test_an_ad_is_judged_by_its_codes_and_figures(changes, trouble, advised, commands):
+    [found] = read(queued=[job(**changes)])
+    assert (found.memory_trouble, found.recommended_request_mib) == (trouble, advised)
+    assert found.held_commands == commands
+    if commands:
+        answer = why.explain(Schedd(queued=[job(JobCurrentStartDate=None, **changes)]), JobId(7, 0))
+        assert answer.held_commands == commands
+        assert all(command in answer.summary for command in commands)
+
+
+def test_a_hold_while_idle_does_not_lengthen_the_run():
+    ad = job(JobStatus=5, LastVacateTime=120, EnteredCurrentStatus=9000)
+    del ad["CompletionDate"], ad["JobCurrentStartTransferOutputDate"]
+    assert read(queued=[ad])[0].run_s == 20
+
+
+def test_a_parallel_job_is_said_to_be_measured_on_one_node():
+    assert "only its first node" in read(ended=[job(JobUniverse=11)])[0].note

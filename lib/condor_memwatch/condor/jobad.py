@@ -14,7 +14,7 @@ from typing import Any
 from .ads import FAILURES, Ad, classad2, expression, number, value
 
 _WORDS = {"true": True, "false": False, "undefined": None}
-_STRING = re.compile(r'"((?:[^"\\]|\\.)*\\?)"')
+_STRING = re.compile(r'"([^"]*(?:(?<=\\)"[^"]*)*)"')  # a quote within follows a backslash
 _REAL = re.compile(r"-?[0-9]{1,18}(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?")
 _NAME = re.compile(r"[A-Za-z_]\w*")
 _USUAL_MEMORY_USAGE = "((ResidentSetSize + 1023) / 1024)"
@@ -50,17 +50,20 @@ class JobAd:
         text = self._text(name.lower())
         if text is None:
             return None
+        if text.isdecimal() and len(text) < 20:
+            return int(text)
         if text in _WORDS:
             return _WORDS[text]
-        if _REAL.fullmatch(text):
-            return int(text) if text.isdecimal() else float(text)
         if string := _STRING.fullmatch(text):
             return string[1].replace('\\"', '"')
+        if _REAL.fullmatch(text):
+            return float(text)
         return self.evaluate(text)
 
     def number(self, name: str) -> float | None:
-        found = number(self.get(name))
-        return found if found is not None and found >= 0 else None
+        """No figure of a job's is below 0."""
+        found = self.get(name)
+        return found if type(found) in (int, float) and 0 <= found < 1e15 else None
 
     def string(self, name: str) -> str:
         found = self.get(name)

@@ -50,6 +50,7 @@ def _without_success(record: Record) -> Advice:
     request_mib, stopped_at_mib = record.request_memory_mib, record.stopped_at_mib
     last = record.known_runs[-1]
     if stopped_at_mib and stopped_at_mib >= (request_mib or 0):
+        stopped_at_mib = max(stopped_at_mib, record.highest_mib or 0)
         reason = f"it ran out at {size(stopped_at_mib)}, so its need is unknown: try twice that"
         if record.memory_trouble == UNCLEAR:
             reason = (

@@ -73,7 +73,7 @@ def distinct(records: Iterable[Record]) -> list[Record]:
         key = (record.job, record.submitted_at or id(record), record.submit_host)
         if key not in kept or fullness(record) > fullness(kept[key]):
             kept[key] = record
-    return list(kept.values())
+    return sorted(kept.values(), key=lambda record: record.submitted_at or record.started_at or 0)
 
 
 def _figure(found: Any, name: str) -> float | None:

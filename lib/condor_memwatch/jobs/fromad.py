@@ -99,8 +99,9 @@ def _take_runs(record: Record, ad: JobAd, slot_mib: float | None) -> None:
             kind, reason, code, ad.number(f"{name}SubCode"), run
         )
 
-    hold, last_hold = ad.string("HoldReason"), ad.string("LastHoldReason")
-    if last_hold != hold:
+    # One reason may stand under several names.
+    hold, last_hold = ad.string("HoldReason") or None, ad.string("LastHoldReason") or None
+    if not hold or last_hold != hold:
         note("hold", "LastHoldReason", last if _was_just_held(record, ad) else earlier)
     if ad.string("VacateReason") not in (hold, last_hold):
         note("eviction", "VacateReason", last if is_waiting else earlier)

@@ -18,7 +18,7 @@ from ..errors import MemwatchError
 
 _EVENT = re.compile(r'^[0-9]{3} \(-?[0-9]+\.-?[0-9]+\.|"EventTypeNumber"', re.MULTILINE)
 _AD = re.compile(
-    r'^(?:ClusterId|ProcId|JobStatus|Iwd) = |^ *"ClusterId":|[{,] ?"ClusterId":',
+    r'^(?:ClusterId|ProcId|JobStatus) = [0-9]|^Iwd = "|"ClusterId" ?:',
     re.MULTILINE | re.IGNORECASE,
 )
 _NOTHING = re.compile(r"[\s\[\]]*")
