@@ -13,6 +13,7 @@ ADS = [
     ad(40, "bo", request=1024, peak=2048, JobBatchName="tight"),
     ad(41, "bo", request=99999, peak=0, JobBatchName="tight"),
     ad(42, "bo", request=99999, JobUniverse=7),
+    ad(43, "bo", request=99999, EpochAdType="SPAWN"),
 ]
 
 

@@ -117,7 +117,8 @@ def test_an_owners_countless_kinds_are_not_all_kept():
         ("SystemPolicy = 1", 26, 0, 200, 256, True),
         ("SystemPolicy = 1", 26, 0, 9, 256, False),
         ("TransferOutputError = 1", 12, 2, 200, 128, False),
-        ("StartdHeldJob = 3", 21, 102, 900, 512, False),
+        ("SystemPolicy = 3", 26, 0, 200, 512, True),
+        ("StartdHeldJob = 10", 21, 102, 900, 512, False),
     ],
 )
 def test_the_older_form_retries_only_for_memory(
@@ -129,6 +130,8 @@ def test_the_older_form_retries_only_for_memory(
         f"MemoryProvisioned = 128; {f'NumHoldsByReason = [{holds}]' * bool(holds)}]"
     )
     assert (job.eval("request_memory"), job.eval("periodic_release")) == (request_mib, is_released)
+    job["MemoryProvisioned"] = 512
+    assert job.eval("periodic_release") is False
 
 
 def test_the_advice_scores_near_tovars_rule_with_fewer_retries():

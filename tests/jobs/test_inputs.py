@@ -91,7 +91,7 @@ def test_a_formula_is_evaluated_with_all_that_it_refers_to():
     assert [job.get(name) for name in "AEFG"] == [12, None, None, None]
 
 
-@pytest.mark.parametrize("names", itertools.permutations(["log.2.gz", "log.1", "log"]))
+@pytest.mark.parametrize("names", list(itertools.permutations(["log.2.gz", "log.1", "log"])))
 def test_rotated_logs_in_any_order(read, names):
     parts = {
         "log.2.gz": gzip.compress(log(*STORY[:2]).encode()),
@@ -136,6 +136,7 @@ def test_a_folder_has_other_files_too(read):
         "job.sub": "iwd = .\nqueue",
         "empty.log": "",
     }
+    files |= {"epoch_history.1": FORMS["history"], "job_queue.log": "107 1", "SchedLog": "x"}
     [record], warnings = read({**files, "core": bytes(range(256))}, paths=[".", "deep/job.log"])
     assert (record.peak_mib, warnings) == (210, [])
 

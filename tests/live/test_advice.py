@@ -10,7 +10,7 @@ from testbed.pool import HELD, wait_until
 
 WATCHFUL = {
     "STARTER_UPDATE_INTERVAL": 2, "SHADOW_QUEUE_UPDATE_INTERVAL": 2, "PID_SNAPSHOT_INTERVAL": 1,
-    "POLLING_INTERVAL": 1, "PERIODIC_EXPR_INTERVAL": 2, "SUBMIT_REQUEST_MISSING_UNITS": "error",
+    "POLLING_INTERVAL": 1, "PERIODIC_EXPR_INTERVAL": 2,
     "CLAIM_WORKLIFE": 0,  # or a retry may get the larger slot of another job
 }  # fmt: skip
 POLICIES = {
@@ -21,8 +21,8 @@ RETRIES_FROM = (25, 2, 1)
 
 
 def advised_lines(pool):
-    """For a kind of job that needs 128 MiB, but for one that needed 256 and one 512."""
-    peaks = [60] * 98 + [200, 400]
+    """For a kind of job that needs 128 MiB, but for a few that needed 256 or 512."""
+    peaks = [60] * 95 + [200] * 4 + [400]
     (pool.share / "past").write_text(as_history(ad(n, peak=mib) for n, mib in enumerate(peaks)))
     shown = pool.run("condor_memwatch job /share/past", "submitter").split("\n")
     fork = shown.index("Or on any version:")
@@ -31,14 +31,10 @@ def advised_lines(pool):
 
 def finishes_by_itself(pool, lines):
     """It holds its memory until it has a slot that is large enough."""
-    script = (
-        "/share/hold mib=300 sleep=$(grep -qx 'Memory = 512' .machine.ad && echo 6 || echo 999)"
-    )
-    pool.write(
-        "/share/outlier", f"#!/bin/sh\n{script.replace('.machine.ad', '$_CONDOR_MACHINE_AD')}\n"
-    )
+    seconds = "$(grep -qx 'Memory = 512' $_CONDOR_MACHINE_AD && echo 6 || echo 999)"
+    pool.write("/share/outlier", f"#!/bin/sh\nexec /share/hold mib=300 sleep={seconds}\n")
     pool.run("chmod 755 /share/outlier")
-    cluster = pool.submit(*lines, run="/share/outlier", memory="1 MB")
+    cluster = pool.submit(*lines, "request_disk = 1 MB", run="/share/outlier", memory="1 MB")
     wait_until(lambda: pool.history("JobStatus", "ExitCode", job=cluster) == [[4, 0]], timeout=240)
     [job] = pool.memwatch(f"job {cluster}", "submitter")["jobs"]
     runs = [run for run in job["runs"] if run["limit_mib"]]  # a refused claim is no run
@@ -52,7 +48,7 @@ def finishes_by_itself(pool, lines):
 @pytest.mark.core
 @pytest.mark.parametrize("policy", POLICIES)
 def test_an_outlier_is_stopped_retries_by_itself_and_finishes(pool, policy):
-    pool.start(POLICIES[policy], **WATCHFUL)
+    pool.start(POLICIES[policy], SUBMIT_REQUEST_MISSING_UNITS="error", **WATCHFUL)
     newer, older = advised_lines(pool)
     assert newer == ["request_memory = 128 MB", "retry_request_memory = 256 MB, 512 MB"]
     finishes_by_itself(pool, older)
@@ -142,7 +138,7 @@ def test_waste_counts_every_schedd_and_names_one_that_is_silent(pool):
 @pytest.mark.core
 def test_a_schedds_history_limit_is_not_taken_for_no_such_job(pool):
     pool.start(plugin=False, HISTORY_HELPER_MAX_HISTORY=5)
-    ads = [ad(1), *({**ad(2), "ProcId": proc} for proc in range(8))]
+    ads = [ad(1), *(ad(2, ProcId=proc, EnteredCurrentStatus=4600) for proc in range(8))]
     (pool.share / "past").write_text(
         "".join(
             as_history([one]).replace(

@@ -23,7 +23,9 @@ _AD = re.compile(
 )
 _NOTHING = re.compile(r"[\s\[\]]*")
 _ROTATION = re.compile(r"(?:\.(?:[0-9]+|old|[0-9]{8}T[0-9]{6}))?(?:\.gz)?$")
-_LOOKS_LIKE_OURS = re.compile(r"(?i)(?:log|history)$")
+_LOOKS_LIKE_OURS = re.compile(r"(?:\.log|EventLog|/history)$")
+# In a folder: DAGMan's own events, a second copy of the history's ads, and the daemons' state.
+_PASSED_BY = (".dagman.log", "epoch_history", "job_queue.log", "Accountantnew.log")
 
 
 class Input(NamedTuple):
@@ -34,8 +36,11 @@ class Input(NamedTuple):
 
     @property
     def family(self) -> str:
-        """The path that a rotated file once had."""
-        return _ROTATION.sub("", self.path, count=1)
+        return _unrotated(self.path)
+
+
+def _unrotated(path: str) -> str:
+    return _ROTATION.sub("", path, count=1)
 
 
 def read_each(
@@ -90,8 +95,7 @@ def _files(paths: Sequence[str], listener: Listener) -> Iterator[tuple[str, bool
             continue
         for folder, subfolders, names in os.walk(path, onerror=warn):
             subfolders.sort()
-            # That log is of DAGMan itself, which runs on no node.
-            kept = (name for name in sorted(names) if not name.endswith(".dagman.log"))
+            kept = (name for name in sorted(names) if not _unrotated(name).endswith(_PASSED_BY))
             yield from ((os.path.join(folder, name), False) for name in kept)
 
 
@@ -112,7 +116,7 @@ def _examine(path: str, is_named: bool, is_plain: bool, listener: Listener) -> I
         return Input(path, False, math.inf, chunks)
     if _NOTHING.fullmatch(head) and len(head) < streams.CHUNK:
         return None
-    if is_named or _LOOKS_LIKE_OURS.search(_ROTATION.sub("", path, count=1)):
+    if is_named or _LOOKS_LIKE_OURS.search(_unrotated(path)):
         raise MemwatchError("not a job event log or a history: no job's events or ads begin it")
     return None
 

@@ -27,12 +27,17 @@ def lines(tries_mib: Sequence[int]) -> list[str]:
 
 
 def lines_for_older_pools(tries_mib: Sequence[int]) -> list[str]:
-    """The job is held, its holds choose its next request, and it releases itself."""
+    """The job is held, its holds choose its next request, and it releases itself.
+
+    HTCondor 25 can count one hold several times. That may skip a retry, but must not end them, so
+    the size of the last slot does. The count only stops a loop, if a site cuts the request.
+    """
     retries = len(tries_mib) - 1
     if retries < 1:
         return lines(tries_mib)
     return [
         f"+MemoryHolds = {_HOLDS}",
         f"request_memory = {{{', '.join(map(str, tries_mib))}}}[min({{MemoryHolds, {retries}}})]",
-        f"periodic_release = MemoryHolds <= {retries} && {_IS_FOR_MEMORY}",
+        f"periodic_release = MemoryHolds < 10 && MemoryProvisioned < {tries_mib[-1]} && "
+        + _IS_FOR_MEMORY,
     ]

@@ -75,7 +75,9 @@ class Survey:
     def _add(self, ads: Iterable[JobAd]) -> None:
         for ad in ads:
             self._has_ads = True
-            if ad.number("JobUniverse") not in UNIVERSES_WITHOUT_NODES:
+            # An epoch history has an ad for each run, and others for its start and its transfers.
+            is_of_a_run = ad.string("EpochAdType") in ("", "EPOCH")
+            if is_of_a_run and ad.number("JobUniverse") not in UNIVERSES_WITHOUT_NODES:
                 record = fromad.record_of(ad)
                 if record.runs:
                     self._groups.add(record)
