@@ -7,8 +7,10 @@ import classad2
 import pytest
 
 from condor_memwatch.condor.ads import JobId
+from condor_memwatch.condor.past import Query
+from condor_memwatch.condor.streams import Listener
 from condor_memwatch.errors import MemwatchError
-from condor_memwatch.jobs import clearing, eventlog, report, sources
+from condor_memwatch.jobs import clearing, eventlog, report, sources, waste
 from jobs import logs
 from jobs.test_history import Schedd
 
@@ -111,3 +113,10 @@ def test_only_the_run_that_the_node_ended_is_cleared():
     [record] = records.values()
     clearing.clear(Pool(f"kill {record.runs[1].ended_at - 1} ap#7.0#1"), [record], pytest.fail)
     assert [run.trouble for run in record.runs] == ["over-request", "node-short", "over-request"]
+
+
+@pytest.mark.parametrize(("victims", "advised"), [(OURS, 256), ("", 512)], ids=["victim", "other"])
+def test_waste_does_not_raise_a_victims_request(victims, advised):
+    survey = waste.Survey(Pool(victims, **HELD), Query(), "auto", Listener())
+    survey.ask_schedd()
+    assert survey.worst_first()[0].groups[0].recommended_request_mib == advised

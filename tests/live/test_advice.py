@@ -157,4 +157,6 @@ def test_a_schedds_history_limit_is_not_taken_for_no_such_job(pool):
         assert here["summary"]["jobs"] >= 8 and not here["partial"]
         assert there["summary"]["jobs"] == 5 and there["partial"]
     assert not pool.memwatch("job 2.7 -name node")["partial"]
+    pool.run("printf 'executable = /bin/true\\nqueue\\n' | condor_submit hold=true", "submitter")
+    assert not pool.memwatch("job 1 -name node")["partial"]  # it is newer than all of those
     assert not pool.memwatch("waste -name node --since 1h")["partial"]

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from condor_memwatch.jobs import submitfile
 from testbed import roots
 from testbed.pool import CONFIG_DIR, Guest, stays, wait_until
 from testbed.shortage import HOLD, oom_kills
@@ -153,3 +154,13 @@ def test_the_limit_that_counts_is_the_one_around_the_jobs(opened, series):
     guest.submit(memory=1024)
     pid = wait_until(lambda: guest.attempt("pgrep -u submitter sleep").stdout.strip(), 200, 3)
     assert guest.run(f"cat /proc/{pid}/cgroup").startswith(f"0::{base}/")
+
+
+def test_a_job_that_the_kernel_stops_retries_by_itself_with_the_advised_lines(guest):
+    guest.start(MEMORY="", CGROUP_MEMORY_LIMIT_POLICY="hard", PERIODIC_EXPR_INTERVAL=5)
+    guest.submit(*submitfile.lines_for_older_pools([128, 512]), run=f"{HOLD} mib=300 sleep=9")
+    wait_until(lambda: guest.history("JobStatus", "ExitCode") == [[4, 0]], timeout=400, interval=3)
+    assert guest.history("LastHoldReasonCode", "MemoryProvisioned") == [[34, 512]]
+    [job] = guest.memwatch("job 1.0", "submitter")["jobs"]
+    assert (job["runs"][0]["limit_mib"], job["runs"][0]["ending"]) == (128, "held")
+    assert 128 < job["recommended_request_mib"] <= 512

@@ -35,7 +35,11 @@ def test_the_deb_installs_upgrades_and_leaves_a_working_node(pool):
     assert pool.memwatch("check")["status"] == "OK"
     assert pool.memwatch("why 1", "submitter")["nodes"][0]["cause"] == "real-memory"
     assert pool.memwatch("pool")["nodes"][0]["status"] == "short"
-    assert "request_memory = 128" in pool.run("condor_memwatch job 1.0", "submitter")
+    assert "request_memory = 1024" in pool.run("condor_memwatch job 1.0", "submitter")
+    for question in ("job 1 -name node", "job --owner submitter --since 1h -name node"):
+        found = pool.memwatch(question)
+        assert (len(found["jobs"]), found["warnings"]) == (8, [])
+    assert pool.memwatch("waste -global")["summary"]["jobs"] == 3
     assert len(pool.memwatch("job job.log", "submitter")["jobs"]) == 8
     assert "MemwatchWithheld" in pool.run("condor_memwatch")
     for failing in ("pool -constraint '>'", "pool -pool 127.0.0.1:1", "why 9"):

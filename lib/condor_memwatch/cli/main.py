@@ -92,6 +92,7 @@ def _parser() -> argparse.ArgumentParser:
         "timeout",
         "jobs",
     )
+    waste.set_defaults(timeout=120)  # a schedd takes 10 s or more to send a long history
     waste.add_argument(
         "files", nargs="*", metavar="FILE",
         help="a history file, a folder of them, or - for standard input; default: the schedd",

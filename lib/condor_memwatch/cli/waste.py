@@ -26,13 +26,13 @@ def run(options: argparse.Namespace) -> int:
     chosen = JobOptions.of(options)
     daemons = Daemons(options.timeout, options.pool, options.name)
     with progress.shown() as listener:
-        survey = waste.Survey(chosen.selection.query, chosen.by, listener)
+        survey = waste.Survey(daemons, chosen.selection.query, chosen.by, listener)
         if options.files:
             survey.read_files(options.files)
         elif options.is_global:
-            survey.ask_every_schedd(daemons)
+            survey.ask_every_schedd()
         else:
-            survey.ask_schedd(daemons)
+            survey.ask_schedd()
     owners, warnings = survey.worst_first(), listener.warnings
     for warning in warnings:
         warn(warning)

@@ -14,6 +14,7 @@ from .daemons import Daemons
 from .jobad import JobAd
 from .streams import Listener
 
+_LIMIT_MACRO = "HISTORY_HELPER_MAX_HISTORY"
 _NO_LIMIT = 100_000_000  # from HTCondor 25, the default is above this
 
 
@@ -22,11 +23,17 @@ class Query(NamedTuple):
     since: float | None = None  # no job that ended before this can match
     holding: str = ""  # text that any matching ad has in a history file
     is_single: bool = False  # the newest match is enough
+    is_one_cluster: bool = False  # so none of the jobs ended before any of them was submitted
 
     @staticmethod
     def for_job(job_id: JobId) -> Query:
         holding = f"ClusterId = {job_id.cluster}"
-        return Query(job_id.constraint, None, holding, job_id.proc is not None)
+        return Query(job_id.constraint, None, holding, job_id.proc is not None, True)
+
+    def knowing(self, match: JobAd | None) -> Query:
+        """The same, with a shorter search if one match tells how far back the others can be."""
+        submitted_at = match and self.is_one_cluster and match.number("QDate")
+        return self._replace(since=submitted_at) if submitted_at else self
 
     def admits(self, ad: JobAd) -> bool:
         return self.constraint == "true" or ad.evaluate(f"({self.constraint}) && true") is True
@@ -41,15 +48,9 @@ def ended(
         yield from _from_files(paths, query, listener)
         return
     ads = daemons.ended(query.constraint, projection, 1 if query.is_single else -1, query.since)
-    since = query.since
-    submitted = []
-    for ad in map(JobAd.of, ads):
-        submitted.append(ad.number("QDate") or 0)
-        yield ad
-    if ads and query.holding.startswith("ClusterId"):  # none of a cluster ends before it begins
-        since = min(submitted)
+    yield from map(JobAd.of, ads)
     if not (ads and query.is_single):
-        _warn_of_limit(daemons, since, listener)
+        _warn_of_limit(daemons, query.knowing(JobAd.of(ads[-1]) if ads else None).since, listener)
 
 
 def newest(
@@ -93,6 +94,8 @@ def _from_files(paths: list[str], query: Query, listener: Listener) -> Iterator[
 
 def _warn_of_limit(daemons: Daemons, since: float | None, listener: Listener) -> None:
     """A schedd stops at its limit without a word, so its records are counted."""
+    if any(_LIMIT_MACRO in warning for warning in listener.warnings):
+        return
     try:
         limit = daemons.history_limit()
         if (
@@ -104,6 +107,6 @@ def _warn_of_limit(daemons: Daemons, since: float | None, listener: Listener) ->
         listener.warn(f"cannot tell if the whole history was searched: {error}")
         return
     listener.warn(
-        f"the schedd searches only its newest {limit} records (HISTORY_HELPER_MAX_HISTORY); "
+        f"the schedd searches only its newest {limit} records ({_LIMIT_MACRO}); "
         "for older ones, run this on its host, or on its history files"
     )

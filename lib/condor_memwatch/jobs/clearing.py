@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from collections.abc import Callable, Sequence
 
@@ -15,24 +16,33 @@ from .record import Record
 from .runs import EVICTED, NODE_SHORT, SUCCEEDED, Run
 
 
+class Clearer:
+    """Asks the collector once, and only for a run that was cut short within the nodes' memory."""
+
+    def __init__(self, daemons: Daemons, warn: Callable[[str], None]) -> None:
+        self._daemons, self._warn = daemons, warn
+        self._since = time.time() - STORY_S
+
+    def clear(self, record: Record) -> None:
+        if (record.changed_at or 0) > self._since and any(map(_is_cut_short, record.runs)):
+            for victim in self._victims.get(record.job, ()):
+                _apply(record, victim)
+
+    @functools.cached_property
+    def _victims(self) -> dict[str, list[Victim]]:
+        if not self._daemons.has_collector:
+            return {}
+        try:
+            return apart(lambda: victims.by_job(self._daemons))
+        except MemwatchError as error:
+            self._warn(f"cannot tell if a node's shortage ended a job: {error}")
+            return {}
+
+
 def clear(daemons: Daemons, records: Sequence[Record], warn: Callable[[str], None]) -> None:
-    """The collector is asked only about runs that were cut short within the nodes' memory."""
-    since = time.time() - STORY_S
-    doubtful = [
-        record
-        for record in records
-        if (record.changed_at or 0) > since and any(map(_is_cut_short, record.runs))
-    ]
-    if not (doubtful and daemons.has_collector):
-        return
-    try:
-        found = apart(lambda: victims.by_job(daemons))
-    except MemwatchError as error:
-        warn(f"cannot tell if a node's shortage ended a job: {error}")
-        return
-    for record in doubtful:
-        for victim in found.get(record.job, ()):
-            _apply(record, victim)
+    clearer = Clearer(daemons, warn)
+    for record in records:
+        clearer.clear(record)
 
 
 def _is_cut_short(run: Run) -> bool:

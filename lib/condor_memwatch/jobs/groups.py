@@ -67,7 +67,10 @@ class _Tally:
         highest_mib, seconds = record.highest_mib or 0, record.run_s or 1
         need_mib = sizing.SLACK * highest_mib
         self.enough_for_all_mib = max(self.enough_for_all_mib, advised_mib)
-        if record.has_succeeded:
+        has_succeeded = record.has_succeeded
+        was_stopped = not has_succeeded and record.memory_trouble not in (None, NODE_SHORT)
+        self.stopped += was_stopped
+        if has_succeeded:
             need_mib = max(need_mib, min(record.stopped_at_mib + 1, advised_mib))
             if not advised_mib:
                 return
@@ -76,9 +79,8 @@ class _Tally:
                 self.paid += record.request_memory_mib * seconds
                 for run in record.runs[:-1]:
                     self.paid += run.ran_out * (run.request_mib or 0) * (run.seconds or 0)
-        elif advised_mib and record.memory_trouble not in (None, NODE_SHORT):
+        elif advised_mib and was_stopped:
             # It needs more than it was seen to use. Its own advice is the best guess of how much.
-            self.stopped += 1
             need_mib = advised_mib
         else:
             if highest_mib:
@@ -113,7 +115,7 @@ class _Tally:
             retried = round(share * needs.count)
             reason = f"{retried} of {needs.count} jobs would need a retry after {size(tries[0])}"
         if self.stopped:
-            reason += f"; {self.stopped} ended for lack of memory, and may need more still"
+            reason += f"; {self.stopped} were stopped, and may need more than is known"
         return tries, reason
 
 

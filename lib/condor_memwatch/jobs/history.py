@@ -38,7 +38,8 @@ def search(
     query = query._replace(constraint=f"{query.constraint} && {chosen}")
     ads = _newest(select(daemons, query, listener))
     if not job_id.proc and all(map(_is_dag, ads)):  # or DAGMan's own ad is gone
-        ads = _nodes(daemons, job_id.cluster, chosen, listener) or ads
+        since = ads[0].number("QDate") if ads else None
+        ads = _nodes(daemons, job_id.cluster, chosen, since, listener) or ads
     if not ads and selection != EVERY_JOB and not listener.warnings:
         raise MemwatchError(f"nothing in the queue or the history is {job_id} and is selected")
     if not ads:
@@ -51,6 +52,7 @@ def select(daemons: Daemons, query: Query, listener: Listener) -> Iterator[JobAd
     queued = set()
     for ad in map(JobAd.of, daemons.queued(query.constraint, PROJECTION)):
         queued.add(_identity(ad))
+        query = query.knowing(ad)
         yield ad
     if not (queued and query.is_single):
         for ad in past.ended(daemons, query, PROJECTION, listener):
@@ -76,7 +78,9 @@ def _is_dag(ad: JobAd) -> bool:
     return ad.number("JobUniverse") == _SCHEDULER_UNIVERSE and "dagman" in ad.string("Cmd")
 
 
-def _nodes(daemons: Daemons, dag: int, chosen: str, listener: Listener) -> list[JobAd]:
+def _nodes(
+    daemons: Daemons, dag: int, chosen: str, since: float | None, listener: Listener
+) -> list[JobAd]:
     """A node may be a DAG in turn, which has a higher number. Each level takes one search."""
     nodes: list[JobAd] = []
     dags, seen = {dag}, set[int]()
@@ -87,7 +91,7 @@ def _nodes(daemons: Daemons, dag: int, chosen: str, listener: Listener) -> list[
             f"(JobUniverse == {_SCHEDULER_UNIVERSE} || {chosen})"
         )
         holding = f"DAGManJobId = {min(dags) if len(dags) == 1 else ''}"
-        found = list(select(daemons, Query(constraint, holding=holding), listener))
+        found = list(select(daemons, Query(constraint, since, holding), listener))
         nodes += [ad for ad in found if not _is_dag(ad)]
         dags = {int(ad.number("ClusterId") or 0) for ad in found if _is_dag(ad)}
     return _newest(nodes)

@@ -15,6 +15,7 @@ from ..condor.past import Query
 from ..condor.streams import Listener
 from ..errors import MemwatchError
 from . import fromad, history, inputs
+from .clearing import Clearer
 from .groups import Groups, JobGroup
 
 MOST_KINDS = 200
@@ -34,8 +35,9 @@ class Owner(NamedTuple):
 class Survey:
     """Counts the selected jobs of any number of sources."""
 
-    def __init__(self, query: Query, by: str, listener: Listener) -> None:
-        self._query, self._listener = query, listener
+    def __init__(self, daemons: Daemons, query: Query, by: str, listener: Listener) -> None:
+        self._daemons, self._query, self._listener = daemons, query, listener
+        self._clearer = Clearer(daemons, listener.warn)
         self._groups = Groups(by, MOST_KINDS)
         self._has_ads = False
 
@@ -50,12 +52,12 @@ class Survey:
         if not self._has_ads and (self._listener.warnings or self._query == Query()):
             raise inputs.nothing_read(paths, self._listener)
 
-    def ask_schedd(self, daemons: Daemons) -> None:
-        self._add(history.select(daemons, self._query, self._listener))
+    def ask_schedd(self) -> None:
+        self._add(history.select(self._daemons, self._query, self._listener))
 
-    def ask_every_schedd(self, daemons: Daemons) -> None:
+    def ask_every_schedd(self) -> None:
         """One that fails is named, and the others count."""
-        schedds, answers = daemons.each_schedd(), 0
+        schedds, answers = self._daemons.each_schedd(), 0
         for name, schedd in schedds.items():
             try:
                 ads, warnings = apart(functools.partial(self._fetch, schedd))
@@ -80,6 +82,7 @@ class Survey:
             if is_of_a_run and ad.number("JobUniverse") not in UNIVERSES_WITHOUT_NODES:
                 record = fromad.record_of(ad)
                 if record.runs:
+                    self._clearer.clear(record)
                     self._groups.add(record)
 
     def worst_first(self) -> list[Owner]:
