@@ -7,6 +7,7 @@ import pytest
 from condor_memwatch import attributes, settings
 from condor_memwatch.condor import versions
 from condor_memwatch.decide.gate import Verdict
+from condor_memwatch.jobs import submitfile
 from condor_memwatch.pool import causes, nodes, why
 from condor_memwatch.publish import prometheus
 from testbed.roots import CHECKOUT
@@ -69,3 +70,9 @@ def test_causes_statuses_and_metrics():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_both_forms_of_retries():
+    page = (CHECKOUT / "docs/advice.md").read_text()
+    for form in (submitfile.lines, submitfile.lines_for_older_pools):
+        assert "\n".join(["```", *form([1024, 4096, 8192]), "```"]) in page

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ..errors import MemwatchError
-from .ads import FAILURES, Ad, JobId, htcondor2, quoted, value
+from .ads import FAILURES, Ad, JobId, expression, htcondor2, quoted, value
 from .deadline import deadline, isolated
 
 _HISTORY_DISORDER_S = 3600
@@ -94,14 +94,14 @@ class Daemons:
         """From new to old. The search stops at the first job that ended well before `since`."""
         schedd = self._schedd_ad
         # A job that was left in the queue enters the history long after its end.
-        stop = since and (
+        stop = since and expression(
             f"EnteredCurrentStatus < {int(since) - _HISTORY_DISORDER_S} && "
             'member(unparse(LeaveJobInQueue), {"", "false"})'
         )
         return self._ask(
             "the schedd's history",
             lambda: htcondor2.Schedd(schedd).history(
-                constraint, list(projection), match=most, since=stop or None
+                constraint, list(projection), match=most, since=stop if since else None
             ),
         )
 
