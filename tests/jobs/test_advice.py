@@ -10,6 +10,7 @@ from jobs.stories import end, evict, execute, grow, hold, record, release, remov
 
 OVER, UNCLEAR = "over-request", "unclear"
 KILL = "Job has gone over cgroup memory limit of 1024 megabytes. Last measured usage: {} megabytes."
+OLD_KILL = "Job has gone over memory limit of 1024 megabytes. Peak usage: 1024 megabytes."
 BY_POLICY = "The job attribute PeriodicRemove expression 'MemoryUsage > 9' evaluated to TRUE"
 STOPPED = [execute(1024), grow(300), hold(34, 102), release()]
 STORIES = {
@@ -27,6 +28,7 @@ STORIES = {
     "the kernel's limit": ([execute(1024), grow(1000), hold(34)], OVER, 2048),
     "a spike, or the node": ([execute(), hold(34, 102, KILL.format(30))], UNCLEAR, 2048),
     "the limit as its usage": ([execute(), hold(34, 102, KILL.format(1024))], UNCLEAR, 2048),
+    "a peak at the limit": ([execute(), hold(34, 0, OLD_KILL)], OVER, 2048),
     "out of disk": ([execute(1024), grow(1000), hold(34, 104)], None, 1280),
     "out of disk, no subcode": ([execute(1024), grow(9), hold(34, 0, "no disk left")], None, 1024),
     "a site's policy": ([execute(1024), grow(1500), hold(26, 0, "zu groß")], OVER, 3072),

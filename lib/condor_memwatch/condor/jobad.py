@@ -40,7 +40,7 @@ class JobAd:
 
     @property
     def job(self) -> str:
-        return f"{self.get('ClusterId')}.{self.get('ProcId') or 0}"
+        return f"{self.number('ClusterId') or 0:.0f}.{self.number('ProcId') or 0:.0f}"
 
     def _text(self, key: str) -> str | None:
         return self._texts.get(key)

@@ -165,9 +165,10 @@ def _terminated(record: Record, at: int, found: Any) -> None:
 
 def _stopped(kind: str, status: str, reason: str, record: Record, at: int, found: Any) -> None:
     """`reason` is the attribute that has it, and the start of its codes' names."""
-    if record.status == "finished":  # as when a job is removed after its output was fetched
+    was_running, was_finished = record.status == "running", record.status == "finished"
+    record.status = status
+    if was_finished:  # as when a job is removed after its output was fetched
         return
-    was_running, record.status = record.status == "running", status
     run = _end_run(record, at, found) if record.runs or kind == "eviction" else Run()
     ending, code = run.ending, _figure(found, f"{reason}Code")
     subcode, text = _figure(found, f"{reason}SubCode"), str(found.get(reason) or "")

@@ -109,10 +109,11 @@ def _take_runs(record: Record, ad: JobAd, slot_mib: float | None) -> None:
         record.is_held_for_memory = note("hold", "HoldReason", last) and status == "held"
         note("removal", "RemoveReason", last)
     # An eviction leaves its signal in the ad for good, so that counts only if the job exited.
-    if status == "finished" or (status == "held" and ad.number("HoldReasonCode") == JOB_POLICY):
+    has_finished = status == "finished" or (status == "removed" and ad.number("CompletionDate"))
+    if has_finished or (status == "held" and ad.number("HoldReasonCode") == JOB_POLICY):
         signal = None if ad.get("ExitBySignal") is False else ad.number("ExitSignal")
         code = ad.number("ExitCode")
-        if code or signal or status == "finished":
+        if code or signal or has_finished:
             record.is_held_for_memory |= record.note_exit(code, signal) and status == "held"
     if earlier.trouble or (ad.number("JobRunCount") or 1) > 1:
         earlier.ending = earlier.ending or EVICTED

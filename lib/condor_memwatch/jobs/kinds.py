@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from .record import Record
@@ -42,6 +43,18 @@ def kind_of(record: Record, by: str = "auto") -> Kind:
     if record.log:
         return Kind("standard input" if record.log == "-" else constant_part(record.log) or "logs")
     return _by_cluster(record)
+
+
+def forget_logs_of_single_jobs(records: Sequence[Record]) -> None:
+    """A cluster whose logs have several names has a log for each input. Those name no kind."""
+    clusters: dict[tuple[str, str], list[Record]] = {}
+    for record in records:
+        clusters.setdefault((record.job.partition(".")[0], record.submit_host), []).append(record)
+    for jobs in clusters.values():
+        is_one_submit = len({record.job for record in jobs}) == len(jobs)
+        if is_one_submit and len({constant_part(record.log) for record in jobs}) > 1:
+            for record in jobs:
+                record.log = ""
 
 
 @functools.lru_cache(maxsize=256)

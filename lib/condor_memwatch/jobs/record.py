@@ -127,7 +127,7 @@ class Record:
 
     @property
     def has_succeeded(self) -> bool:
-        return self.status == "finished" and self.known_runs[-1].ending == SUCCEEDED
+        return self.known_runs[-1].ending == SUCCEEDED
 
     @property
     def stopped_at_mib(self) -> float:

@@ -102,8 +102,9 @@ class Run:
     def _take_figures(self, reason: str) -> None:
         if limit := _LIMIT.search(reason):
             self.limit_mib = int(limit[1]) or self.limit_mib
-        # From 25.7.2, the usage in that text is the limit again, and no measurement.
-        if (usage := _USAGE.search(reason)) and not (limit and limit[1] == usage[1]):
+        # From 25.7.2, the "last measured usage" is the limit again, and no measurement.
+        is_echo = limit and f"measured usage: {limit[1]} " in reason
+        if (usage := _USAGE.search(reason)) and not is_echo:
             self.peak_mib = max(self.peak_mib or 0, int(usage[1])) or None
 
     @property

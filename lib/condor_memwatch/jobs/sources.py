@@ -12,7 +12,7 @@ from ..condor.daemons import Daemons
 from ..condor.jobad import JobAd
 from ..condor.streams import Listener
 from ..errors import MemwatchError
-from . import clearing, eventlog, fromad, history, inputs, merging
+from . import clearing, eventlog, fromad, history, inputs, kinds, merging
 from .record import Record
 from .selection import EVERY_JOB, Selection
 
@@ -48,6 +48,7 @@ def gather(
         from_ads.sort(key=lambda record: (record.submitted_at or 0, JobId.parse(record.job)))
     if len(ads) == 1 and not paths and daemons.is_local:
         from_logs = _from_own_log(ads[0], from_ads[0])
+    kinds.forget_logs_of_single_jobs(from_logs)
     records = merging.merged(from_ads, from_logs)
     if not records and paths and (selection == EVERY_JOB or listener.warnings):
         raise inputs.nothing_read(paths, listener)
