@@ -16,17 +16,17 @@ ABORTED, HELD, RELEASED, NODE_EXECUTE, RECONNECT_FAILED, AD_INFORMATION = 9, 12,
 _Attributes = dict[str, Any]
 
 _NOTE = re.compile(r'\b(DAGNodeName|JobBatchName) = ("(?:[^"\\]|\\.)*")')
-_SLOT = re.compile(r"\n\s*SlotName: (\S+)")
-_SLOT_MEMORY = re.compile(r"\n\s*Memory = ([0-9]{1,12})\b")
-_SIZE = re.compile(r"\n\s*([0-9]{1,15}) +- +(\w+)")
+_SLOT = re.compile(r"\n[ \t]*SlotName: (\S+)")
+_SLOT_MEMORY = re.compile(r"\n[ \t]*Memory = ([0-9]{1,12})\b")
+_SIZE = re.compile(r"\n[ \t]*([0-9]{1,15}) +- +(\w+)")
 _EXIT = re.compile(r"ormal termination \((return value|signal) (-?[0-9]{1,10})\)")
-_CPU = re.compile(r"Usr [^,\n]*, Sys [^-\n]*")
+_CPU = re.compile(r"Usr [0-9 :]*, Sys [0-9 :]*")
 _TABLE = re.compile(r"Partitionable Resources :(.*)")
 _MEMORY_ROW = re.compile(r" Memory(?: \(MB\))? +:(.*)")
 _COLUMNS = {"Usage": "MemoryUsage", "Request": "RequestMemory", "Allocated": "Memory"}
 _CODES = re.compile(r"Code ([0-9]{1,10}) Subcode (-?[0-9]{1,10})$", re.MULTILINE)
 _EVICTION_REASON = re.compile(
-    r"Received By Job\n(?:\s*\([01]\) .*\n)*[ \t]*(?!\s|\([01]\) |Partitionable )(?:Reason: )?(.+)"
+    r"Received By Job\n(?:[ \t]*\([01]\) .*\n)*[ \t]*(?!\s|\([01]\) |Partitionable )(?:Reason: )?(.+)"
 )
 
 

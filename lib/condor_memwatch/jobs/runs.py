@@ -25,7 +25,7 @@ _POLICY_STOPPED = re.compile(r"memory usage exceeded request_memory")
 _DISK_RAN_OUT = re.compile(r"(?i)\b(?:disk|scratch)\b")  # before it had a subcode of its own
 _LIMIT = re.compile(r"(?i)memory limit of ([0-9]{1,9}) (?:megabytes|Mb)")
 _USAGE = re.compile(r"(?i)usage: ([0-9]{1,9}) megabytes")
-_BY_POLICY = re.compile(r"expression '.*' evaluated to TRUE")
+_BY_POLICY = re.compile(r"' evaluated to TRUE")
 
 
 @dataclass
