@@ -33,6 +33,12 @@ def best_of(turns, run, *commands):
     return [min(column) for column in zip(*taken)]
 
 
+def a_kind_each(events):
+    """A schedd's own log names no kinds, so each cluster is one. Here each has a single job."""
+    header = "008 (-01.-01.-01) 03/01 10:00:00 Global JobLog:\n...\n" * (events[0][1] == 0)
+    return header + made_up.classic([(proc, 0, *rest) for _, proc, *rest in events], date="03/01")
+
+
 def logs():
     def run(command):
         environment = {**os.environ, "CONDOR_CONFIG": "ONLY_ENV"}
@@ -40,7 +46,7 @@ def logs():
 
     for jobs, updates, write in (
         (10_000, 2, made_up.classic), (10_000, 50, made_up.classic), (100_000, 2, made_up.classic),
-        (10_000, 2, made_up.as_json), (10_000, 2, made_up.as_xml),
+        (10_000, 2, made_up.as_json), (10_000, 2, made_up.as_xml), (10_000, 2, a_kind_each),
     ):  # fmt: skip
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "job.log"

@@ -26,7 +26,8 @@ _MEMORY_ROW = re.compile(r" Memory(?: \(MB\))? +:(.*)")
 _COLUMNS = {"Usage": "MemoryUsage", "Request": "RequestMemory", "Allocated": "Memory"}
 _CODES = re.compile(r"Code ([0-9]{1,10}) Subcode (-?[0-9]{1,10})$", re.MULTILINE)
 _EVICTION_REASON = re.compile(
-    r"Received By Job\n(?:[ \t]*\([01]\) .*\n)*[ \t]*(?!\s|\([01]\) |Partitionable )(?:Reason: )?(.+)"
+    r"Received By Job\n(?:[ \t]*\([01]\) .*\n)*"
+    r"[ \t]*(?!\s|\([01]\) |Partitionable )(?:Reason: )?(.+)"
 )
 
 

@@ -42,7 +42,7 @@ class JobGroup(NamedTuple):
 class _Tally:
     def __init__(self) -> None:
         self.jobs = self.stopped = self.unfinished = 0
-        self.peaks: Counter[int] = Counter()
+        self.peaks: dict[int, int] = {}
         self.requested = self.used = self.unused = 0.0  # MiB-seconds
         self.shown = Needs()  # by the jobs that finished, or that a limit stopped
         self.at_least = Needs()  # by the others, so far
@@ -53,7 +53,8 @@ class _Tally:
         self.jobs += 1
         request_mib, peak_mib, run_s = record.request_memory_mib, record.peak_mib, record.run_s
         if peak_mib:
-            self.peaks[max(128, 1 << (math.ceil(peak_mib) - 1).bit_length())] += 1
+            up_to_mib = max(128, 1 << (math.ceil(peak_mib) - 1).bit_length())
+            self.peaks[up_to_mib] = self.peaks.get(up_to_mib, 0) + 1
         if peak_mib and request_mib and run_s:
             # The request of a held job may have been raised since.
             paid_mib = record.known_runs[-1].request_mib or request_mib

@@ -7,7 +7,6 @@ A try that is too small is taken to cost its request for the job's whole run, as
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 
 # The next jobs will differ a little from those seen. This spares most of the retries for that.
@@ -26,11 +25,11 @@ class Needs:
     """How many jobs need each step, and for how long."""
 
     def __init__(self) -> None:
-        self.jobs: Counter[int] = Counter()
+        self.jobs: dict[int, int] = {}
         self.seconds: dict[int, float] = {}
 
     def add(self, need_mib: int, seconds: float, jobs: int = 1) -> None:
-        self.jobs[need_mib] += jobs
+        self.jobs[need_mib] = self.jobs.get(need_mib, 0) + jobs
         self.seconds[need_mib] = self.seconds.get(need_mib, 0) + seconds
 
     def joined(self, other: Needs, above_mib: int = 0) -> Needs:

@@ -19,11 +19,10 @@ _IS_FOR_MEMORY = (
 
 def lines(tries_mib: Sequence[int]) -> list[str]:
     """Some sites refuse a size without a unit."""
-    sizes = [f"{mib} MB" for mib in tries_mib]
-    names = ("request_memory", "retry_request_memory")
-    return [
-        f"{name} = {', '.join(some)}" for name, some in zip(names, (sizes[:1], sizes[1:])) if some
-    ]
+    found = [f"request_memory = {mib} MB" for mib in tries_mib[:1]]
+    if retries := ", ".join(f"{mib} MB" for mib in tries_mib[1:]):
+        found.append(f"retry_request_memory = {retries}")
+    return found
 
 
 def lines_for_older_pools(tries_mib: Sequence[int]) -> list[str]:
