@@ -158,6 +158,11 @@ def test_an_ad_is_judged_by_its_codes_and_figures(changes, trouble, advised, com
         assert all(command in answer.summary for command in commands)
 
 
+def test_a_run_keeps_the_request_that_it_had():
+    [found] = read(queued=[job(**HELD, RequestMemory=3000)])
+    assert (found.request_memory_mib, found.runs[0]["request_mib"]) == (3000, 1024)
+
+
 def test_a_hold_while_idle_does_not_lengthen_the_run():
     ad = job(JobStatus=5, LastVacateTime=120, EnteredCurrentStatus=9000)
     del ad["CompletionDate"], ad["JobCurrentStartTransferOutputDate"]

@@ -31,7 +31,7 @@ def record_of(ad: JobAd) -> Record:
         ad.job, STATUSES.get(ad.number("JobStatus"), "unknown"),
         is_parallel=ad.number("JobUniverse") == _PARALLEL_UNIVERSE,
         global_id=ad.string("GlobalJobId") or None, submitted_at=ad.number("QDate"),
-        changed_at=changed_at(ad), owner=owner_of(ad),
+        changed_at=_changed_at(ad), owner=_owner(ad),
         node=ad.string("DAGNodeName"), batch=ad.string("JobBatchName"), executable=ad.string("Cmd"),
         arguments=ad.string("Arguments") or ad.string("Args"),
     )  # fmt: skip
@@ -49,11 +49,11 @@ def record_of(ad: JobAd) -> Record:
     return record
 
 
-def owner_of(ad: JobAd) -> str:
+def _owner(ad: JobAd) -> str:
     return ad.string("Owner") or ad.string("User").partition("@")[0]
 
 
-def changed_at(ad: JobAd) -> float | None:
+def _changed_at(ad: JobAd) -> float | None:
     return ad.number("EnteredCurrentStatus") or ad.number("CompletionDate") or None
 
 
@@ -83,13 +83,13 @@ def _run_s(ad: JobAd, start: float) -> float | None:
 
 def _take_runs(record: Record, ad: JobAd, slot_mib: float | None) -> None:
     status, request_mib = record.status, record.request_memory_mib
-    # condor_qedit may have raised the request since the run.
-    run_request_mib = request_mib and min(request_mib, slot_mib or request_mib)
-    last, earlier = Run(record.started_at, run_request_mib, slot_mib, record.highest_mib), Run()
+    last, earlier = Run(record.started_at, request_mib, slot_mib, record.highest_mib), Run()
     record.runs = [last]
     is_waiting = status in ("idle", "held", "removed")
     if is_waiting:
         last.ending = EVICTED
+        # condor_qedit, or a retry, may have raised the request since the run.
+        last.request_mib = request_mib and min(request_mib, slot_mib or request_mib)
     if last.started_at and record.run_s is not None and (is_waiting or status == "finished"):
         last.ended_at = last.started_at + record.run_s
 
