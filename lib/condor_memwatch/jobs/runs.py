@@ -102,7 +102,7 @@ class Run:
     def _take_figures(self, reason: str) -> None:
         if limit := _LIMIT.search(reason):
             self.limit_mib = int(limit[1]) or self.limit_mib
-        # From 25.7.2, the "last measured usage" is the limit again, and no measurement.
+        # The "last measured usage" is the limit again if there was none, and from 25.7.2 always.
         is_echo = limit and f"measured usage: {limit[1]} " in reason
         if (usage := _USAGE.search(reason)) and not is_echo:
             self.peak_mib = max(self.peak_mib or 0, int(usage[1])) or None
