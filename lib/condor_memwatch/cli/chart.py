@@ -5,8 +5,6 @@ from __future__ import annotations
 import shutil
 from collections.abc import Mapping, Sequence
 
-import plotext
-
 from .terminal import is_unicode
 
 Points = Sequence[tuple[float, float]]
@@ -23,6 +21,8 @@ def draw(
     times, sizes = [at for at, _ in points], [mib for _, mib in points]
     if len(points) < 2 or times != sorted(times) or times[0] == times[-1] or not is_unicode():
         return
+    import plotext  # slow to import, and most reports draw nothing
+
     plotext.clear_figure()
     plotext.limit_size(False, False)
     plotext.plot_size(min(shutil.get_terminal_size().columns, 80), 14)

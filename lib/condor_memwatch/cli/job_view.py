@@ -10,10 +10,9 @@ from ..jobs import advice, groups, report, submitfile
 from ..jobs.record import Record
 from ..jobs.selection import Selection
 from ..text import size
-from . import group_view, moments
-from .terminal import bar, count, say, table
-
-Points = Sequence[tuple[float, float]]
+from . import chart, group_view, moments
+from .chart import Points as Points
+from .terminal import bar, count, say, size_cell, table
 
 _JOBS_LISTED = 10
 _KINDS_LISTED = 5
@@ -116,12 +115,10 @@ def _show_runs(runs: Sequence[dict[str, Any]]) -> None:
 
 
 def _sizes(figures: dict[str, Any], *keys: str) -> list[str]:
-    return ["-" if figures[key] is None else size(figures[key]) for key in keys]
+    return [size_cell(figures[key]) for key in keys]
 
 
 def _chart(points: Points, request_mib: float | None, label: str) -> None:
-    from . import chart  # slow to import, and of no use to a report of many jobs
-
     title = f"{label}, MiB" + "; the line is the request" * bool(request_mib)
     minutes = [((at - points[0][0]) / 60, mib) for at, mib in points]
     chart.draw(minutes, title, request_mib, "minutes")

@@ -6,9 +6,9 @@ import time
 
 from ..condor.daemons import Daemons
 from ..pool import nodes
-from ..text import printable, size
+from ..text import printable
 from . import moments
-from .terminal import bar, count, paint, print_json, say
+from .terminal import bar, count, paint, print_json, say, size_cell
 
 _STYLES = {"starved": "red", "stale": "magenta", "bad-attributes": "magenta", "short": "yellow",
            "no-plugin": "dim", "ok": "green"}  # fmt: skip
@@ -48,4 +48,4 @@ def _row(node: nodes.Node, name_width: int) -> str:
 
 
 def _cell(mib: float | None, width: int) -> str:
-    return ("-" if mib is None else size(mib)).rjust(width)
+    return size_cell(mib).rjust(width)

@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Container, Sequence
 
-from ..text import printable
+from ..text import printable, size
 
 
 def print_json(report: object) -> None:
@@ -48,6 +48,10 @@ def bar(part: float, whole: float, width: int, style: str = "") -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def size_cell(mib: float | None) -> str:
+    return "-" if mib is None else size(mib)
 
 
 def table(rows: Sequence[Sequence[str]], on_the_left: Container[int]) -> None:

@@ -10,6 +10,7 @@ from ..errors import MemwatchError
 from .ads import FAILURES, Ad, JobId, expression, htcondor2, quoted, value
 from .deadline import deadline, isolated
 
+HISTORY_LIMIT = "HISTORY_HELPER_MAX_HISTORY"
 _HISTORY_DISORDER_S = 3600
 
 
@@ -92,16 +93,17 @@ class Daemons:
         self, constraint: str, projection: Sequence[str], most: int, since: float | None = None
     ) -> list[Ad]:
         """From new to old. The search stops at the first job that ended well before `since`."""
-        schedd = self._schedd_ad
-        # A job that was left in the queue enters the history long after its end.
-        stop = since and expression(
-            f"EnteredCurrentStatus < {int(since) - _HISTORY_DISORDER_S} && "
-            'member(unparse(LeaveJobInQueue), {"", "false"})'
-        )
+        schedd, stop = self._schedd_ad, None
+        if since:
+            # A job that was left in the queue enters the history long after its end.
+            stop = expression(
+                f"EnteredCurrentStatus < {int(since) - _HISTORY_DISORDER_S} && "
+                'member(unparse(LeaveJobInQueue), {"", "false"})'
+            )
         return self._ask(
             "the schedd's history",
             lambda: htcondor2.Schedd(schedd).history(
-                constraint, list(projection), match=most, since=stop if since else None
+                constraint, list(projection), match=most, since=stop
             ),
         )
 
@@ -111,7 +113,7 @@ class Daemons:
 
         def ask() -> list[int]:
             located = schedd or htcondor2.Collector().locate(htcondor2.DaemonType.Schedd)
-            return [int(htcondor2.RemoteParam(located).get("HISTORY_HELPER_MAX_HISTORY") or 0)]
+            return [int(htcondor2.RemoteParam(located).get(HISTORY_LIMIT) or 0)]
 
         return int(self._ask("the schedd", ask)[0])
 

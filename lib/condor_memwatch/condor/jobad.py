@@ -62,8 +62,8 @@ class JobAd:
 
     def number(self, name: str) -> float | None:
         """No figure of a job's is below 0."""
-        found = self.get(name)
-        return found if type(found) in (int, float) and 0 <= found < 1e15 else None
+        found = number(self.get(name))
+        return found if found is not None and found >= 0 else None
 
     def string(self, name: str) -> str:
         found = self.get(name)

@@ -10,11 +10,10 @@ from typing import NamedTuple
 from ..errors import MemwatchError
 from . import adfile, streams
 from .ads import JobId, htcondor2
-from .daemons import Daemons
+from .daemons import HISTORY_LIMIT, Daemons
 from .jobad import JobAd
 from .streams import Listener
 
-_LIMIT_MACRO = "HISTORY_HELPER_MAX_HISTORY"
 _NO_LIMIT = 100_000_000  # from HTCondor 25, the default is above this
 
 
@@ -80,21 +79,19 @@ def _from_files(paths: list[str], query: Query, listener: Listener) -> Iterator[
     paths = [path for path in paths if os.path.getmtime(path) >= (query.since or 0)]
     listener.expect(sum(map(os.path.getsize, paths)))
     for path in paths:
-        warn, is_found = listener.about(path), False
-        try:
+        is_found = False
+        with listener.reading(path) as warn:
             for ad in adfile.ads(streams.chunks(path, listener.advance), warn, query.holding):
                 if query.admits(ad):
                     is_found = True
                     yield ad
-        except MemwatchError as error:
-            listener.warn(f"{path}: {error}")
         if is_found and query.is_single:
             return
 
 
 def _warn_of_limit(daemons: Daemons, since: float | None, listener: Listener) -> None:
     """A schedd stops at its limit without a word, so its records are counted."""
-    if any(_LIMIT_MACRO in warning for warning in listener.warnings):
+    if any(HISTORY_LIMIT in warning for warning in listener.warnings):
         return
     try:
         limit = daemons.history_limit()
@@ -107,6 +104,6 @@ def _warn_of_limit(daemons: Daemons, since: float | None, listener: Listener) ->
         listener.warn(f"cannot tell if the whole history was searched: {error}")
         return
     listener.warn(
-        f"the schedd searches only its newest {limit} records ({_LIMIT_MACRO}); "
+        f"the schedd searches only its newest {limit} records ({HISTORY_LIMIT}); "
         "for older ones, run this on its host, or on its history files"
     )

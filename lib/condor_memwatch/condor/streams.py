@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import gzip
 import io
 import os
 import zlib
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 
 from ..errors import MemwatchError
 
@@ -24,8 +25,9 @@ class Listener:
     def warn(self, message: str) -> None:
         self.warnings.append(message)
 
-    def about(self, path: str) -> Callable[[str], None]:
-        """A `warn` for one file's flaws, of which there may be no end."""
+    @contextlib.contextmanager
+    def reading(self, path: str) -> Iterator[Callable[[str], None]]:
+        """Gives a `warn` for one file's countless flaws. A file that fails is named, and left."""
         flaws, last = 0, 0
 
         def warn(message: str) -> None:
@@ -37,7 +39,10 @@ class Listener:
             else:
                 self.warnings[last] = f"{path}: and {flaws - _WARNINGS_A_FILE} more flaws"
 
-        return warn
+        try:
+            yield warn
+        except MemwatchError as error:
+            self.warn(f"{path}: {error}")
 
     def expect(self, size: int) -> None:
         """So many more bytes are to be read."""

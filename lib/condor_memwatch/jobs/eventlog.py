@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, TextIO
 
-from ..condor import classic, events
+from ..condor import classic, events, streams
 from ..condor.ads import number
 from ..errors import MemwatchError
 from .record import Record
@@ -22,7 +22,7 @@ def read(
     file: TextIO, records: dict[str, Record], warn: Callable[[str], None], only: str | None = None
 ) -> None:
     """Adds to `records`, so that the parts of a rotated log make one story."""
-    if not add(iter(functools.partial(file.read, 1 << 16), ""), records, warn, only):
+    if not add(iter(functools.partial(file.read, streams.CHUNK), ""), records, warn, only):
         raise MemwatchError("the log holds no events")
 
 
@@ -97,9 +97,8 @@ def _take_names(record: Record, found: Any) -> None:
 def _submit(record: Record, at: int, found: Any) -> None:
     record.submitted_at = at
     record.submit_host = str(found.get("SubmitHost")).partition("?")[0]
-    if len(found) > 1:
-        record.node = str(found.get("LogNotes")).partition("DAG Node: ")[2]
-        _take_names(record, found)
+    record.node = str(found.get("LogNotes")).partition("DAG Node: ")[2]
+    _take_names(record, found)
 
 
 def _execute(record: Record, at: int, found: Any) -> None:
@@ -144,9 +143,8 @@ def _take_request(record: Record, run: Run, found: Any) -> None:
 def _end_run(record: Record, at: int, found: Any) -> Run:
     run = _open_run(record)
     if not run.ending:
-        run.ended_at, record.run_s = at, None if run.started_at is None else at - run.started_at
-        if record.run_s is not None and record.run_s <= 0:  # the clock was put back
-            record.run_s = None
+        run.ended_at = at
+        record.run_s = run.seconds or None
     run.limit_mib = _figure(found, "Memory") or run.limit_mib
     _take_request(record, run, found)
     _take_usage(record, at, found)

@@ -81,7 +81,7 @@ def _is_dag(ad: JobAd) -> bool:
 def _nodes(
     daemons: Daemons, dag: int, chosen: str, since: float | None, listener: Listener
 ) -> list[JobAd]:
-    """A node may be a DAG in turn, which has a higher number. Each level takes one search."""
+    """A node may be a DAG in turn. Each level takes one search."""
     nodes: list[JobAd] = []
     dags, seen = {dag}, set[int]()
     while dags := dags - seen:

@@ -30,6 +30,7 @@ _PASSED_BY = (".dagman.log", "epoch_history", "job_queue.log", "Accountantnew.lo
 
 class Input(NamedTuple):
     path: str
+    is_named: bool  # by the user, and not found in a folder
     is_log: bool  # or else it holds ads
     begins_at: float
     chunks: Callable[[], Iterable[str]]
@@ -50,10 +51,8 @@ def read_each(
 ) -> None:
     """Calls `use` with each file and a `warn` for it. A file that fails is named, and passed by."""
     for file in _in_order(list(_survey(paths, listener))):
-        try:
-            use(file, listener.about(file.path))
-        except MemwatchError as error:
-            listener.warn(f"{file.path}: {error}")
+        with listener.reading(file.path) as warn:
+            use(file, warn)
 
 
 def nothing_read(paths: Sequence[str], listener: Listener) -> MemwatchError:
@@ -111,9 +110,9 @@ def _examine(path: str, is_named: bool, is_plain: bool, listener: Listener) -> I
         chunks = functools.partial(itertools.chain, [head], rest)
     if _EVENT.search(head):
         times = (at for _, job, at, _ in events.read([head], lambda _: None) if job)
-        return Input(path, True, next(times, math.inf), chunks)
+        return Input(path, is_named, True, next(times, math.inf), chunks)
     if _AD.search(head):
-        return Input(path, False, math.inf, chunks)
+        return Input(path, is_named, False, math.inf, chunks)
     if _NOTHING.fullmatch(head) and len(head) < streams.CHUNK:
         return None
     if is_named or _LOOKS_LIKE_OURS.search(_unrotated(path)):

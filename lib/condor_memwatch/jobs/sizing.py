@@ -32,7 +32,7 @@ class Needs:
         self.jobs[need_mib] = self.jobs.get(need_mib, 0) + jobs
         self.seconds[need_mib] = self.seconds.get(need_mib, 0) + seconds
 
-    def joined(self, other: Needs, above_mib: int = 0) -> Needs:
+    def joined(self, other: Needs, above_mib: int) -> Needs:
         """These, and those of the others that are above a size."""
         both = Needs()
         for needs, least_mib in ((self, 0), (other, above_mib)):

@@ -45,7 +45,7 @@ class Survey:
         def read(file: inputs.Input, warn: Callable[[str], None]) -> None:
             if not file.is_log:
                 self._add(filter(self._query.admits, adfile.ads(file.chunks(), warn)))
-            elif file.path in paths:
+            elif file.is_named:
                 raise MemwatchError("an event log names no owners; `condor_memwatch job` reads it")
 
         inputs.read_each(paths, read, self._listener)
