@@ -1,5 +1,6 @@
 import csv
 import io
+import itertools
 import json
 import os
 import pty
@@ -9,6 +10,7 @@ import sys
 import pytest
 
 from condor_memwatch.condor import logfile
+from condor_memwatch.errors import MemwatchError
 from condor_memwatch.jobs import eventlog
 from jobs import logs
 from testbed.roots import CHECKOUT
@@ -126,6 +128,11 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
 def test_scripts_still_get_the_bindings_own_events(form):
     found = list(logfile.events(io.StringIO(FORMS[form]), pytest.fail))
     assert [(event.proc, event.type) for event in found] == [(e[1], e[2]) for e in EVENTS]
+
+
+def test_a_scripts_endless_lines_are_refused():
+    with pytest.raises(MemwatchError, match="over the limit"):
+        list(logfile.events(itertools.repeat("some text\n"), pytest.fail))
 
 
 def test_many_jobs_show_the_spread_and_the_waste(report):

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from ..errors import MemwatchError
 from .ads import FAILURES, htcondor2
 from .events import texts
+from .streams import CHUNK
 
 _BATCH = 500
 
@@ -50,9 +51,20 @@ def _parse(batch: list[_Text]) -> list[Any]:
     return parsed
 
 
+def _joined(lines: Iterable[str]) -> Iterator[str]:
+    """The splitter scans an unfinished record again with each chunk, so a line is too small."""
+    chunk = ""
+    for line in lines:
+        chunk += line
+        if len(chunk) >= CHUNK:
+            yield chunk
+            chunk = ""
+    yield chunk
+
+
 def _split(lines: Iterable[str], warn: Callable[[str], None]) -> Iterator[_Text]:
     is_empty = True
-    for line, text in texts(lines, warn):
+    for line, text in texts(_joined(lines), warn):
         is_empty = False
         if text[0].isdecimal():
             yield _Text("classic", line, text + "\n...\n")
