@@ -23,7 +23,6 @@ PROJECTION = (
     "RemoveReason", *(attribute.name for attribute in attributes.JOB.values()),
 )  # fmt: skip
 _PARALLEL_UNIVERSE = 11
-_HELD = 5
 
 
 def record_of(ad: JobAd) -> Record:
@@ -127,4 +126,4 @@ def _was_just_held(record: Record, ad: JobAd) -> bool:
     if record.status not in ("idle", "removed"):
         return False
     starts, holds = ad.number("NumJobStarts") or 1, ad.number("NumHolds") or 1
-    return ad.number("LastJobStatus") == _HELD or starts <= holds
+    return STATUSES.get(ad.number("LastJobStatus")) == "held" or starts <= holds
