@@ -71,6 +71,8 @@ MACHINE = (
         "MemwatchProblem", "string",
         "a bad setting, an unreadable file, or why the gate cannot work",
     ),
+    Attribute("MemwatchVersion", "string", "the version of the hook that is running"),
+    Attribute("MemwatchMode", "string", "`publish-only`, `gate` or `shed`"),
     Attribute(
         "MemwatchLastIncident", "Unix time",
         "when an incident last began, changed or ended; on the first slot, for a week",

@@ -9,9 +9,10 @@ import stat
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from . import choices
 from .errors import MemwatchError
 from .files import write_atomically
 from .settings import PREFIX, Settings
@@ -20,57 +21,69 @@ SETTINGS = "99-memwatch.conf"
 MACHINERY = "zz-memwatch.conf"
 # These do nothing without MACHINERY, so that one is written last and removed first.
 PARTS = tuple(f"zz-memwatch.{part}.conf" for part in ("gate", "pss", "shed", "usage", "versions"))
-_PSS_LINE = "MEMWATCH_PSS = $(MEMWATCH_PSS:true)"
 
 _PACKAGE = Path(__file__).absolute().parent
 HOOKS = (_PACKAGE / "hooks").resolve()
 _TEMPLATES = _PACKAGE / "condor_config.d"
 
 
-def install(folder: Path, pss: bool) -> list[str]:
-    """Returns warnings."""
+def install(folder: Path, pss: bool, stage: str | None = None) -> list[str]:
+    """Returns warnings. What an earlier install chose stands, unless it is chosen anew."""
     _require_writable(folder)
     places = {"PYTHON": sys.executable, "HOOKS": str(HOOKS)}
     for place in places.values():
         if re.search(r"""["'$]""", place) or not place.isprintable():
             raise MemwatchError(f"HTCondor's config cannot hold a quote or $ in a path: {place}")
-    pss = pss or has_pss(folder)
-    if pss and os.geteuid() == 0:
+    chosen = chosen_in(folder) | ({choices.PSS: "true"} if pss else {})
+    if stage:
+        choices.require_effect(folder, stage)
+        chosen = choices.at_stage(chosen, stage)
+    if choices.PSS in chosen and os.geteuid() == 0:
         require_root_only(_helper_code())
     machinery = _read(_TEMPLATES / MACHINERY)
     for name, place in places.items():
         default = re.findall(rf"(?m)^MEMWATCH_{name} = .*$", machinery)[0]
         machinery = machinery.replace(default, f"MEMWATCH_{name} = {place}")
-    if pss:
-        machinery = machinery.replace("\n\n# ---- Switches", f"\n{_PSS_LINE}\n\n# ---- Switches")
 
-    warnings = []
     _keep_settings(folder, create=True)
+    # This comes first, so that a reconfig meanwhile never finds a gate that was not asked for.
+    if chosen:
+        _write(folder / choices.FILE, choices.text(chosen))
+    else:
+        (folder / choices.FILE).unlink(missing_ok=True)
     for name in PARTS:
         _write(folder / name, _read(_TEMPLATES / name))
     _write(folder / MACHINERY, machinery)
+    return list(_warnings(folder))
+
+
+def _warnings(folder: Path) -> Iterator[str]:
     obstacle = hook_obstacle(sys.executable, HOOKS)
     closed = _closed_to_others(Path(sys.executable).resolve()) or _closed_to_others(HOOKS)
     if closed and not (obstacle or _condor_account()):
         obstacle = f"user condor cannot run the hook, unless it may read {closed}"
     if obstacle:
-        warnings.append(f"{obstacle}. Until that is put right, the gate stays open")
-    for path in sorted(folder.iterdir()):
-        is_later = (
-            path.name > PARTS[0]
-            and path.name not in PARTS
-            and path.is_file()
-            and os.access(path, os.R_OK)
-        )
-        if is_later and re.search(
-            r"(?im)^\s*(START\s*=(?!.*\$\(START\))|use\s+POLICY)", _read(path)
-        ):
-            warnings.append(f"{path} is read after {MACHINERY}, and may drop the gate from START")
-    return warnings
+        yield f"{obstacle}. Until that is put right, the gate stays open"
+    for path, text in choices.config_files(folder).items():
+        is_later = path.name > PARTS[0] and path.name not in PARTS
+        if is_later and re.search(r"(?im)^\s*(START\s*=(?!.*\$\(START\))|use\s+POLICY)", text):
+            yield f"{path} is read after {MACHINERY}, and may drop the gate from START"
+
+
+def chosen_in(folder: Path) -> dict[str, str]:
+    """Release 1.0 kept its one choice in MACHINERY."""
+    paths = (folder / MACHINERY, folder / choices.FILE)
+    return dict(choices.CHOICE.findall("\n".join(_read(path) for path in paths if path.exists())))
 
 
 def has_pss(folder: Path) -> bool:
-    return (folder / MACHINERY).exists() and _PSS_LINE in _read(folder / MACHINERY)
+    return choices.PSS in chosen_in(folder)
+
+
+def inodes(folder: Path) -> dict[str, int]:
+    """Of our files. Each is written by replacing it, so these show whether any has changed."""
+    names = (choices.FILE, SETTINGS, MACHINERY, *PARTS)
+    return {name: (folder / name).stat().st_ino for name in names if (folder / name).exists()}
 
 
 def missing_files(macros: Mapping[str, str]) -> list[str]:
@@ -84,7 +97,7 @@ def uninstall(folder: Path) -> list[str]:
     _require_writable(folder)
     notes = []
     _keep_settings(folder, create=False)
-    for name in (MACHINERY, *PARTS):
+    for name in (MACHINERY, *PARTS, choices.FILE):
         (folder / name).unlink(missing_ok=True)
     if (folder / SETTINGS).exists():
         if _read(folder / SETTINGS) == _read(_TEMPLATES / SETTINGS):
@@ -165,7 +178,7 @@ def _keep_settings(folder: Path, create: bool) -> None:
     ours = (folder / name for name in (MACHINERY, *PARTS))
     machinery = "\n".join(_read(path) for path in ours if path.exists())
     typed = re.findall(rf"(?im)^[ \t]*((?:{names})[ \t]*=.*)$", machinery)
-    moved = "".join(f"\n{line}\n" for line in typed if line != _PSS_LINE)
+    moved = "".join(f"\n{line}\n" for line in typed if not choices.CHOICE.match(line))
     exists = (folder / SETTINGS).exists()
     if moved or (create and not exists):
         _write(folder / SETTINGS, _read((folder if exists else _TEMPLATES) / SETTINGS) + moved)
@@ -177,6 +190,8 @@ def _read(path: Path) -> str:
 
 def _write(path: Path, text: str) -> None:
     try:
+        if path.is_file() and path.stat().st_mode & stat.S_IROTH and _read(path) == text:
+            return
         write_atomically(str(path), text)
     except OSError as error:
         raise MemwatchError(f"cannot write {path}: {error.strerror}") from None

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 PREFIX = "MEMWATCH_"
+MODES = ("publish-only", "gate", "shed")
 LOCATIONS = ("MEMWATCH_PYTHON", "MEMWATCH_HOOKS")  # set by `install`
 
 
@@ -35,6 +36,10 @@ class Settings(NamedTuple):
         return self.shed == "true" and not self.publish_only
 
     @property
+    def mode(self) -> str:
+        return "publish-only" if self.publish_only else "shed" if self.sheds else "gate"
+
+    @property
     def reports_job_usage(self) -> bool:
         return not self.publish_only if self.job_usage is None else self.job_usage
 
@@ -55,6 +60,8 @@ _LIMITS = {
     "startup_wait_s": (0, 600),
     "job_interval_s": (1, 300),
 }
+# These sizes may also be a share of RAM.
+_MOST_PERCENT = {"reserve_mib": 50, "allowance_mib": 100}
 # zz-memwatch.conf reads these too, by the same rules. It puts the text inside a ClassAd string,
 # so it cannot read a value with a double quote, even in a comment.
 READ_BY_THE_CONFIG = (
@@ -109,9 +116,14 @@ def _read_number(field: str, text: str, ram_mib: int | None) -> int:
     if field == "reserve_mib" and ram_mib:
         most = ram_mib // 2  # more must be in the wrong unit, and would starve a healthy node
     units = _UNITS[field.rpartition("_")[2]]
-    match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?) *([a-z%]*) *(?:#.*)?", text.lower())
-    if match and match[2] in units:
-        value = round(float(match[1]) * units[match[2]])
-        if least <= value <= most:
-            return value
-    raise ValueError(f"a number from {least} to {most}")
+    most_percent = _MOST_PERCENT.get(field)
+    if match := re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?) *([a-z%]*) *(?:#.*)?", text.lower()):
+        amount, unit = float(match[1]), match[2]
+        if unit in units and least <= round(amount * units[unit]) <= most:
+            return round(amount * units[unit])
+        if unit == "%" and most_percent and amount <= most_percent:
+            if not ram_mib:
+                raise ValueError("usable, since the size of RAM is unknown")
+            return int(amount * ram_mib / 100)
+    or_share = f", or up to {most_percent}% of RAM" if most_percent else ""
+    raise ValueError(f"a number from {least} to {most}{or_share}")

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from condor_memwatch import __version__
 from condor_memwatch.agent import hook
 from condor_memwatch.condor.tools import Startd
 from condor_memwatch.decide.gate import Slots
@@ -203,6 +204,37 @@ def test_an_unwritable_textfile_is_reported_and_stops_nothing(run_hook):
     printed = run_hook(lambda: None, MEMWATCH_TEXTFILE="/nonexistent/x.prom")
     assert "cannot write MEMWATCH_TEXTFILE" in printed.err
     assert "DetectedFreeMemory" in node_ads(printed.out)[-1]
+
+
+def test_a_new_hook_on_a_short_node_does_not_count_the_incident_again(tree, tmp_path, monkeypatch):
+    slow = threading.Event()
+    layout = QuietStartd.layout
+    monkeypatch.setattr(QuietStartd, "layout", lambda *given: slow.wait(30) and layout(*given))
+    path, clock = tmp_path / "m.prom", Clock()
+    for _ in range(2):
+        slow.clear()
+        startd = QuietStartd(tmp_path, MEMWATCH_TEXTFILE=str(path))
+        running = hook.Hook(tree.kernel, startd, 10, clock)
+        for _ in range(4):  # the first step comes before the startd has listed its slots
+            clock.now_s += 5
+            running.step()
+            slow.set()
+            await_queries()
+        assert "\ncondor_memwatch_incidents_total 1\n" in path.read_text()
+
+
+@pytest.mark.parametrize(
+    ("macros", "mode"),
+    [
+        ({}, "gate"),
+        ({"MEMWATCH_PUBLISH_ONLY": "true", "MEMWATCH_SHED": "true"}, "publish-only"),
+        ({"MEMWATCH_SHED": "dry-run"}, "gate"),
+        ({"MEMWATCH_SHED": "true"}, "gate"),  # this config lacks the file that carries out orders
+    ],
+)
+def test_the_mode_in_effect_is_advertised_with_the_version(run_hook, macros, mode):
+    ad = node_ads(run_hook(lambda: None, **macros).out)[-1]
+    assert (ad["MemwatchMode"], ad["MemwatchVersion"]) == (mode, __version__)
 
 
 @given(st.text())

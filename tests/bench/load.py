@@ -92,4 +92,8 @@ def _collector(version):
             f"negotiator CPU {our_s / our_n / (stock_s / stock_n):.2f}x; "
             f"startd CPU {our_startd_s / 300:.2%} of a core, stock {stock_startd_s / 300:.2%}"
         )
-        row(f"collector load at {slots} slots, HTCondor {version}", result, "1.2x")
+        row(
+            f"collector load at {slots} slots, HTCondor {version}",
+            result,
+            "1.25x the bytes, 1.2x the CPU",
+        )

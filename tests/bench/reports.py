@@ -2,7 +2,6 @@
 
 import json
 
-from condor_memwatch.pool.nodes import FIRST_OR_FREE
 from testbed.pool import PYTHON, Pool, wait_until
 
 from . import row
@@ -26,15 +25,6 @@ for _ in range(5):
         best[name] = min(best.get(name, 1e9), time.monotonic() - began)
 print(json.dumps(best))
 """
-
-# The least that any program built on the bindings must do, without a look at the answer.
-BARE_QUERY = f"""
-import os, sys, htcondor2
-htcondor2.reload_config()
-ads = htcondor2.Collector().query(htcondor2.AdType.Startd, {FIRST_OR_FREE!r}, sys.argv[1:])
-os._exit(0)
-"""
-FIGURES = ["Name", "DetectedFreeMemory", "NonCondorMemory", "MemoryHeadroom"]
 
 
 def reports():
@@ -65,8 +55,6 @@ def _ratios(pool, suited, unsuited):
         "pool": ["condor_memwatch", "pool"],
         "why": ["condor_memwatch", "why", str(suited)],
         "why (unsuited)": ["condor_memwatch", "why", str(unsuited)],
-        "bare query": [PYTHON, "-c", BARE_QUERY, *FIGURES],
-        "with policy": [PYTHON, "-c", BARE_QUERY, *FIGURES, "Requirements"],
     }
     pool.write("/tmp/commands.json", json.dumps(commands))
     best_s = json.loads(pool.run(f"{PYTHON} /tmp/best_times.py /tmp/commands.json"))

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from condor_memwatch import installation
+import expanded
+from condor_memwatch import choices, installation, settings
 from condor_memwatch.errors import MemwatchError
+from condor_memwatch.settings import Settings
 from testbed import roots
 
 
@@ -32,6 +34,77 @@ def test_repeating_either_command_is_safe(memwatch, folder):
     for _ in range(2):
         assert memwatch("uninstall", "--config-dir", folder).returncode == 0
         assert contents(folder).keys() == {"10-site"}
+
+
+def stamps(folder):
+    paths = [folder, *folder.iterdir()]
+    return {path: (path.stat().st_ino, path.stat().st_ctime_ns) for path in paths}
+
+
+def test_each_stage_takes_effect_stays_and_is_safe_to_repeat(memwatch, folder):
+    for flag, expected in (
+        ("--publish-only", Settings(publish_only=True)),
+        ("--gate", Settings()),
+        ("--shed-dry-run", Settings(shed="dry-run")),
+        ("--shed", Settings(shed="true")),
+        ("--publish-only", Settings(publish_only=True)),
+    ):
+        said = memwatch("install", "--config-dir", folder, flag).stdout
+        assert f"Mode: {expected.mode}" in said and "unchanged" not in said
+        config = expanded.macros(contents(folder).get(choices.FILE, ""))
+        assert settings.parse(config) == (expected, [])
+        before = stamps(folder)
+        for again in ([flag], []):
+            assert "unchanged" in memwatch("install", "--config-dir", folder, *again).stdout
+        assert stamps(folder) == before
+    memwatch("uninstall", "--config-dir", folder)
+    assert not contents(folder)
+
+
+@pytest.mark.parametrize("damage", [lambda p: p.write_text(""), Path.unlink, lambda p: p.chmod(0)])
+def test_a_damaged_file_is_put_right_and_that_is_a_change(memwatch, folder, damage):
+    installation.install(folder, pss=False)
+    gate, whole = folder / installation.PARTS[0], contents(folder)
+    damage(gate)
+    assert "unchanged" not in memwatch("install", "--config-dir", folder).stdout
+    assert contents(folder) == whole and gate.stat().st_mode & 0o777 == 0o644
+
+
+@pytest.mark.parametrize(
+    ("line", "refused"),
+    [
+        ("MEMWATCH_PUBLISH_ONLY = true", {"gate", "shed-dry-run", "shed"}),
+        ("\ufeffmemwatch_publish_only=No # now\r", {"publish-only"}),
+        ("STARTD.MEMWATCH_SHED = true", {"gate", "shed-dry-run"}),
+        ("MEMWATCH_SHED = dry-run", {"shed"}),
+        ("#MEMWATCH_SHED = true", set()),
+    ],
+)
+def test_a_stage_that_a_setting_would_override_is_refused(folder, line, refused):
+    (folder / "50-site").write_text(f"{line}\n")
+    (folder / "50-site.rpmsave").write_text("MEMWATCH_PUBLISH_ONLY = true\n")
+    for stage in refused:
+        with pytest.raises(MemwatchError, match=f"50-site would override --{stage};"):
+            installation.install(folder, False, stage)
+    assert len(contents(folder)) == 2
+    for stage in choices.STAGES.keys() - refused:
+        installation.install(folder, False, stage)
+
+
+@pytest.mark.parametrize("place", ["site", "late"])
+def test_a_setting_wins_over_a_choice_wherever_it_is(place):
+    chosen, own = choices.text(choices.STAGES["shed"]), "MEMWATCH_SHED = false\n"
+    config = expanded.macros(own + chosen if place == "site" else chosen + own)
+    assert config["MEMWATCH_SHED"] == "false"
+
+
+def test_the_pss_choice_of_the_first_release_is_kept(folder, monkeypatch):
+    monkeypatch.setattr(installation, "require_root_only", lambda _: None)
+    (folder / installation.MACHINERY).write_text("MEMWATCH_PSS = $(MEMWATCH_PSS:true)\n")
+    installation.install(folder, False, "publish-only")
+    assert installation.chosen_in(folder).keys() == {"MEMWATCH_PSS", "MEMWATCH_PUBLISH_ONLY"}
+    assert "$(" not in contents(folder)[installation.SETTINGS]
+    assert "MEMWATCH_PSS =" not in contents(folder)[installation.MACHINERY].replace("_MEM", "")
 
 
 def test_the_admins_settings_outlive_both(folder):

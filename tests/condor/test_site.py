@@ -3,7 +3,19 @@ import pytest
 import expanded
 from condor_memwatch.condor import site
 from condor_memwatch.sense.cgroup import Placement
+from condor_memwatch.sense.kernel import Kernel
+from condor_memwatch.sense.node import NodeSensor
 from condor_memwatch.settings import Settings
+from testbed.roots import CHECKOUT
+
+
+@pytest.mark.parametrize("use_cgroup_limit", ["true", "false"])
+def test_a_share_is_of_the_ram_that_the_node_counts_as_its_own(use_cgroup_limit):
+    kernel = Kernel(str(CHECKOUT / "tests/cases/hosts/container-full-of-cache"))
+    macros = {"MEMWATCH_RESERVE_MIB": "25%", "MEMWATCH_USE_CGROUP_LIMIT": use_cgroup_limit}
+    limit_mib, host_mib = (NodeSensor(kernel, use).read().ram_mib for use in (True, False))
+    expected = (limit_mib if use_cgroup_limit == "true" else host_mib) // 4
+    assert site.read_settings(macros, kernel)[0].reserve_mib == expected and limit_mib < host_mib
 
 
 def test_each_slots_execute_folder_is_listed_once():

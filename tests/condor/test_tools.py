@@ -13,10 +13,10 @@ COLUMNS = (
     "PartitionableSlot is true|TotalMemory|DetectedMemory|int(TotalSlotCpus ?: 1)"
 )
 LISTING = """\
-gpu-slot2@pilot@node\t2\t2048\tfalse\tfalse\tfalse\t16384\t8192\t1\t=\t=\t=
-slot1@node\t1\t4096\tfalse\tfalse\ttrue\t16384\t8192\t6\t=\t=\t=
-slot1_1@node\t1\t1024\ttrue\tfalse\tfalse\t16384\t8192\t2\t=7.1\t=Ann Lee@ap\t=ap#7.1#9
-slot3@node\t3\t5000\tfalse\ttrue\tfalse\t16384\t8192\t1\t=\t=\t=
+gpu-slot2@pilot@node\t2\t2048\tfalse\tfalse\tfalse\t16384\t8192\t1\t=\t=\t=\tfalse
+slot1@node\t1\t4096\tfalse\tfalse\ttrue\t16384\t8192\t6\t=\t=\t=\tfalse
+slot1_1@node\t1\t1024\ttrue\tfalse\tfalse\t16384\t8192\t2\t=7.1\t=Ann Lee@ap\t=ap#7.1#9\tfalse
+slot3@node\t3\t5000\tfalse\ttrue\tfalse\t16384\t8192\t1\t=\t=\t=\ttrue
 """
 
 
@@ -46,7 +46,7 @@ def test_the_slot_listing(startd, macros, memory, overcommit):
     assert layout.slots == [
         Slot("slot1", 4096, is_partitionable=True, cpus=6),
         Slot("slot1_1", 1024, True, cpus=2, tenant=Tenant("7.1", "Ann Lee@ap", "ap#7.1#9")),
-        Slot("gpu-slot2", 2048), Slot("slot3", 5000, is_backfill=True),
+        Slot("gpu-slot2", 2048), Slot("slot3", 5000, is_backfill=True, is_closed=True),
     ]  # fmt: skip
     assert layout.totals == Slots(4096 + 2048, *overcommit)
     assert [slot.name for slot in layout.fixed_slots] == ["slot1", "gpu-slot2", "slot3"]

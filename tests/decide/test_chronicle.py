@@ -116,3 +116,11 @@ def test_the_gates_cost_is_tallied_in_few_lines(available, cores):
         cores * 1820, rel=0.01
     )
     assert len(world.entries()) < 20
+
+
+def test_the_time_that_an_owner_is_at_the_desk_is_no_cost_of_the_gate():
+    world = World(8192, jobs=0).leave(100).run(1800)
+    world.is_closed = True
+    world.run(7200).leave(7900).run(30)
+    assert 8 * 1800 <= sum(entry.idle_core_s for entry in world.entries()) <= 8 * (1800 + 610)
+    assert len({decision.tick.listing.asked_s for decision in world.decisions}) < 30

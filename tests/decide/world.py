@@ -31,6 +31,7 @@ class World:
         self.jobs = {f"1.{n}": Process(240, started_s=n - 100) for n in range(jobs)}
         self.outsiders = {"sshd": Process(17)}
         self.unnamed_mib, self.kills, self.stalls = 200, 0, 0
+        self.is_closed = False
         self.node, self.tick = {}, {}  # more fields for each reading, and for each tick
         self.state, self.listing, self.now_s = State(), Listing(), 0.0
         self.decisions, self.lowest_mib = [], ram_mib
@@ -111,5 +112,5 @@ class World:
             Slot(name, job.request_mib, True, tenant=Tenant(name, "ann@ap", f"ap#{name}#1"))
             for name, job in self.jobs.items()
         ]
-        whole = Slot("slot1", self.ram_mib, is_partitionable=True, cpus=8)
+        whole = Slot("slot1", self.ram_mib, is_partitionable=True, cpus=8, is_closed=self.is_closed)
         return Layout([whole, *slots], Slots(self.ram_mib), "node")

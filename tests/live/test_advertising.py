@@ -1,7 +1,9 @@
 """The admin's first day: install, look, change a setting, uninstall."""
 
+import re
 import time
 
+from condor_memwatch import __version__
 from testbed import roots
 from testbed.pool import CONFIG_DIR, stays, wait_until
 
@@ -21,7 +23,8 @@ def test_figures_are_advertised_and_follow_a_change(pool):
     assert "FirstUpdateMemwatchRefuses =" not in pool.run("condor_status -long | grep -v ^Start")
     assert pool.advertised("RealMemoryUsage is undefined") is True
     about_the_startd = """condor_status -any -long -constraint 'MyType == "StartD"'"""
-    assert "\nMemorySampleTime =" not in pool.run(about_the_startd)
+    assert not re.search("\nMemorySampleTime =|SlotEval", pool.run(about_the_startd))
+    assert pool.slots("MemwatchMode", "MemwatchVersion") == [["gate", __version__]]
 
 
 def test_heartbeats_are_not_pushed(pool):

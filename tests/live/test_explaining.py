@@ -4,6 +4,7 @@ import json
 import shlex
 import time
 
+from condor_memwatch import __version__
 from testbed import roots
 from testbed.pool import PYTHON, wait_until
 
@@ -176,3 +177,63 @@ def test_the_example_in_the_api_manual(pool):
     lines = pool.run(f"{PYTHON} /tmp/example.py", "submitter").split("\n")
     assert "the schedd gave no answer in 10 s" in lines[-1]
     pool.run("pkill -CONT -x condor_schedd")
+
+
+def test_only_what_the_gate_withholds_is_called_idle_for_memory(pool):
+    def idle():
+        report = pool.memwatch("pool", "submitter")
+        return report["cores_idle_for_memory"], report["gpus_idle_for_memory"]
+
+    def headline():
+        return pool.run("condor_memwatch", "submitter").split("\n")[0]
+
+    site = "MACHINE_RESOURCE_GPUs = 2\nIsOpen = true\nSTARTD_ATTRS = $(STARTD_ATTRS) IsOpen"
+    pool.start(site, available=100, START="IsOpen && TARGET.Wanted is true", UPDATE_INTERVAL=3)
+    cluster = pool.submit("+Wanted = true")
+    assert idle() == (8, 2) and "not taking jobs: 100 MiB available" in headline()
+    assert "less" not in why(pool, cluster)["nodes"][0]["next_step"]
+    pool.stop_matching()
+    pool.set_available(300)
+    wait_until(lambda: pool.advertised("MemoryHeadroom") == 44)
+    assert "not taking jobs: no job fits in the 44 MiB" in headline()
+    assert "less" not in why(pool, cluster)["nodes"][0]["next_step"]
+    pool.set_available(900)
+    wait_until(lambda: pool.advertised("MemoryHeadroom") == 644)
+    assert "  taking jobs: room for 644 MiB" in headline()
+    assert "ask for less" in why(pool, cluster)["nodes"][0]["next_step"]
+
+    pool.reconfigure(IsOpen="false")
+    wait_until(lambda: idle() == (0, 0))
+    assert "not taking jobs: the site's own START is false" in headline()
+    assert "START is false" in pool.run("condor_memwatch pool node", "submitter")
+    for late in ("", "START = true"):
+        pool.reconfigure(MEMWATCH_PUBLISH_ONLY=str(not late))
+        pool.reconfigure(late, name="zzz-late")
+        said = 'MemwatchMode == "publish-only"' if not late else "isString(MemwatchProblem)"
+        wait_until(lambda said=said: pool.advertised(said))
+        assert idle() == (0, 0) and pool.memwatch("pool")["statuses"] == {"short": 1}
+
+
+def test_never_is_not_said_of_a_job_that_may_flock(pool):
+    pool.start()
+    cluster = pool.submit(memory=9000)
+    assert "never" in why(pool, cluster)["summary"]
+    flocking = pool.submit('+FlockTo = "127.0.0.1:1"', memory=9000)
+    assert "never" not in pool.run(f"condor_memwatch why {flocking}", "submitter")
+    pool.reconfigure(**{"SCHEDD.FLOCK_TO": "127.0.0.1:1"})
+    wait_until(lambda: "may flock" in why(pool, f"{cluster} -name node")["summary"])
+    assert "never" not in pool.run(f"condor_memwatch why {cluster}", "submitter")
+
+
+def test_a_large_pool_and_one_of_its_nodes(pool):
+    pool.start(MEMWATCH_SHED="true").submit(run="/share/hold mib=20 sleep=999")
+    wait_until(lambda: len(pool.slots("Name")) == 2)
+    pool.stop_matching()
+    pool.add_nodes([f"node{n}" for n in range(1, 100)])
+    shown = pool.run("condor_memwatch pool", "submitter")
+    assert shown.count(" short ") == 9 and " ok " not in shown and "Not listed: 91 nodes" in shown
+    assert "Modes: shed on 100." in shown and f"Versions: {__version__} on 100." in shown
+    assert pool.run("condor_memwatch pool -all", "submitter").count(" ok ") == 91
+    [node] = pool.memwatch("pool node10", "submitter")["nodes"]
+    assert (node["node"], node["status"]) == ("node10", "short")
+    assert [(s["name"], s["job"]) for s in node["slots"]] == [("slot1", None), ("slot1_1", "1.0")]

@@ -49,3 +49,26 @@ def test_the_gates_cost_and_the_incident_outlast_a_restart_and_a_full_disk(pool)
     )
     assert len(report["warnings"]) == 1  # the line that the full disk tore
     assert pool.memwatch("pool")["nodes"][0]["last_incident"] >= int(incident["start"])
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("layout", ["", "use FEATURE : StaticSlots"], ids=["pslot", "static"])
+def test_a_node_that_the_site_has_closed_costs_no_core_hours(pool, layout):
+    def cost_of_an_incident():
+        before = pool.memwatch("incidents")
+        pool.set_available(100)
+        wait_until(lambda: pool.live("MemoryStarved"))
+        pool.set_available(7942)
+        ended = [True] * (len(before["incidents"]) + 1)
+        wait_until(
+            lambda: [i["has_ended"] for i in pool.memwatch("incidents")["incidents"]] == ended
+        )
+        return pool.memwatch("incidents")["gate_cost_core_hours"] - before["gate_cost_core_hours"]
+
+    pool.start(layout, START="KeyboardIdle < -5")
+    wait_until(lambda: pool.attempt(f"wc -l <{JOURNAL}").stdout == "1\n")
+    assert cost_of_an_incident() == 0
+    lines = pool.run(f"wc -l <{JOURNAL}")
+    pool.reconfigure(START="TARGET.Wanted is true")
+    wait_until(lambda: pool.run(f"wc -l <{JOURNAL}") != lines)
+    assert cost_of_an_incident() > 0

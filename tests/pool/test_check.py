@@ -1,7 +1,9 @@
 """`check`, on the expanded config. live/test_check.py proves that these do break a real startd."""
 
+import errno
 import functools
 import json
+import os
 import sys
 import time
 
@@ -13,6 +15,9 @@ from condor_memwatch.cli import main
 from condor_memwatch.condor import tools
 from condor_memwatch.condor.daemons import Daemons
 from condor_memwatch.errors import MemwatchError
+from condor_memwatch.pool.check import findings
+from condor_memwatch.sense import pressure
+from condor_memwatch.sense.kernel import Kernel
 
 macros = functools.cache(expanded.macros)
 
@@ -68,6 +73,20 @@ def check(monkeypatch, capsys):
 def test_each_finding(check, case, status, message):
     found = check(**case)
     assert found[0] == status and message in found[1]
+
+
+@pytest.mark.parametrize("code", [errno.ENOENT, errno.EOPNOTSUPP])
+def test_a_kernel_without_pressure_figures_is_noted_but_is_no_warning(check, monkeypatch, code):
+    def read(kernel, path, real=Kernel.read):
+        if path == pressure.HOST_PATH:
+            raise OSError(code, os.strerror(code))
+        return real(kernel, path)
+
+    monkeypatch.setattr(Kernel, "read", read)
+    assert check()[0] == 0
+    assert "psi=1" in findings(Daemons(1))[-1].fix
+    check(MemoryPressureFull=0.0)
+    assert "psi=1" not in str(findings(Daemons(1)))
 
 
 def test_without_htcondor_the_answer_is_unknown(monkeypatch, capsys):

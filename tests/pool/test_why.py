@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from condor_memwatch.condor.ads import JobId, value
 from condor_memwatch.condor.daemons import Daemons
+from condor_memwatch.errors import MemwatchError
 from condor_memwatch.pool import causes, nodes, why
 
 JOB = """[ClusterId = 1; ProcId = 0; JobStatus = 1; RequestMemory = 1000; RequestCpus = 1;
@@ -30,6 +31,9 @@ class OneNode(Daemons):
     def queued(self, *_, **__):
         return [classad2.ClassAd(JOB)]
 
+    def schedd_setting(self, _):
+        return ""
+
     def slots(self, constraint, _=()):
         ads = [classad2.ClassAd(POLICY) for _ in self._slots]
         for n, (ad, slot) in enumerate(zip(ads, self._slots), 1):
@@ -50,6 +54,58 @@ def test_skipping_taken_slots_changes_no_cause(most_named, slots, starved):
     with mock.patch.object(nodes, "_MOST_NAMED", most_named):
         [found] = why.explain(collector, JobId(1, 0)).nodes
     assert (found.too_big, causes.ORDER.index(found.cause)) == expected
+
+
+FREE = {
+    "State": "Unclaimed", "PartitionableSlot": True, "Memory": 2000, "TotalSlotMemory": 2000,
+    "Licensed": True, "Allowed": True, "MemwatchWithheld": 0,
+}  # fmt: skip
+ROUNDED = {"MODIFY_REQUEST_EXPR_REQUESTMEMORY": classad2.ExprTree("quantize(RequestMemory, {128})")}
+SHUT_WHOLE = {"MemwatchWithheld": 2000, "PartitionableSlot": False}
+SMALL = {"Memory": 500, "TotalSlotMemory": 500}
+
+
+@pytest.mark.parametrize(
+    ("slots", "starved", "cause", "advises_less"),
+    [
+        ([{"MemwatchWithheld": 1500}], False, "real-memory", True),
+        ([{"MemwatchWithheld": 2000}], False, "real-memory", False),
+        ([{"MemwatchWithheld": 2000}], True, "real-memory", False),
+        ([{"MemwatchWithheld": 1900, **ROUNDED}], False, "real-memory", False),
+        ([{"MemwatchWithheld": 1872, **ROUNDED}], False, "real-memory", True),
+        ([SHUT_WHOLE], False, "real-memory", False),
+        ([SHUT_WHOLE, SMALL], False, "real-memory", True),
+        ([{"Memory": 500}], False, "slot-memory", True),
+        ([{"Memory": 0}], False, "slot-memory", False),
+        ([{"State": "Claimed", "PartitionableSlot": False}], False, "cpus", False),
+        ([SMALL], False, "slot-memory", True),
+        ([{**SMALL, "Memory": 0}], False, "slot-memory", True),
+        ([{**SMALL, "MemwatchWithheld": 500}], True, "slot-memory", False),
+        ([{**SMALL, "MemwatchWithheld": 500}], False, "slot-memory", False),
+        ([SHUT_WHOLE, {**SMALL, "MemwatchWithheld": 500}], False, "real-memory", False),
+        ([SHUT_WHOLE, {**SMALL, "Memory": 0}], False, "real-memory", False),
+        ([{**SMALL, "Allowed": False}], False, "slot-memory", False),
+    ],
+)  # fmt: skip
+def test_asking_for_less_is_advised_only_where_it_would_help(slots, starved, cause, advises_less):
+    [found] = why.explain(OneNode([FREE | slot for slot in slots], starved), JobId(1, 0)).nodes
+    assert found.cause == cause
+    assert ("less" in found.next_step or "lower" in found.next_step) == advises_less
+
+
+@pytest.mark.parametrize(
+    ("setting", "ending"),
+    [
+        (mock.Mock(return_value=""), "will never start as it is."),
+        (mock.Mock(return_value="cm.example.org"), "may flock to another pool."),
+        (mock.Mock(side_effect=MemwatchError("refused")), "in this pool."),
+    ],
+    ids=["alone", "flocks", "unknown"],
+)
+def test_never_is_said_only_of_a_job_that_cannot_flock(setting, ending):
+    with mock.patch.object(OneNode, "schedd_setting", setting):
+        answer = why.explain(OneNode([FREE | SMALL]), JobId(1, 0))
+    assert answer.summary.endswith(ending) and "never" not in answer.nodes[0].next_step
 
 
 def test_a_full_node_of_static_slots_costs_one_ad():

@@ -16,6 +16,8 @@ for n, name in enumerate(sys.stdin.read().splitlines(), 1):
         withheld = 7500 * (n % 10 == 0)
         ad["Name"] = ad["Name"].replace("@node", f"@{name}")
         ad.update({"Machine": name, "ClassAdLifetime": 9999, "MemwatchWithheld": withheld})
+        if withheld:
+            ad["MemoryHeadroom"] = max(ad["MemoryHeadroom"] - withheld, 0)
         if n % 100 == 99:
             ad["OpSys"] = "WINDOWS"
         free = 7900 - withheld - n % 97

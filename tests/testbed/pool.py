@@ -134,6 +134,11 @@ class Pool:
     def install(self, flags=""):
         return self.run(f"condor_memwatch install --config-dir {CONFIG_DIR} {flags}")
 
+    def offer_packages(self, folder="new", source=roots.CHECKOUT):
+        """Puts the .deb and the .rpm in /share/FOLDER, on a node that has nothing else of ours."""
+        shutil.copytree(roots.system_packages(source), self.share / folder, dirs_exist_ok=True)
+        self.run("rm -rf /opt/memwatch /usr/local/bin/condor_memwatch")
+
     @property
     def release(self):
         return versions.parse_version(self.run("condor_master -version"))

@@ -58,7 +58,10 @@ def locked(name):
 
 
 def copy_of_checkout(folder):
-    ignore = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "dist", "tests")
+    def ignore(parent, names):
+        at_top = ("build", "dist", "tests") if Path(parent) == CHECKOUT else ()
+        return shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", *at_top)(parent, names)
+
     return shutil.copytree(CHECKOUT, Path(folder) / "source", symlinks=True, ignore=ignore)
 
 
@@ -114,6 +117,17 @@ def package(version):
             quietly(HERE / "in-root", root(version), share)
             shutil.move(f"{share}/package.tar", tar)
     return tar
+
+
+@functools.cache
+def system_packages(source=CHECKOUT):
+    """The folder with the .deb and the .rpm of this checkout, or of a copy of another commit."""
+    parts = ("lib", "hooks", "condor_config.d", "packaging", "monitoring", "docs", "README.md")
+    folder = CACHE / "packages" / digest(*(source / part for part in parts))
+    with locked("packages"):
+        if not list(folder.glob("*.deb")):
+            quietly("env", f"PYTHON={sys.executable}", source / "packaging/build", folder)
+    return folder
 
 
 if __name__ == "__main__":

@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable
 
 from .. import __version__
-from .. import settings as settings_module
 from ..condor import site
 from ..condor.tools import Startd
 from ..decide import schedule
@@ -19,7 +18,6 @@ from ..decide.tick import Feedback
 from ..errors import MemwatchError
 from ..sense import processes
 from ..sense.kernel import Kernel
-from ..sense.node import NodeSensor
 from .complaints import Complaints
 from .deadman import DeadmanSwitch
 from .job_usage import JobUsage
@@ -43,8 +41,7 @@ class Hook:
         self._lister = Lister(startd, macros)
         self._lister.ask(frozenset(), -float("inf"))
         placement = site.placement(macros, is_root=processes.real_uid(kernel, startd_pid) == 0)
-        ram_mib = NodeSensor(kernel, placement=placement).read().ram_mib
-        self.settings, bad_settings = settings_module.parse(macros, ram_mib)
+        self.settings, bad_settings = site.read_settings(macros, kernel, placement)
         self._bad_config = tuple(map(Feedback, site.problems(macros, self.settings) + bad_settings))
         if self.settings.sheds and not site.can_shed(macros):
             self.settings = self.settings._replace(shed="dry-run")
@@ -60,7 +57,7 @@ class Hook:
             journal,
             StartLog(macros.get("STARTD_LOG", "")),
             JobUsage(macros, self.settings, startd_pid),
-            Textfile(self.settings.textfile),
+            Textfile(self.settings),
             Complaints(),
         ]
         self._feedback: tuple[Feedback, ...] = ()

@@ -33,6 +33,7 @@ class NodeAd:
         layout = decision.tick.listing.layout
         if layout and not self._has_printed_promises:
             tell_startd(classad.promises_ads(layout.fixed_slots, self._templates))
+            tell_startd(classad.daemon_ad(self._macros.get("STARTD_ATTRS", ""), self._templates))
             self._has_printed_promises = True
         if layout and decision.story != self._story:
             tell_startd(classad.story_ad(layout.fixed_slots[0].name, decision.story))

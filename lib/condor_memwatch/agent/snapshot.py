@@ -7,7 +7,8 @@ import os
 import time
 from typing import NamedTuple
 
-from .. import attributes, settings
+from .. import attributes
+from ..condor import site
 from ..condor.tools import Startd
 from ..decide import gate
 from ..decide.decision import decide
@@ -18,7 +19,7 @@ from ..errors import MemwatchError
 from ..publish import classad
 from ..publish.classad import Value
 from ..sense.kernel import Kernel
-from ..sense.node import NodeReading, NodeSensor
+from ..sense.node import NodeReading
 from .sampler import Sampler
 
 
@@ -38,7 +39,7 @@ def take(kernel: Kernel) -> Snapshot:
     if not kernel.root:  # this host's settings are not those of another host's tree
         with contextlib.suppress(MemwatchError):
             macros = Startd().macros()
-    chosen, bad_settings = settings.parse(macros, NodeSensor(Kernel(kernel.root)).read().ram_mib)
+    chosen, bad_settings = site.read_settings(macros, Kernel(kernel.root))
     sampler = Sampler(kernel, chosen, time.monotonic)
     tick = sampler.sample(Plan())._replace(feedback=tuple(map(Feedback, bad_settings)))
     _, decision = decide(State(), tick, chosen)

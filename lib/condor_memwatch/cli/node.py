@@ -32,8 +32,12 @@ def _show(report: Mapping[str, Any]) -> None:
         say(f"{report['node']}  starved, but the gate is off: {report['reason']}", "bold yellow")
     elif ad["MemoryHeadroom"] is None:
         say(f"{report['node']}  taking jobs, unchecked: there is no fresh figure", "bold yellow")
+    elif ad["MemoryHeadroom"] == 0:
+        cause = ": the gate is off" if ad.get("MemwatchWithheld") is None else ""
+        say(f"{report['node']}  still offers slots, with no memory to spare{cause}", "bold yellow")
     else:
-        say(f"{report['node']}  taking jobs: room for {size(ad['MemoryHeadroom'])}", "bold green")
+        verb = "taking jobs" if report["is_advertised"] else "could take jobs"
+        say(f"{report['node']}  {verb}: room for {size(ad['MemoryHeadroom'])}", "bold green")
     limit = f", the limit of cgroup {report['cgroup']}" if report["cgroup"] else ""
     say()
     say(f"RAM: {size(report['total_mib'])}{limit}")

@@ -3,40 +3,121 @@ from __future__ import annotations
 import argparse
 import collections
 import time
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from ..condor.daemons import Daemons
-from ..pool import nodes
+from ..pool import nodes, one_node
+from ..pool.nodes import Node
+from ..publish import classad
+from ..settings import MODES
 from ..text import printable
 from . import moments
-from .terminal import bar, count, paint, print_json, say, size_cell
+from .terminal import bar, count, paint, print_json, say, size_cell, table
 
+SMALL_POOL = 40  # nodes, which fit on a screen
 _STYLES = {"starved": "red", "stale": "magenta", "bad-attributes": "magenta", "short": "yellow",
            "no-plugin": "dim", "ok": "green"}  # fmt: skip
 
 
 def run(options: argparse.Namespace) -> int:
-    found = nodes.worst_first(Daemons(options.timeout, options.pool), options.constraint)
-    idle_cores = sum(node.cores_idle_for_memory for node in found)
-    statuses = collections.Counter(node.status for node in found)
+    given = vars(options)  # a script of release 1.0 passes neither `node` nor `all`
+    daemons, full = Daemons(options.timeout, options.pool), []
+    if given.get("node") is None:
+        found = nodes.worst_first(daemons, options.constraint)
+    else:
+        full = one_node.find(daemons, options.node, options.constraint)
+        found = [each.node for each in full]
     if options.json:
         listed = [node._asdict() for node in found]
-        print_json({"nodes": listed, "statuses": statuses, "cores_idle_for_memory": idle_cores})
-        return 0
-    # The columns are padded here, because a rich Table takes seconds over 10,000 rows.
-    width = min(max([len("NODE"), *(len(node.node) for node in found)]), 60) + 2
-    troubled = sum(node.last_incident is not None for node in found)
-    heading = f"{'NODE':<{width}}{'STATUS':<15}{'AVAILABLE':<27}{'OUTSIDE':>10}{'HEADROOM':>11}"
-    say(heading + "  INCIDENT" * bool(troubled), "bold")
-    print("".join(_row(node, width) for node in found))
-    tally = ", ".join(f"{number} {status}" for status, number in statuses.items())
-    say(f"{count(len(found), 'node')}{': ' * bool(found)}{tally}.")
-    say(f"{count(idle_cores, 'core')} idle for lack of memory.")
-    if troubled:
-        say(f"{count(troubled, 'node')} had an incident this week; see `incidents` there.")
+        for row, each in zip(listed, full):
+            row.update(ad=each.ad, slots=[slot._asdict() for slot in each.slots])
+        print_json({"nodes": listed, **_totals(found)})
+    elif full:
+        for each in full:
+            _show_in_full(each)
+    else:
+        shown = found if given.get("all") else _worth_a_row(found)
+        _show_rows(shown)
+        _show_totals(_totals(found), found, len(found) - len(shown))
     return 0
 
 
-def _row(node: nodes.Node, name_width: int) -> str:
+def _totals(found: Sequence[Node]) -> dict[str, Any]:
+    modes = collections.Counter(node.mode for node in found)
+    versions = collections.Counter(node.version for node in found if node.version)
+    return {
+        "statuses": collections.Counter(node.status for node in found),
+        "modes": {mode: modes[mode] for mode in MODES if modes[mode]},
+        "versions": dict(versions.most_common()),
+        "cores_idle_for_memory": sum(node.cores_idle_for_memory for node in found),
+        "gpus_idle_for_memory": sum(node.gpus_idle_for_memory for node in found),
+    }
+
+
+def _worth_a_row(found: Sequence[Node]) -> Sequence[Node]:
+    if len(found) <= SMALL_POOL:
+        return found
+    # A few nodes without the plugin were missed. Many are a rollout that is under way.
+    is_rollout = sum(node.status == "no-plugin" for node in found) > SMALL_POOL
+    quiet = ("ok", "no-plugin") if is_rollout else ("ok",)
+    return [n for n in found if n.status not in quiet or n.detail or n.last_incident]
+
+
+def _show_rows(shown: Sequence[Node]) -> None:
+    if not shown:
+        return
+    # The columns are padded here, because a rich Table takes seconds over 10,000 rows.
+    width = min(max([len("NODE"), *(len(node.node) for node in shown)]), 60) + 2
+    heading = f"{'NODE':<{width}}{'STATUS':<15}{'AVAILABLE':<27}{'OUTSIDE':>10}{'HEADROOM':>11}"
+    say(heading + "  INCIDENT" * any(node.last_incident for node in shown), "bold")
+    print("".join(_row(node, width) for node in shown))
+
+
+def _show_totals(totals: Mapping[str, Any], found: Sequence[Node], unlisted: int) -> None:
+    tally = ", ".join(f"{number} {status}" for status, number in totals["statuses"].items())
+    say(f"{count(len(found), 'node')}{': ' * bool(found)}{tally}.")
+    for key in ("modes", "versions"):
+        if totals[key]:
+            tally = ", ".join(f"{name} on {number}" for name, number in totals[key].items())
+            say(f"{key.title()}: {tally}.")
+    _show_idle(totals["cores_idle_for_memory"], totals["gpus_idle_for_memory"])
+    if troubled := sum(node.last_incident is not None for node in found):
+        say(f"{count(troubled, 'node')} had an incident this week; see `incidents` there.")
+    if unlisted:
+        say(f"Not listed: {count(unlisted, 'node')} with nothing to report. --all lists them too.")
+
+
+def _show_idle(cores: int, gpus: int) -> None:
+    stranded = f" and {count(gpus, 'GPU')}" if gpus else ""
+    say(f"{count(cores, 'core')}{stranded} idle for lack of memory.")
+
+
+def _show_in_full(full: one_node.FullNode) -> None:
+    node = full.node
+    _show_rows([node])
+    if node.mode:
+        say(f"Mode: {node.mode}. Version: {node.version or 'unknown'}.")
+    _show_idle(node.cores_idle_for_memory, node.gpus_idle_for_memory)
+    say()
+    for name, figure in full.ad.items():
+        if isinstance(figure, (int, float, str)):
+            say(f"  {name} = {classad.literal(figure)}")
+    say()
+    rows = [["SLOT", "STATE", "CORES", "GPUS", "MEMORY", "WITHHELD", "USED", "JOB"]]
+    for slot in full.slots:
+        tenant = " ".join(filter(None, (slot.job, slot.owner)))
+        rows.append([
+            slot.name, f"{slot.state}/{slot.activity}",
+            *(f"{number or 0:g}" for number in (slot.cpus, slot.gpus)),
+            *map(size_cell, (slot.memory_mib, slot.withheld_mib, slot.used_mib)),
+            tenant or (f"takes none: {slot.closed}" if slot.closed else ""),
+        ])  # fmt: skip
+    table(rows, on_the_left=(0, 1, 7))
+    say()
+
+
+def _row(node: Node, name_width: int) -> str:
     style = _STYLES[node.status]
     ago = node.last_incident and f"  {moments.duration(time.time() - node.last_incident)} ago"
     return (

@@ -21,7 +21,7 @@ def run(options: argparse.Namespace) -> int:
     say(f"Job {answer.job} requests {size(answer.request_memory_mib)}. {answer.summary}", "bold")
     for command in answer.held_commands:
         say(command, "bold green")
-    for _, same_cause in itertools.groupby(answer.nodes, lambda node: (node.cause, node.too_big)):
+    for _, same_cause in itertools.groupby(answer.nodes, lambda node: (node.cause, node.next_step)):
         group = list(same_cause)
         say()
         say(f"{group[0].cause}: {count(len(group), 'node')}", "bold")

@@ -97,6 +97,25 @@ def checked_constraint(text: str) -> str:
     return text
 
 
+def conjuncts(text: str) -> list[str]:
+    """The parts of `a && (b && c)`. The bindings cannot take an expression apart."""
+    depth, cuts, closes = 0, [], []
+    for token in re.finditer(r""""(?:\\.|[^"\\])*"|[(\[{)\]}]|&&|\|\||(?<!=)\?""", text):
+        if token[0] in "([{":
+            depth += 1
+        elif token[0] in ")]}":
+            depth -= 1
+            closes += [token.end()] * (depth == 0)
+        elif depth == 0 and token[0] == "&&":
+            cuts.append(token.start())
+        elif depth == 0 and token[0] in ("||", "?"):
+            return [text]
+    if cuts:
+        bounds = zip([-2, *cuts], [*cuts, len(text)])
+        return [part for a, b in bounds for part in conjuncts(text[a + 2 : b].strip())]
+    return conjuncts(text[1:-1]) if text[:1] == "(" and closes == [len(text)] else [text]
+
+
 @functools.cache
 def _reference(name: str) -> Any:
     """An expression that names the attribute. It is quicker than `ad.eval(name)`, which copies."""

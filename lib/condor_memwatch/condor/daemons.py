@@ -109,13 +109,17 @@ class Daemons:
 
     def history_limit(self) -> int:
         """How many records the schedd searches for one query."""
+        return int(self.schedd_setting(HISTORY_LIMIT) or 0)
+
+    def schedd_setting(self, name: str) -> str:
         schedd = self._schedd_ad
 
-        def ask() -> list[int]:
+        def ask() -> list[str]:
             located = schedd or htcondor2.Collector().locate(htcondor2.DaemonType.Schedd)
-            return [int(htcondor2.RemoteParam(located).get(HISTORY_LIMIT) or 0)]
+            return [str(htcondor2.RemoteParam(located).get(name) or "")]
 
-        return int(self._ask("the schedd", ask)[0])
+        text = str(self._ask("the schedd", ask)[0]).strip()
+        return "" if text == "Not defined" else text  # the daemon's answer for an empty value
 
     @property
     def is_local(self) -> bool:

@@ -6,13 +6,23 @@ import re
 from collections.abc import Mapping
 
 from ..sense.cgroup import Placement
-from ..settings import Settings
+from ..sense.kernel import Kernel
+from ..sense.node import NodeSensor
+from ..settings import Settings, parse
 from . import versions
 from .tools import SHEDDING_POLICY
 
 GATE_MARK = "memwatchwithheld"  # in every START that has the gate, once in lower case
 _ORDER_MARK = "firstupdatememwatchorder"
 _CGROUPS_BESIDE_DAEMONS = (23, 8, 1)
+
+
+def read_settings(
+    macros: Mapping[str, str], kernel: Kernel, placement: Placement | None = None
+) -> tuple[Settings, list[str]]:
+    """A size may be a share of the node's RAM, and what that is depends on another setting."""
+    use_cgroup_limit = parse(macros)[0].use_cgroup_limit
+    return parse(macros, NodeSensor(kernel, use_cgroup_limit, placement).read().ram_mib)
 
 
 def for_starter(macros: Mapping[str, str], name: str) -> str:

@@ -27,12 +27,20 @@ _MACROS = (
 )
 # `NAME = value`, which may expand to several lines; or `NAME @=tag`, and then lines up to `@tag`.
 _MACRO = re.compile(r"(?ms)^([\w.]+) (?:=(.*?)(?=^[\w.]+ (?:=\s|@=)|^#|\Z)|@=(\w+)\n(.*?)^\s*@\3$)")
+# A START that names any of the job's attributes, but for those that the gate does, may be false
+# only for want of a job to judge.
+_IS_CLOSED = (
+    '(State == "Owner" || State == "Drained" || Start is false && '
+    '!unresolved(Start, "^(?!RequestMemory$|JobUniverse$|PartitionableSlot$|ConsumptionMemory$'
+    '|FirstUpdateMemwatch).")) is true'
+)
 _COLUMNS = (
     "Name", "SlotID", "TotalSlotMemory", "DynamicSlot is true", "BackfillSlot is true",
     "PartitionableSlot is true", "TotalMemory", "DetectedMemory", "int(TotalSlotCpus ?: 1)",
     # A tab or a line break in a name would end its column.
     *(f'replaceAll("[[:cntrl:]]", strcat("=", {name} ?: ""), "?")'
       for name in ("JobId", "RemoteUser", "GlobalJobId")),
+    _IS_CLOSED,
 )  # fmt: skip
 _ROW = re.compile(
     rf"({SLOT_NAME})@(.*)"
@@ -40,6 +48,7 @@ _ROW = re.compile(
     + r"\t(true|false)" * 3
     + r"\t(\d+)" * 3
     + r"\t=(.*)" * 3
+    + r"\t(.*)"  # whatever the site's START does to this column, it must not cost the ledger
 )
 
 
@@ -138,8 +147,11 @@ def _row(line: str) -> tuple[str, ...]:
 
 def _slot(row: tuple[str, ...]) -> Slot:
     is_dynamic, is_backfill, is_partitionable = (flag == "true" for flag in row[4:7])
-    tenant = Tenant(*row[10:]) if row[10] else None
-    return Slot(row[0], int(row[3]), is_dynamic, is_backfill, is_partitionable, int(row[9]), tenant)
+    tenant = Tenant(*row[10:13]) if row[10] else None
+    return Slot(
+        row[0], int(row[3]), is_dynamic, is_backfill, is_partitionable, int(row[9]), tenant,
+        row[13] == "true",
+    )  # fmt: skip
 
 
 def address(macros: Mapping[str, str]) -> str:

@@ -38,7 +38,13 @@ class Decision(NamedTuple):
         limit_mib = listing.layout and gate.limit_mib(self.verdict, listing.layout.totals.total_mib)
         if limit_mib is None:
             return None
-        return max(limit_mib - sum(listing.requests_mib(self.jobs).values()), 0)
+        return max(limit_mib - (self.promised_mib or 0), 0)
+
+    @property
+    def promised_mib(self) -> int | None:
+        """Likewise. It lacks the jobs that the startd has not listed for us yet."""
+        listing = self.tick.listing
+        return sum(listing.requests_mib(self.jobs).values()) if listing.layout else None
 
     @property
     def complaints(self) -> list[str]:

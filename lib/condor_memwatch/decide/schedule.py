@@ -57,7 +57,11 @@ def plan(state: State, settings: Settings, now_s: float) -> Plan:
     retry_s = min(2**listing.failures, _LONGEST_RETRY_S) if listing.failures else 0
     may_ask = not listing.is_pending and now_s - listing.asked_s >= retry_s
     may_ask &= not (settings.sheds and state.shedding.orders)  # the startd has better to do
-    ask_startd = may_ask and (lacks_listing(state, settings) or _is_relisting_due(state, now_s))
+    ask_startd = may_ask and (
+        lacks_listing(state, settings)
+        or _is_relisting_due(state, now_s)
+        or _may_miscount_idle_cores(state, settings)
+    )
 
     wait_s = cadence.sample_interval_s(node.available_mib, node.ram_mib)
     if ask_startd or listing.is_pending:
@@ -120,6 +124,13 @@ def _is_relisting_due(state: State, now_s: float) -> bool:
     listing = state.listing
     is_time = now_s - listing.asked_s >= (_HURRIED_S if is_uneasy else _RELISTING_S)
     return is_time and any(job.key not in listing.job_keys for job in state.roster)
+
+
+def _may_miscount_idle_cores(state: State, settings: Settings) -> bool:
+    """Only the startd knows if an owner has come, so each tally of a long incident asks anew."""
+    tally = state.chronicle.tally
+    is_settled = tally.gap_s >= _RELISTING_S and not state.shedding.wants_scan
+    return is_settled and state.listing.asked_s < tally.written_s and not settings.publish_only
 
 
 def _unlisted(state: State) -> list[JobReading]:

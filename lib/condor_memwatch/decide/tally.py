@@ -72,10 +72,11 @@ def count_idle_cores(
 ) -> State:
     limit_mib, idle = gate.limit_mib(verdict, None), 0
     if limit_mib is not None and layout:
-        cores = sum(slot.cpus for slot in layout.fixed_slots if not slot.is_backfill)
+        slots = [slot for slot in layout.fixed_slots if not slot.is_backfill]
+        free_cores = max(sum(slot.cpus for slot in slots) - sum(job.cpus for job in jobs), 0)
         promised_mib = sum(job.request_mib or 0 for job in jobs)
         idle = gate.idle_cores(
-            max(cores - sum(job.cpus for job in jobs), 0),
+            min(free_cores, sum(slot.cpus for slot in slots if not slot.is_closed)),
             layout.totals.total_mib - promised_mib,
             limit_mib - promised_mib,
         )

@@ -29,6 +29,7 @@ class Slot(NamedTuple):
     is_partitionable: bool = False
     cpus: int = 1
     tenant: Tenant | None = None
+    is_closed: bool = False  # by the site, so that it would take no job without the gate either
 
 
 class Layout(NamedTuple):

@@ -10,15 +10,16 @@ from typing import NamedTuple
 
 import psutil
 
-from .. import installation, settings
+from .. import installation
 from ..condor import site, tools, versions
 from ..condor.ads import Ad, number, value
 from ..condor.daemons import Daemons
 from ..condor.tools import Startd
 from ..errors import MemwatchError
+from ..sense import pressure
 from ..sense.kernel import Kernel
-from ..sense.node import NodeSensor
 from ..settings import Settings
+from . import offers
 
 OK, WARNING, CRITICAL, UNKNOWN = range(4)  # Nagios exit codes
 _MORE_MACROS = "CRON_JOBLIST$|USE_PSS$"
@@ -37,7 +38,7 @@ def findings(daemons: Daemons) -> list[Finding]:
     if "MEMWATCH_HOOKS" not in macros:
         fix = "run `condor_memwatch install`, then condor_reconfig"
         return [Finding(CRITICAL, "the plugin is not in HTCondor's config", fix)]
-    chosen, bad_settings = settings.parse(macros, NodeSensor(Kernel()).read().ram_mib)
+    chosen, bad_settings = site.read_settings(macros, Kernel())
     if missing := installation.missing_files(macros):
         fix = "run `condor_memwatch install`, or copy all of condor_config.d; then condor_reconfig"
         return [Finding(CRITICAL, f"HTCondor's config lacks {', '.join(missing)}", fix)]
@@ -53,6 +54,7 @@ def findings(daemons: Daemons) -> list[Finding]:
         if slots:
             found += _sample(slots[0], chosen, bad_settings)
             found += _version(slots[0])
+            found += _pressure(slots[0])
         if not (chosen.publish_only or lost):
             found += _running_gate(slots)
     return sorted(found, key=lambda finding: -finding.level)
@@ -92,7 +94,7 @@ def _running_gate(slots: list[Ad]) -> Iterator[Finding]:
         name = value(slot, "Name")
         if value(slot, "Draining"):  # condor_drain brings its own START
             continue
-        if site.GATE_MARK not in str(slot.get("Start")).lower():
+        if not offers.has_gate(slot):
             yield Finding(CRITICAL, f"the START of {name} has no gate", "run condor_reconfig")
             return
         if number(value(slot, "MemwatchWithheld")) is None:
@@ -132,6 +134,17 @@ def _version(slot: Ad) -> Iterator[Finding]:
     elif versions.has_fault(version, versions.LAGGING_START):
         lag = "START can lag the hook by UPDATE_INTERVAL, which the gate lowers to 30 s"
         yield Finding(WARNING, f"{known}: {lag}", "upgrade HTCondor")
+
+
+def _pressure(slot: Ad) -> Iterator[Finding]:
+    """This is no warning, since it is the default on many nodes, and the rest of the gate works."""
+    _, faults = pressure.measure(Kernel(), pressure.HOST_PATH)
+    if value(slot, "MemoryPressureFull") is None and any(fault.is_absence for fault in faults):
+        yield Finding(
+            OK,
+            "the kernel has no pressure figures, so thrashing alone does not close the gate",
+            "boot with psi=1, which RHEL's kernels need: grubby --update-kernel=ALL --args=psi=1",
+        )
 
 
 def _job_usage(macros: Mapping[str, str], chosen: Settings) -> Iterator[Finding]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ..condor.ads import Ad, checked_constraint, number, quoted, value
 from ..condor.daemons import Daemons
-from ..decide import gate
-from ..settings import Settings
+from ..settings import MODES, Settings
+from . import idle
+from .offers import figure
 
 # Most of a busy pool's ads are of slots that can take no job, and only repeat their node's figures.
 _IS_TAKEN = '(SlotID > 1 && State == "Claimed" && PartitionableSlot isnt true) is true'
@@ -19,8 +20,9 @@ _SIZES = ("DetectedFreeMemory", "NonCondorMemory", "MemoryHeadroom", "MemorySamp
 ATTRIBUTES = (
     "Name", "State", "Cpus", "Memory", "TotalMemory", "PartitionableSlot", "BackfillSlot", *_SIZES,
     "MemoryStarved", "MemoryStarvedReason", "MemoryStale", "MyCurrentTime", "MemwatchWithheld",
-    "MemwatchProblem", "MemwatchLastIncident",
+    "MemwatchProblem", "MemwatchLastIncident", "MemwatchMode", "MemwatchVersion", "GPUs",
 )  # fmt: skip
+_UNNAMED_VERSION = "1.0.0"  # the only release that does not advertise its version
 WORST_FIRST = ("starved", "stale", "bad-attributes", "short", "no-plugin", "ok")
 
 
@@ -34,6 +36,9 @@ class Node(NamedTuple):
     detail: str
     cores_idle_for_memory: int = 0
     last_incident: float | None = None  # Unix time
+    gpus_idle_for_memory: int = 0
+    mode: str | None = None
+    version: str | None = None
 
 
 def by_node(slots: Iterable[Ad]) -> dict[str, list[Ad]]:
@@ -44,24 +49,31 @@ def by_node(slots: Iterable[Ad]) -> dict[str, list[Ad]]:
     return nodes
 
 
+def named(names: Collection[str]) -> str:
+    """A constraint for the slots of these nodes. If they are many, it lets others through too."""
+    if len(names) > _MOST_NAMED:
+        return "true"
+    return f"member(splitSlotName(Name)[1], {{{', '.join(map(quoted, names))}}})"
+
+
 def taken_static_slots(
     daemons: Daemons, names: Collection[str], projection: Sequence[str]
 ) -> dict[str, list[Ad]]:
     """The static slots of these nodes that FIRST_OR_FREE leaves out."""
     if not names:
         return {}
-    constraint = f"DynamicSlot isnt true && {_IS_TAKEN}"
-    if len(names) <= _MOST_NAMED:
-        constraint += f" && member(splitSlotName(Name)[1], {{{', '.join(map(quoted, names))}}})"
+    constraint = f"DynamicSlot isnt true && {_IS_TAKEN} && {named(names)}"
     found = by_node(daemons.slots(constraint, projection))
     return {name: slots for name, slots in found.items() if name in names}
 
 
+def newest(slots: Sequence[Ad]) -> Ad:
+    """A slot is resent alone when its state changes, so some ads are newer than others."""
+    return max(slots, key=lambda s: figure(s, "MemorySampleTime")) if len(slots) > 1 else slots[0]
+
+
 def describe(name: str, slots: Sequence[Ad]) -> Node:
-    # A slot is resent alone when its state changes, so some ads are newer than others.
-    ad = slots[0]
-    if len(slots) > 1:
-        ad = max(slots, key=lambda slot: number(value(slot, "MemorySampleTime")) or 0)
+    ad = newest(slots)
     raw = [value(ad, size) for size in _SIZES]
     available, outside, headroom, sampled = sizes = [number(size) for size in raw]
     starved, stale = value(ad, "MemoryStarved"), value(ad, "MemoryStale")
@@ -87,33 +99,80 @@ def describe(name: str, slots: Sequence[Ad]) -> Node:
     total = number(value(ad, "TotalMemory"))
     marked = (slot for slot in slots if "MemwatchLastIncident" in slot)
     last_incident = next((number(value(slot, "MemwatchLastIncident")) for slot in marked), None)
-    return Node(name, status, total, available, outside, headroom, detail, 0, last_incident)
+    mode, version = _mode_and_version(ad, has_spoken=sampled is not None)
+    return Node(
+        name,
+        status,
+        total,
+        available,
+        outside,
+        headroom,
+        detail,
+        0,
+        last_incident,
+        0,
+        mode,
+        version,
+    )
 
 
-def _with_idle_cores(node: Node, slots: Sequence[Ad]) -> Node:
-    if node.status not in ("ok", "starved"):
-        return node
-    cores = memory = 0.0
-    for slot in slots:
-        if value(slot, "State") == "Unclaimed" and not value(slot, "BackfillSlot"):
-            cores += number(value(slot, "Cpus")) or 0
-            memory += number(value(slot, "Memory")) or 0
-    if node.status == "starved":
-        return node._replace(cores_idle_for_memory=int(cores))
-    if node.headroom_mib is None or max(node.headroom_mib, 0) >= memory:
-        return node
-    idle = gate.idle_cores(cores, memory, node.headroom_mib)
-    return node._replace(status="short", cores_idle_for_memory=idle)
+def _mode_and_version(ad: Ad, has_spoken: bool) -> tuple[str | None, str | None]:
+    mode, version = value(ad, "MemwatchMode"), value(ad, "MemwatchVersion")
+    if not (isinstance(mode, str) and mode in MODES):
+        mode = "gate" if "MemwatchWithheld" in ad else "publish-only" if has_spoken else None
+    if not isinstance(version, str):
+        version = _UNNAMED_VERSION if has_spoken else None
+    return mode, version
 
 
 def worst_first(daemons: Daemons, constraints: Sequence[str]) -> list[Node]:
-    constraint = " && ".join(f"({checked_constraint(text)})" for text in constraints)
+    for text in constraints:  # before the long query
+        checked_constraint(text)
     nodes = by_node(daemons.slots(FIRST_OR_FREE, ATTRIBUTES))
-    if constraint:  # it needs its own query, since it may be true of only a dynamic slot
-        wanted = by_node(daemons.slots(constraint, ["Name"]))
-        nodes = {name: slots for name, slots in nodes.items() if name in wanted}
-    described = (_with_idle_cores(describe(name, slots), slots) for name, slots in nodes.items())
-    return sorted(described, key=_severity)
+    return judged(daemons, selected(daemons, nodes, constraints))
+
+
+def selected(
+    daemons: Daemons, nodes: dict[str, list[Ad]], constraints: Sequence[str]
+) -> dict[str, list[Ad]]:
+    """This needs its own query, since a constraint may be true of only a dynamic slot."""
+    if not constraints:
+        return nodes
+    constraint = " && ".join(f"({checked_constraint(text)})" for text in constraints)
+    wanted = by_node(daemons.slots(constraint, ["Name"]))
+    return {name: slots for name, slots in nodes.items() if name in wanted}
+
+
+def judged(daemons: Daemons, nodes: Mapping[str, Sequence[Ad]]) -> list[Node]:
+    """Worst first, each with what the gate keeps idle there."""
+    found, withholding = {}, {}
+    for name, slots in nodes.items():
+        node = describe(name, slots)
+        free = idle.free_slots(slots) if node.status in ("ok", "starved") else []
+        if node.status == "ok" and node.headroom_mib is not None:
+            is_short = max(node.headroom_mib, 0) < idle.memory_mib(free)
+            node = node._replace(status="short") if is_short else node
+        if free and node.status != "ok" and node.mode != "publish-only":
+            withholding[name] = free
+        found[name] = node
+    ungated = _ungated_slots(daemons, withholding)
+    for name, free in withholding.items():
+        gated, node = [slot for slot in free if value(slot, "Name") not in ungated], found[name]
+        headroom_mib = 0 if node.status == "starved" else node.headroom_mib or 0
+        found[name] = node._replace(
+            cores_idle_for_memory=idle.cores(gated, headroom_mib),
+            gpus_idle_for_memory=idle.gpus(gated, headroom_mib),
+        )
+    return sorted(found.values(), key=_severity)
+
+
+def _ungated_slots(daemons: Daemons, names: Collection[str]) -> set[str]:
+    """The free slots of these nodes that would be idle anyway, or that have lost the gate."""
+    if not names:
+        return set()
+    found = by_node(daemons.slots(f"{idle.MAY_BE_UNGATED} && {named(names)}", idle.ATTRIBUTES))
+    slots = (slot for name in names for slot in found.get(name, ()))
+    return {value(slot, "Name") for slot in slots if idle.is_ungated(slot)}
 
 
 def _severity(node: Node) -> tuple[int, float, str]:

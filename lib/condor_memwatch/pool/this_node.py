@@ -40,12 +40,8 @@ def report(root: str) -> NodeReport:
     kernel = Kernel(root)
     taken = snapshot.take(kernel)
     node, advertised = taken.node, _advertised(taken.macros)
-    ad = advertised or taken.values
-    is_gated = advertised is not None and advertised["MemwatchWithheld"] is not None
-    taking_jobs = not (ad["MemoryStarved"] and (is_gated or not advertised))
-    reason = str(ad["MemoryStarvedReason"] or "") or None
-    if is_gated and ad["MemoryHeadroom"] == 0 and not ad["MemoryStarved"]:
-        taking_jobs, reason = False, "all the memory that jobs can have is promised"
+    ad, refusal = advertised or (taken.values, _own_refusal(taken.values))
+    reason = refusal or str(ad["MemoryStarvedReason"] or "") or None
     outside_mib = taken.values["NonCondorMemory"]
     absences = {fault.message for fault in node.faults if fault.is_absence}
     return NodeReport(
@@ -56,7 +52,7 @@ def report(root: str) -> NodeReport:
         None if outside_mib is None else int(outside_mib),
         node.available_mib,
         None if node.unused_mib is None else (node.available_mib or 0) - node.unused_mib,
-        taking_jobs,
+        refusal is None,
         reason,
         advertised is not None,
         ad,
@@ -65,16 +61,26 @@ def report(root: str) -> NodeReport:
     )
 
 
-def _advertised(macros: Mapping[str, str]) -> dict[str, Value] | None:
-    """None if the startd has nothing to say, or does not answer. Our own figures still stand."""
+def _own_refusal(values: Mapping[str, Value]) -> str | None:
+    """Why the gate would take no job, if there were a startd."""
+    if values["MemoryStarved"]:
+        return str(values["MemoryStarvedReason"])
+    return "only the reserve is available" if values["MemoryHeadroom"] == 0 else None
+
+
+def _advertised(macros: Mapping[str, str]) -> tuple[dict[str, Value], str | None] | None:
+    """The startd's ad, and why it takes no job. None if it has nothing to say, or is silent."""
     if "MEMWATCH_HOOKS" not in macros:
         return None
     # A machine without HTCondor need not have the bindings.
     from ..condor.ads import value
     from ..condor.daemons import Daemons
+    from . import intake
 
     with contextlib.suppress(MemwatchError):
-        for slot in Daemons(_STARTD_TIMEOUT_S).startd_slots(tools.address(macros)):
+        slots = Daemons(_STARTD_TIMEOUT_S).startd_slots(tools.address(macros))
+        for slot in slots:
             if "MemorySampleTime" in slot:
-                return {a.name: value(slot, a.name) for a in attributes.MACHINE}
+                ad = {a.name: value(slot, a.name) for a in attributes.MACHINE}
+                return ad, intake.refusal(slots)
     return None

@@ -39,6 +39,12 @@ NEXT_STEPS = {
     "draining": "wait until the node is back in service",
     "job-requirements": "relax the job's requirements, with condor_qedit or a new submit",
 }
+# For a node that would not take the smallest job either.
+_NO_ROOM = {
+    "real-memory": "wait, or have the admin free what is held outside HTCondor; no job fits now",
+    **dict.fromkeys(("slot-memory", "cpus", "other-resources"), "wait for other jobs to end"),
+}
+_FLOCK_HOSTS = "FLOCK_COLLECTOR_HOSTS"  # FLOCK_TO, unless the admin has set this itself
 _FROM_HISTORY = (
     "ClusterId", "ProcId", "JobStatus", "RequestMemory", "GlobalJobId", "JobCurrentStartDate",
     "EnteredCurrentStatus",
@@ -72,7 +78,7 @@ def explain(daemons: Daemons, job_id: JobId) -> Answer:
     status = STATUSES.get(value(job, "JobStatus"), "unknown")
     summary = _why_no_node_matters(job, status)
     surveyed = [] if summary else _survey(daemons, job)
-    summary = summary or _summary(surveyed)
+    summary = summary or _summary(daemons, job, surveyed)
     victim = _as_victim(daemons, job, status)
     trouble, commands = NODE_SHORT if victim else None, []
     if status == "held" and (record := fromad.record_of(JobAd.of(job))).is_held_for_memory:
@@ -156,24 +162,49 @@ def _survey(daemons: Daemons, job: Ad) -> list[NodeCause]:
     }
     for name, slots in nodes.taken_static_slots(daemons, unsuited, projection).items():
         node, best = found[name]
-        found[name] = node, min(best, matcher.nearest(slots, node), key=lambda f: f.rank)
+        found[name] = node, causes.best_of([best, matcher.nearest(slots, node)])
     surveyed = [_node_cause(node, best) for node, best in found.values()]
-    return sorted(surveyed, key=lambda n: (causes.ORDER.index(n.cause), n.too_big, n.node))
+    return sorted(
+        surveyed, key=lambda n: (causes.ORDER.index(n.cause), n.too_big, n.next_step, n.node)
+    )
 
 
 def _node_cause(node: nodes.Node, best: causes.Finding) -> NodeCause:
-    next_step = "ask for less: it can never fit" if best.too_big else NEXT_STEPS[best.cause]
     return NodeCause(
-        node.node, best.cause, best.detail, next_step, best.too_big,
+        node.node, best.cause, best.detail, _next_step(best), best.too_big,
         node.available_mib, node.outside_mib, node.headroom_mib,
     )  # fmt: skip
 
 
-def _summary(surveyed: Sequence[NodeCause]) -> str:
-    if not surveyed:
-        return "The pool has no nodes."
+def _next_step(best: causes.Finding) -> str:
+    if best.too_big and best.is_shut:
+        return "look to other nodes; this one is too small, and takes no job now"
+    if not (best.too_big or best.has_room):
+        return _NO_ROOM.get(best.cause, NEXT_STEPS[best.cause])
+    if best.wants_more:
+        return "lower the free memory that the job's requirements ask for"
+    if best.too_big:  # on a busy node too, where to wait would not help
+        return "ask for less: it would not fit even if the node were empty"
+    return NEXT_STEPS[best.cause]
+
+
+def _may_flock(daemons: Daemons, job: Ad) -> bool | None:
+    """None if the schedd does not say."""
+    try:
+        return bool(value(job, "FlockTo") or apart(lambda: daemons.schedd_setting(_FLOCK_HOSTS)))
+    except MemwatchError:
+        return None
+
+
+def _summary(daemons: Daemons, job: Ad, surveyed: Sequence[NodeCause]) -> str:
     if all(node.too_big for node in surveyed):
-        return "It is too big for any node in this pool, and will never start as it is."
+        may_flock = _may_flock(daemons, job)
+        ending = ", but the job may flock to another pool." if may_flock else "."
+        if not surveyed:
+            return f"The pool has no nodes{ending}"
+        if may_flock is False:
+            ending = ", and will never start as it is."
+        return f"It is too big for any node in this pool{ending}"
     fitting = sum(node.cause == "fits" for node in surveyed)
     return (
         f"It fits on {fitting} of {len(surveyed)} nodes."

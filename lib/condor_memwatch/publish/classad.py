@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Union
 
-from .. import attributes, released
+from .. import __version__, attributes, released
 from ..decide import gate
 from ..decide.census import Census
 from ..decide.decision import Decision
@@ -85,7 +85,7 @@ def plain_ad(values: Mapping[str, Value]) -> str:
 
 
 def decision_ad(decision: Decision, settings: Settings, templates: Templates) -> str:
-    values = values_of(decision)
+    values = values_of(decision) | {"MemwatchVersion": __version__, "MemwatchMode": settings.mode}
     if decision.problems:
         values["MemwatchProblem"] = "; ".join(decision.problems)[:_LONGEST_PROBLEM]
     first_slot = slots_mib = None
@@ -179,6 +179,18 @@ def promises_ads(slots: Sequence[Slot], templates: Templates = released.TEMPLATE
         total: _fill(templates, total, terms=" + ".join(parts)),
     }
     return f"{_lines(each)}- own update:false\n{_lines(first)}- sum update:false\n"
+
+
+def daemon_ad(startd_attrs: str, templates: Templates) -> str:
+    """Takes our long expressions out of the startd's ad about itself, to spare the collector."""
+    if "WHENDAEMONAD" not in templates:
+        return ""
+    ours = {"MemwatchTakesParallel", *(attribute.name for attribute in attributes.JOB.values())}
+    names = re.findall(r"\w+", startd_attrs)
+    blanked = [name for name in names if name in ours or name.startswith("FirstUpdateMemwatch")]
+    ad = dict.fromkeys(blanked, literal(None))
+    ad["SlotMergeConstraint"] = _fill(templates, "WhenDaemonAd")
+    return _lines(ad) + "- daemon update:false\n"
 
 
 def usage_table_ad(first_slot: str, usages: Mapping[str, Usage], sampled_at: float) -> str:
