@@ -1,10 +1,10 @@
 """From release 1.0 to today's code, by each route, under running jobs."""
 
 import subprocess
-import sys
 
 import pytest
 
+from condor_memwatch import __version__
 from testbed import roots
 from testbed.pool import CONFIG_DIR, wait_until
 
@@ -24,8 +24,11 @@ ROUTES = {
     "pip": (f"{PIP_OLD}; {INSTALL}", f"{PIP_NEW}; {INSTALL}"),
     "by-hand": (f"cd /share/old; {COPY}", f"cd /share/source; {COPY}"),
     "old-hooks-and-config": (f"{PIP_OLD}; cd /share/old; {COPY_HOOKS}", PIP_NEW),
-    "deb": ("dpkg --force-confold -i /share/old/*.deb", "dpkg -i /share/source/*.deb"),
+    "deb": ("dpkg --force-confold -i /share/old/*.deb", "dpkg -i /share/new/*.deb"),
+    "rpm": ("rpm -i --nodeps /share/old/*.rpm", "rpm -U --nodeps /share/new/*.rpm"),
 }
+HAS_INSTALL = ("pip", "deb", "rpm")
+VERIFY = {"deb": "dpkg --verify condor-memwatch", "rpm": "rpm -V --nodeps condor-memwatch"}
 
 
 def unpack_release(folder):
@@ -40,17 +43,20 @@ def unpack_release(folder):
 
 @pytest.mark.parametrize("route", ROUTES)
 def test_an_upgrade_keeps_the_gate_the_jobs_their_usage_and_the_settings(pool, route):
-    old, new = pool.share / "old", roots.copy_of_checkout(pool.share)
+    old = pool.share / "old"
     unpack_release(old)
-    if route == "deb":
-        pool.run("rm -r /opt/memwatch /usr/local/bin/condor_memwatch")
-        for tree, out in ((old, old), (roots.CHECKOUT, new)):
-            roots.quietly("env", f"PYTHON={sys.executable}", tree / "packaging/build", out)
+    roots.copy_of_checkout(pool.share)
+    if route in VERIFY:
+        pool.offer_packages("old", old)
+        pool.offer_packages()
     settings = (old / "condor_config.d/99-memwatch.conf").read_text()
-    settings += "MEMWATCH_RESERVE_MIB = 300\nMEMWATCH_PSS = true"
-    pool.configure(settings, name="99-memwatch.conf")
+    settings += "MEMWATCH_RESERVE_MIB = 300" + "\nMEMWATCH_PSS = true" * (route not in HAS_INSTALL)
     install, upgrade = ROUTES[route]
     pool.run(f"set -e; {install}")
+    pool.configure(settings, name="99-memwatch.conf")
+    if route in HAS_INSTALL:  # the release kept both of these in a file that the upgrade replaces
+        pool.install("--pss")
+        pool.run(f"echo 'MEMWATCH_HOLD_S = 599' >>{CONFIG_DIR}/zz-memwatch.conf")
     pool.start(available=3700, plugin=False)
     pool.submit(run="/share/hold mib=60 until=/share/shrink mib=20 until=/share/end", count=8)
 
@@ -67,7 +73,13 @@ def test_an_upgrade_keeps_the_gate_the_jobs_their_usage_and_the_settings(pool, r
     pool.expect_starts(3, seconds=15)
     wait_until(lambda: pool.memwatch("check")["status"] == "OK")
     assert abs(pool.live("MemoryHeadroom") - headroom) < 24 and headroom < 3700 + 180 - 300 - 3000
-    assert pool.run(f"cat {CONFIG_DIR}/99-memwatch.conf") == settings
+    assert pool.run(f"cat {CONFIG_DIR}/99-memwatch.conf").startswith(settings)
+    assert pool.live("MemwatchVersion") == __version__
+    if route in HAS_INSTALL:
+        assert pool.run("condor_config_val MEMWATCH_PSS MEMWATCH_HOLD_S") == "true\n599"
+        assert "unchanged" in pool.install()
+    if route in VERIFY:
+        assert pool.attempt(VERIFY[route]).stdout.split()[2:] == [f"{CONFIG_DIR}/99-memwatch.conf"]
     has_new_config = pool.attempt("condor_config_val _MEMWATCH_FILES").returncode == 0
     assert has_new_config == (route != "old-hooks-and-config")
 
