@@ -58,7 +58,8 @@ def test_an_outlier_is_stopped_retries_by_itself_and_finishes(pool, policy):
 
 def test_a_held_job_finishes_after_the_commands_that_it_is_given(pool):
     pool.start(POLICIES["node"], **WATCHFUL)
-    pool.submit(run="/share/hold mib=300 until=/share/go", memory="128 MB")
+    # HTCondor may stop it while it still grows. Twice any size past this request rounds to 640.
+    pool.submit(run="/share/hold mib=300 until=/share/go", memory="256 MB")
     wait_until(lambda: pool.queue("JobStatus") == [[HELD]] and pool.events(12))
     commands = ["condor_qedit 1.0 RequestMemory 640", "condor_release 1.0"]
     for question in ("why 1.0", "job 1.0", "job job.log"):

@@ -179,7 +179,8 @@ def test_every_form_of_log_that_htcondor_writes(pool):
 
 def test_a_hold_for_memory_is_shown(pool):
     pool.start("use POLICY : Hold_If_Memory_Exceeded", POLLING_INTERVAL=1, **CHATTY)
-    pool.submit(run="/share/hold mib=300 sleep=999", memory=128)
+    # HTCondor may stop it while it still grows, so the request is close to its full size.
+    pool.submit(run="/share/hold mib=300 sleep=999", memory=256)
     wait_until(lambda: pool.events(12))
     for source in ("1.0", "job.log"):
         [job] = wait_until(
