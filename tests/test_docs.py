@@ -6,10 +6,10 @@ import pytest
 
 from condor_memwatch import attributes, settings
 from condor_memwatch.condor import versions
-from condor_memwatch.decide.gate import Verdict
 from condor_memwatch.jobs import submitfile
 from condor_memwatch.pool import causes, nodes, why
 from condor_memwatch.publish import prometheus
+from decide.world import World
 from testbed.roots import CHECKOUT
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
@@ -59,17 +59,24 @@ def test_settings_and_their_defaults():
 
 def test_causes_statuses_and_metrics():
     assert first_column("docs/users.md", "cause |") == list(causes.ORDER) == list(why.NEXT_STEPS)
-    assert first_column("docs/admins.md", "status |") == list(nodes.WORST_FIRST)
-    text = prometheus.textfile({a.name: 1 for a in attributes.MACHINE}, Verdict(False, "", 1), 0)
-    assert first_column("docs/admins.md", "metric") == re.findall(
+    assert first_column("docs/fleet.md", "status |") == list(nodes.WORST_FIRST)
+    world = World(jobs=1).leave(900)
+    world.node = dict.fromkeys((a.reading for a in attributes.MACHINE if a.reading), 0)
+    del world.node["available_mib"], world.node["oom_kills"]
+    text = prometheus.decision_textfile(world.run(1).decisions[-1], "gate", prometheus.Counts())
+    assert first_column("docs/fleet.md", "metric") == re.findall(
         r"TYPE condor_memwatch_(\w+)", text
     )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
+        target = page.parent / (name or page.name)
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
 
 
 def test_both_forms_of_retries():
