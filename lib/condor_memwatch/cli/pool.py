@@ -101,7 +101,7 @@ def _show_in_full(full: one_node.FullNode) -> None:
     _show_idle(node.cores_idle_for_memory, node.gpus_idle_for_memory)
     say()
     for name, figure in full.ad.items():
-        if isinstance(figure, (int, float, str)):
+        if figure is not None:
             say(f"  {name} = {classad.literal(figure)}")
     say()
     rows = [["SLOT", "STATE", "CORES", "GPUS", "MEMORY", "WITHHELD", "USED", "JOB"]]

@@ -91,8 +91,8 @@ class Matcher:
             return Finding("fits", "")
 
         memory, cpus = self._memory(slot) or 0, self._cpus(slot) or 1
-        free_memory = number(value(slot, "Memory")) or 0
-        free_cpus = number(value(slot, "Cpus")) or 0
+        free_memory = offers.figure(slot, "Memory")
+        free_cpus = offers.figure(slot, "Cpus")
         all_memory = number(value(slot, "TotalSlotMemory")) or free_memory
         all_cpus = number(value(slot, "TotalSlotCpus")) or free_cpus
         if memory > all_memory:

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 from ..condor.ads import Ad, value
 from ..text import size
-from . import offers
+from . import nodes, offers
 from .offers import figure
 
 
 def refusal(slots: Sequence[Ad]) -> str | None:
     """Why the node would take no job at all. The site's reasons come before the gate's."""
-    slots = [slot for slot in slots if not value(slot, "DynamicSlot")] or slots
+    slots = nodes.fixed_slots(slots)
     closures = [offers.closed_by_site(slot) for slot in slots]
     if all(closures):
         return closures[0]

@@ -67,6 +67,11 @@ def taken_static_slots(
     return {name: slots for name, slots in found.items() if name in names}
 
 
+def fixed_slots(slots: Sequence[Ad]) -> Sequence[Ad]:
+    """Those that are not dynamic, unless the node has shown no others."""
+    return [slot for slot in slots if not value(slot, "DynamicSlot")] or slots
+
+
 def newest(slots: Sequence[Ad]) -> Ad:
     """A slot is resent alone when its state changes, so some ads are newer than others."""
     return max(slots, key=lambda s: figure(s, "MemorySampleTime")) if len(slots) > 1 else slots[0]
@@ -78,7 +83,7 @@ def describe(name: str, slots: Sequence[Ad]) -> Node:
     available, outside, headroom, sampled = sizes = [number(size) for size in raw]
     starved, stale = value(ad, "MemoryStarved"), value(ad, "MemoryStale")
     if stale is None and sampled is not None:
-        stale = (number(value(ad, "MyCurrentTime")) or 0) - sampled > Settings().stale_s
+        stale = figure(ad, "MyCurrentTime") - sampled > Settings().stale_s
     wrong = [
         size for size, given, read in zip(_SIZES, raw, sizes) if read is None and given is not None
     ]

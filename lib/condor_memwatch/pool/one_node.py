@@ -9,6 +9,7 @@ from .. import attributes
 from ..condor.ads import Ad, number, quoted, value
 from ..condor.daemons import Daemons
 from ..errors import MemwatchError
+from ..publish.classad import Value
 from . import idle, nodes, offers
 from .nodes import Node
 
@@ -35,7 +36,7 @@ class Slot(NamedTuple):
 
 class FullNode(NamedTuple):
     node: Node
-    ad: dict[str, object]
+    ad: dict[str, Value]
     slots: list[Slot]
 
 
@@ -51,18 +52,16 @@ def find(daemons: Daemons, typed: str, constraints: Sequence[str]) -> list[FullN
     by_name = nodes.selected(daemons, {n: by_name[n] for n in meant if n in by_name}, constraints)
     for slots in by_name.values():
         slots.sort(key=lambda slot: (offers.figure(slot, "SlotID"), offers.figure(slot, "DSlotId")))
-    fixed = {
-        n: [s for s in by_name[n] if not value(s, "DynamicSlot")] or by_name[n] for n in by_name
-    }
+    fixed = {node: nodes.fixed_slots(slots) for node, slots in by_name.items()}
     return [
         FullNode(node, _ad(fixed[node.node]), list(map(_slot, by_name[node.node])))
         for node in nodes.judged(daemons, fixed)
     ]
 
 
-def _ad(slots: Sequence[Ad]) -> dict[str, object]:
+def _ad(slots: Sequence[Ad]) -> dict[str, Value]:
     """The newest figures, and what the first slot alone says."""
-    ad: dict[str, object] = {}
+    ad: dict[str, Value] = {}
     for attribute in attributes.MACHINE:
         found = (value(slot, attribute.name) for slot in (nodes.newest(slots), slots[0]))
         plain = (figure for figure in found if isinstance(figure, (int, float, str)))
