@@ -46,6 +46,9 @@ def incident_ends_badly(guest, name):
     # Thrashing can hold some jobs back until the others' 18 s are over, and then none is killed.
     kills, finished = incident(guest, name, hold_until_a_kill=True)
     assert kills > 0 and finished < 6
+    # It can also leave a claim without a job, which would keep its slot from the next incident.
+    guest.run("condor_vacate -fast")
+    wait_until(lambda: len(guest.slots("Name", direct=True)) == 1, interval=3)
     return kills
 
 
