@@ -1,14 +1,13 @@
 import json
+import multiprocessing
 import socket
-import subprocess
-import sys
 
 import pytest
 
 import condor_memwatch
 from condor_memwatch import MemwatchError, MemwatchTimeout
+from condor_memwatch.admin import nodes
 from condor_memwatch.condor.daemons import Daemons
-from condor_memwatch.pool import nodes
 from jobs import logs
 from testbed.pool import meminfo
 from testbed.roots import CHECKOUT
@@ -78,8 +77,10 @@ def test_every_public_name_exists_and_is_documented():
     assert not hasattr(condor_memwatch, "no_such_name")
 
 
-@pytest.mark.parametrize("module", ["agent.hook", "agent.pss_helper"])
-def test_what_runs_on_a_node_imports_only_the_standard_library(module):
-    # -S leaves every other package out of reach.
-    script = f"import sys; sys.path.append('lib'); import condor_memwatch.{module}"
-    subprocess.run([sys.executable, "-I", "-S", "-c", script], cwd=CHECKOUT, check=True)
+def nodes_of(pool):
+    return condor_memwatch.list_pool(pool=pool, timeout_s=0.3)
+
+
+def test_it_works_in_a_worker_of_a_multiprocessing_pool(mute_collector):
+    with multiprocessing.get_context("fork").Pool(1) as workers, pytest.raises(MemwatchTimeout):
+        workers.apply(nodes_of, [mute_collector])

@@ -3,13 +3,13 @@
 import re
 
 import pytest
-
-from condor_memwatch import attributes, settings
-from condor_memwatch.condor import versions
-from condor_memwatch.jobs import submitfile
-from condor_memwatch.pool import causes, nodes, why
 from condor_memwatch.publish import prometheus
-from decide.world import World
+
+from agent.world import World
+from condor_memwatch import attributes, settings
+from condor_memwatch.admin import causes, nodes, why
+from condor_memwatch.agent import versions
+from condor_memwatch.jobs import submitfile
 from testbed.roots import CHECKOUT
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from condor_memwatch import choices
+from condor_memwatch.admin import choices
 from testbed.roots import CHECKOUT, quietly
 
 

@@ -2,7 +2,7 @@
 
 import shutil
 
-from condor_memwatch.sense.kernel import PAGE_KIB, Kernel
+from condor_memwatch.linux.kernel import PAGE_KIB, Kernel
 from testbed.pool import meminfo
 
 MIB = 1 << 20
@@ -13,6 +13,7 @@ class Tree:
         self.path = path
         self.write("proc/meminfo", meminfo(6000))
         self.write("proc/uptime", "100.00 100.00\n")
+        self.write("proc/stat", "btime 1\n")
         self.process(1, "init", parent=0)
 
     @property
@@ -38,12 +39,22 @@ class Tree:
         lines = "".join(f"{name} {mib * MIB}\n" for name, mib in sizes.items())
         self.write(f"sys/fs/cgroup{path}/memory.stat", lines)
 
+    def numa_nodes(self, count):
+        """Each has 2000 MiB, of which 700 are available."""
+        self.write("sys/devices/system/node/has_memory", f"0-{count - 1}\n")
+        sizes = {"MemTotal": 2000, "MemFree": 400, "Active(file)": 100, "Inactive(file)": 150}
+        for node in range(count):
+            rows = (f"Node {node} {name}: {mib << 10:>9} kB\n" for name, mib in sizes.items())
+            slab = f"Node {node} SReclaimable: {50 << 10} kB\n"
+            self.write(f"sys/devices/system/node/node{node}/meminfo", "".join(rows) + slab)
+
     def process(self, pid, name, parent, mib=0, faulted_mib=None, session=1, **more):
         faults = (mib if faulted_mib is None else faulted_mib) * 1024 // PAGE_KIB
         stat = ["S", parent, 0, session, 0, 0, 0, faults, 0, 0, 0, more.get("ticks", 0), 0, 0, 0]
         stat += [20, 0, 1, 0, more.get("started", pid), 0, mib * 1024 // PAGE_KIB, *[0] * 28]
         self.write(f"proc/{pid}/stat", f"{pid} ({name}) {' '.join(map(str, stat))}\n")
-        status = f"Name:\tx\nUid:\t0\t0\t0\t0\nRssAnon:\t{mib * 1024} kB\nRssShmem:\t0 kB\n"
+        uids = f"\t{more.get('uid', 0)}" * 4
+        status = f"Name:\tx\nUid:{uids}\nRssAnon:\t{mib * 1024} kB\nRssShmem:\t0 kB\n"
         self.write(f"proc/{pid}/status", status)
         self.write(f"proc/{pid}/cmdline", "\0".join([name, *more.get("arguments", ()), ""]))
         self.write(f"proc/{pid}/cgroup", more.get("cgroup", "0::/daemons") + "\n")

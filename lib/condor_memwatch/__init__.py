@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from . import released
 from .errors import MemwatchError, MemwatchTimeout
 
 if TYPE_CHECKING:
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
         read_usage,
     )
 
-__version__ = "1.1.0"
+__version__ = "1.2.0"
 __all__ = [
     "Answer",
     "JobGroup",
@@ -39,9 +38,7 @@ __all__ = [
     "read_usage",
 ]
 
-released.keep_old_paths()
-
-if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
+if not TYPE_CHECKING:  # This way, a type checker still reports a misspelt name.
 
     def __getattr__(name: str) -> object:
         """The API is loaded on first use. The hook imports this file, but has no bindings."""

@@ -5,6 +5,11 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
+from .admin import nodes, this_node, why
+from .admin.nodes import Node as Node
+from .admin.this_node import NodeReport as NodeReport
+from .admin.why import Answer as Answer
+from .admin.why import NodeCause as NodeCause
 from .condor.ads import JobId
 from .condor.daemons import Daemons
 from .condor.deadline import DEFAULT_TIMEOUT_S, isolated
@@ -12,17 +17,12 @@ from .errors import MemwatchError
 from .jobs import advice, groups, kinds, report, sources
 from .jobs.groups import JobGroup as JobGroup
 from .jobs.report import JobUsage as JobUsage
-from .pool import nodes, this_node, why
-from .pool.nodes import Node as Node
-from .pool.this_node import NodeReport as NodeReport
-from .pool.why import Answer as Answer
-from .pool.why import NodeCause as NodeCause
 
 
 class UsageReport(NamedTuple):
     jobs: list[JobUsage]
-    recommended_request_mib: int | None  # enough for all of them
-    warnings: list[str]  # what could not be read
+    recommended_request_mib: int | None  # This is enough for all of them.
+    warnings: list[str]  # What could not be read.
     groups: list[JobGroup]
 
 

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple, Union
+
+from .text import printable
+
+Value = Union[bool, int, float, str, None]
+# A node advertises its last incident, and that incident's victims, for a week.
+INCIDENTS_ADVERTISED_S = 7 * 86400
 
 
 class Attribute(NamedTuple):
     name: str
     unit: str
     meaning: str
-    metric: str | None = None  # its Prometheus name, less the prefix
-    expires: bool = False  # turns undefined when the hook falls silent
-    reading: str | None = None  # the field of NodeReading that it shows
-    plenty: int | float | bool | None = None  # its value on a node with no shortage at all
+    metric: str | None = None  # Its Prometheus name, less the prefix.
+    expires: bool = False  # It turns undefined when the hook falls silent.
+    reading: str | None = None  # The field of NodeReading that it shows.
+    plenty: int | float | bool | None = None  # Its value on a node with no shortage at all.
 
 
 _AMPLE_MIB = 1 << 30
@@ -20,68 +27,104 @@ _AMPLE_MIB = 1 << 30
 
 MACHINE = (
     Attribute(
-        "DetectedFreeMemory", "MiB",
+        "DetectedFreeMemory",
+        "MiB",
         "RAM that a new job can get without swapping, cache and ZFS ARC included, "
         "under any cgroup limit",
-        "available_bytes", expires=True, reading="available_mib", plenty=_AMPLE_MIB,
-    ),
-    Attribute(
-        "CacheAdjustedFreeMemory", "MiB",
-        "free + buffers + cached + reclaimable slab - shmem, under the same limit",
-        "cache_adjusted_free_bytes", expires=True, reading="cache_adjusted_mib", plenty=_AMPLE_MIB,
-    ),
-    Attribute(
-        "FreeSwapMemory", "MiB", "unused swap",
-        "swap_free_bytes", expires=True, reading="free_swap_mib",
-    ),
-    Attribute(
-        "NonCondorMemory", "MiB", "RAM in use outside HTCondor's jobs",
-        "non_condor_bytes", expires=True, plenty=0,
-    ),
-    Attribute(
-        "MemoryHeadroom", "MiB", "what can still be promised to new jobs on this node",
+        metric="available_bytes",
+        expires=True,
+        reading="available_mib",
         plenty=_AMPLE_MIB,
     ),
     Attribute(
-        "MemoryPressureSome", "percent",
+        "CacheAdjustedFreeMemory",
+        "MiB",
+        "free + buffers + cached + reclaimable slab - shmem, under the same limit",
+        metric="cache_adjusted_free_bytes",
+        expires=True,
+        reading="cache_adjusted_mib",
+        plenty=_AMPLE_MIB,
+    ),
+    Attribute(
+        "FreeSwapMemory",
+        "MiB",
+        "unused swap",
+        metric="swap_free_bytes",
+        expires=True,
+        reading="free_swap_mib",
+    ),
+    Attribute(
+        "NonCondorMemory",
+        "MiB",
+        "RAM in use outside HTCondor's jobs",
+        metric="non_condor_bytes",
+        expires=True,
+        plenty=0,
+    ),
+    Attribute(
+        "MemoryHeadroom",
+        "MiB",
+        "what can still be promised to new jobs on this node",
+        plenty=_AMPLE_MIB,
+    ),
+    Attribute(
+        "MemoryPressureSome",
+        "percent",
         "share of the last 10 s in which some task waited for memory",
-        "pressure_some_ratio", expires=True, reading="pressure_some_percent", plenty=0.0,
+        metric="pressure_some_ratio",
+        expires=True,
+        reading="pressure_some_percent",
+        plenty=0.0,
     ),
     Attribute(
-        "MemoryPressureFull", "percent",
+        "MemoryPressureFull",
+        "percent",
         "share of the last 10 s in which all tasks waited for memory",
-        "pressure_full_ratio", expires=True, reading="pressure_full_percent", plenty=0.0,
+        metric="pressure_full_ratio",
+        expires=True,
+        reading="pressure_full_percent",
+        plenty=0.0,
     ),
     Attribute(
-        "MemoryStarved", "boolean", "the node should take no job now", "starved", plenty=False
+        "MemoryStarved",
+        "boolean",
+        "the node should take no job now",
+        metric="starved",
+        plenty=False,
     ),
     Attribute("MemoryStarvedReason", "string", "why, in one sentence; empty when not starved"),
     Attribute(
-        "MemoryOomKills", "count", "the kernel's OOM kills since boot",
-        "oom_kills_total", reading="oom_kills",
+        "MemoryOomKills",
+        "count",
+        "the kernel's OOM kills since boot",
+        metric="oom_kills_total",
+        reading="oom_kills",
     ),
     Attribute(
-        "MemorySampleTime", "Unix time", "when this was measured", "sample_timestamp_seconds"
+        "MemorySampleTime", "Unix time", "when this was measured", metric="sample_timestamp_seconds"
     ),
     Attribute("MemoryStale", "boolean", "the hook has fallen silent", plenty=False),
     Attribute(
         "MemwatchWithheld", "MiB", "how much of this slot's `Memory` the gate keeps from jobs"
     ),
     Attribute(
-        "MemwatchProblem", "string",
+        "MemwatchProblem",
+        "string",
         "a bad setting, an unreadable file, or why the gate cannot work",
     ),
     Attribute("MemwatchVersion", "string", "the version of the hook that is running"),
     Attribute("MemwatchMode", "string", "`publish-only`, `gate` or `shed`"),
     Attribute(
-        "MemwatchLastIncident", "Unix time",
+        "MemwatchLastIncident",
+        "Unix time",
         "when an incident last began, changed or ended; on the first slot, for a week",
     ),
     Attribute(
-        "MemwatchVictims", "string",
+        "MemwatchVictims",
+        "string",
         "the last 100 jobs that were killed or shed through no fault of theirs; likewise",
     ),
-)  # fmt: skip
+)
 
 # The starter copies only names of the forms FooUsage, FooAverageUsage and RecentFooUsage.
 # The keys are those of `condor_memwatch job --json`.
@@ -95,3 +138,17 @@ JOB = {
     "peak_pss_mib": Attribute("PssUsage", "MiB", "peak PSS"),
     "average_pss_mib": Attribute("PssAverageUsage", "MiB", "time-weighted average PSS"),
 }
+
+
+def literal(value: Value) -> str:
+    """The value as a ClassAd writes it."""
+    if value is None:
+        return "undefined"
+    if isinstance(value, str):
+        # The old and new ClassAd syntaxes disagree on backslashes, so none is written.
+        return '"' + printable(value).replace("\\", "/").replace('"', "'") + '"'
+    return str(value).lower()
+
+
+def plain_ad(values: Mapping[str, Value]) -> str:
+    return "".join(f"{name} = {literal(value)}\n" for name, value in values.items())

@@ -17,7 +17,7 @@ def write_atomically(path: str, text: str) -> None:
             file.write(text)
         os.chmod(draft, 0o644)
         os.replace(draft, path)
-    except OSError:
+    except BaseException:  # A reconfig ends the hook with SystemExit, at any point.
         with contextlib.suppress(OSError):
             os.unlink(draft)
         raise

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from condor_memwatch.agent.pss_helper import Helper
-from condor_memwatch.agent.sandbox import Sandboxes
+from condor_memwatch.agent.usage.pss_helper import Helper
+from condor_memwatch.agent.usage.sandbox import Sandboxes
 
 JOB = "20.20"
 
@@ -39,7 +39,7 @@ def helper(tree, folder, sandbox):
         tree.process(pid, "any", parent, mib=10, session=pid)
         tree.write(f"proc/{pid}/smaps_rollup", f"0-0 [rollup]\nRss: 1 kB\nPss: {pss_kib} kB\n")
     (folder / "pss.request").write_text(f"{JOB} 21,22 RealMemoryUsage=7 PssUsage=undefined\n")
-    return Helper(tree.kernel, str(folder), Sandboxes(str(sandbox.parent), is_nested=False))
+    return Helper(tree.kernel, str(folder), Sandboxes([str(sandbox.parent)], is_nested=False))
 
 
 def test_it_answers_and_delivers(helper, folder, sandbox):

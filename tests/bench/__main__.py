@@ -5,7 +5,7 @@ from testbed import roots
 from . import advice, hook, load, reading, reports, shedding, usage
 
 BENCHMARKS = {
-    "reaction": hook.reaction, "crowded": hook.crowded, "sample": hook.sample,
+    "reaction": hook.reaction, "crowded": hook.crowded,
     "idle": hook.idle, "busy": hook.busy, "leak": hook.leak,
     "throughput": load.throughput, "collector": load.collector,
     "pss": usage.pss, "reports": reports.reports,

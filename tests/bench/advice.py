@@ -13,7 +13,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from condor_memwatch.jobs import advice, groups
-from condor_memwatch.jobs.record import Record
+from jobs.stories import finished
 from testbed.roots import CHECKOUT
 
 from . import row
@@ -28,10 +28,7 @@ SPREADS = {
 
 
 def ours(jobs):
-    [group] = groups.of(
-        Record(f"1.{proc}", "finished", htcondor_peak_mib=peak_mib, run_s=run_s)
-        for proc, (peak_mib, run_s) in enumerate(jobs)
-    )
+    [group] = groups.of(finished(None, peak_mib, run_s) for peak_mib, run_s in jobs)
     return [group.recommended_request_mib, *group.recommended_retry_mib]
 
 

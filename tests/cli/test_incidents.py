@@ -4,12 +4,12 @@ import time
 
 import pytest
 
-from condor_memwatch.cli import moments
-from condor_memwatch.decide.entry import Entry, Victim
+from agent.world import EPOCH, World
+from condor_memwatch.admin import incidents
+from condor_memwatch.agent.journal import entries as journal
+from condor_memwatch.agent.journal.entries import Entry, Victim
+from condor_memwatch.cli import times
 from condor_memwatch.errors import MemwatchError
-from condor_memwatch.pool import incidents
-from condor_memwatch.publish import journal
-from decide.world import EPOCH, World
 from testbed.roots import CHECKOUT
 
 
@@ -151,11 +151,11 @@ def test_format_1_as_a_real_node_wrote_it(memwatch):
 )
 def test_times_as_admins_type_them(since, until, expected):
     now = datetime.datetime(2026, 3, 2, 10).timestamp()
-    found = moments.period(since, until, now)
-    assert tuple(moments.shown(moment, "%m-%d %H:%M") for moment in found) == expected
+    found = times.period(since, until, now)
+    assert tuple(times.shown(moment, "%m-%d %H:%M") for moment in found) == expected
 
 
 @pytest.mark.parametrize("typed", ["", "3", "soon", "2026-13-01", "0001-01-01"])
 def test_what_is_no_time_is_refused(typed):
     with pytest.raises(MemwatchError, match="is not a time"):
-        moments.period(typed, None, time.time())
+        times.period(typed, None, time.time())

@@ -7,10 +7,13 @@ from pathlib import Path
 import pytest
 
 import expanded
-from condor_memwatch import choices, installation, settings
+from condor_memwatch.admin import choices, installation, local
+from condor_memwatch.agent import settings
+from condor_memwatch.agent.settings import Settings
 from condor_memwatch.errors import MemwatchError
-from condor_memwatch.settings import Settings
 from testbed import roots
+
+HELPER = "lib/condor_memwatch/agent/usage/pss_helper.py"
 
 
 @pytest.fixture
@@ -63,32 +66,11 @@ def test_each_stage_takes_effect_stays_and_is_safe_to_repeat(memwatch, folder):
 
 @pytest.mark.parametrize("damage", [lambda p: p.write_text(""), Path.unlink, lambda p: p.chmod(0)])
 def test_a_damaged_file_is_put_right_and_that_is_a_change(memwatch, folder, damage):
-    installation.install(folder, pss=False)
+    installation.install(folder, pss=False, stage=None)
     gate, whole = folder / installation.PARTS[0], contents(folder)
     damage(gate)
     assert "unchanged" not in memwatch("install", "--config-dir", folder).stdout
     assert contents(folder) == whole and gate.stat().st_mode & 0o777 == 0o644
-
-
-@pytest.mark.parametrize(
-    ("line", "refused"),
-    [
-        ("MEMWATCH_PUBLISH_ONLY = true", {"gate", "shed-dry-run", "shed"}),
-        ("\ufeffmemwatch_publish_only=No # now\r", {"publish-only"}),
-        ("STARTD.MEMWATCH_SHED = true", {"gate", "shed-dry-run"}),
-        ("MEMWATCH_SHED = dry-run", {"shed"}),
-        ("#MEMWATCH_SHED = true", set()),
-    ],
-)
-def test_a_stage_that_a_setting_would_override_is_refused(folder, line, refused):
-    (folder / "50-site").write_text(f"{line}\n")
-    (folder / "50-site.rpmsave").write_text("MEMWATCH_PUBLISH_ONLY = true\n")
-    for stage in refused:
-        with pytest.raises(MemwatchError, match=f"50-site would override --{stage};"):
-            installation.install(folder, False, stage)
-    assert len(contents(folder)) == 2
-    for stage in choices.STAGES.keys() - refused:
-        installation.install(folder, False, stage)
 
 
 @pytest.mark.parametrize("place", ["site", "late"])
@@ -99,20 +81,20 @@ def test_a_setting_wins_over_a_choice_wherever_it_is(place):
 
 
 def test_the_pss_choice_of_the_first_release_is_kept(folder, monkeypatch):
-    monkeypatch.setattr(installation, "require_root_only", lambda _: None)
-    (folder / installation.MACHINERY).write_text("MEMWATCH_PSS = $(MEMWATCH_PSS:true)\n")
+    monkeypatch.setattr(local, "pss_obstacle", lambda *_: None)
+    (folder / installation.MAIN_FILE).write_text("MEMWATCH_PSS = $(MEMWATCH_PSS:true)\n")
     installation.install(folder, False, "publish-only")
     assert installation.chosen_in(folder).keys() == {"MEMWATCH_PSS", "MEMWATCH_PUBLISH_ONLY"}
     assert "$(" not in contents(folder)[installation.SETTINGS]
-    assert "MEMWATCH_PSS =" not in contents(folder)[installation.MACHINERY].replace("_MEM", "")
+    assert "MEMWATCH_PSS =" not in contents(folder)[installation.MAIN_FILE].replace("_MEM", "")
 
 
 def test_the_admins_settings_outlive_both(folder):
-    installation.install(folder, pss=False)
+    installation.install(folder, pss=False, stage=None)
     for name, line in (("99", "MEMWATCH_RESERVE_MIB = 1"), ("zz", "memwatch_hold_s=99")):
         with open(folder / f"{name}-memwatch.conf", "a") as file:
             file.write(f"{line}\r\n")
-    installation.install(folder, pss=False)
+    installation.install(folder, pss=False, stage=None)
     assert "which holds your settings" in installation.uninstall(folder)[0]
     kept = contents(folder)["99-memwatch.conf"]
     assert "\nMEMWATCH_RESERVE_MIB = 1\n" in kept and kept.count("\nmemwatch_hold_s=99\n") == 1
@@ -136,29 +118,36 @@ def test_a_failed_write_leaves_no_part_of_a_file(folder):
 def test_a_path_that_config_would_expand_is_refused(folder, monkeypatch):
     monkeypatch.setattr(sys, "executable", "/opt/$(X)/bin/python")
     with pytest.raises(MemwatchError, match="cannot hold"):
-        installation.install(folder, pss=False)
+        installation.install(folder, pss=False, stage=None)
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="the guard is for an install by root")
 @pytest.mark.parametrize(
     ("name", "mode", "owner"),
-    [("a/code.py", 0o664, 0), ("a/code.py", 0o646, 0), ("a/code.py", 0o644, 1234),
-     ("a", 0o775, 0), ("a", 0o1777, 0), (".", 0o775, 0), (".", 0o755, 1234)],
+    [(HELPER, 0o664, 0), (HELPER, 0o646, 0), (HELPER, 0o644, 1234),
+     ("hooks/memwatch_pss", 0o757, 0),
+     ("lib", 0o775, 0), ("lib", 0o1777, 0), (".", 0o775, 0), (".", 0o755, 1234)],
 )  # fmt: skip
 def test_privilege_is_refused_to_code_that_others_can_change(folder, name, mode, owner):
-    (folder / "a").mkdir(0o755)
-    (folder / "a/code.py").touch(0o644)
-    code = [folder / "a", folder / "a/code.py"]
-    installation.require_root_only(code)
-    os.chown(folder / name, owner, 1234)
-    os.chmod(folder / name, mode)
-    with pytest.raises(MemwatchError, match=f"others can change {folder / name}$"):
-        installation.require_root_only(code)
+    source = roots.copy_of_checkout(folder)
+    roots.quietly("chmod", "-R", "go=rX", source)
+    assert local.pss_obstacle("/usr/bin/python3", source / "hooks") is None
+    os.chown(source / name, owner, 1234)
+    os.chmod(source / name, mode)
+    obstacle = local.pss_obstacle("/usr/bin/python3", source / "hooks")
+    assert obstacle.endswith(f"others can change {source / name}")
 
 
-def test_a_later_start_is_warned_of(folder):
-    (folder / "zzz").write_text("start = true\n")
-    assert "may drop the gate" in installation.install(folder, pss=False)[-1]
+def test_the_unedited_settings_of_an_earlier_release_are_removed_too(folder):
+    installation.install(folder, pss=False, stage=None)
+    path = folder / installation.SETTINGS
+    path.write_text(path.read_text().partition("\n# End a job")[0])
+    assert installation.uninstall(folder) == [] and not contents(folder)
+
+
+def test_without_htcondor_it_says_that_the_admins_settings_are_unknown(folder, monkeypatch):
+    monkeypatch.setenv("PATH", str(folder))
+    assert "not on PATH" in installation.install(folder, False, "gate").warnings[-1]
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

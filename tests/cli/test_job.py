@@ -1,6 +1,5 @@
 import csv
 import io
-import itertools
 import json
 import os
 import pty
@@ -9,8 +8,6 @@ import sys
 
 import pytest
 
-from condor_memwatch.condor import logfile
-from condor_memwatch.errors import MemwatchError
 from condor_memwatch.jobs import eventlog
 from jobs import logs
 from testbed.roots import CHECKOUT
@@ -70,7 +67,7 @@ def test_a_last_event_cut_anywhere_is_mentioned_and_never_misread(write):
     whole, last = write(EVENTS), write(logs.story(proc=2, peaks=(123456,))[2:3]).rstrip()
     for length in range(1, len(last)):
         records, warnings = {}, []
-        eventlog.read(io.StringIO(whole + last[:length]), records, warnings.append)
+        eventlog.add([whole + last[:length]], records, warnings.append)
         found = {job: record.peak_mib for job, record in records.items()}
         assert found.pop("7.2", None) in (None, 123456)
         assert found == PEAKS and warnings, last[:length]
@@ -122,17 +119,6 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
         stdout=subprocess.PIPE, stderr=its_end, check=True,
     )  # fmt: skip
     assert b"100%" in os.read(terminal, 1 << 16) and peaks(json.loads(done.stdout)) == PEAKS
-
-
-@pytest.mark.parametrize("form", FORMS)
-def test_scripts_still_get_the_bindings_own_events(form):
-    found = list(logfile.events(io.StringIO(FORMS[form]), pytest.fail))
-    assert [(event.proc, event.type) for event in found] == [(e[1], e[2]) for e in EVENTS]
-
-
-def test_a_scripts_endless_lines_are_refused():
-    with pytest.raises(MemwatchError, match="over the limit"):
-        list(logfile.events(itertools.repeat("some text\n"), pytest.fail))
 
 
 def test_many_jobs_show_the_spread_and_the_waste(report):

@@ -8,6 +8,10 @@ from pathlib import Path
 import classad2
 import pytest
 
+import condor_memwatch
+from agent import world
+from condor_memwatch.admin import this_node
+from condor_memwatch.agent.statefile import StateFile
 from testbed.pool import meminfo
 from testbed.roots import CHECKOUT
 
@@ -40,7 +44,6 @@ def test_a_missing_file_is_undefined_and_reported_once(memwatch, tree):
 
 def test_the_node_report(memwatch, tree):
     tree.write("proc/meminfo", meminfo(100))
-    tree.write("proc/stat", "btime 1\n")
     tree.starter(20)
     tree.process(21, "job", 20, mib=1000)
     tree.process(30, '[b]"\n\x1b[2J', 1, mib=7000)
@@ -49,7 +52,47 @@ def test_the_node_report(memwatch, tree):
     assert [user["pid"] for user in report["largest"]] == [30]
     shown = memwatch("--root", tree.path, PYTHONIOENCODING="ascii").stdout
     assert "not taking jobs: 100 MiB available" in shown and '[b]"??[2J (pid 30' in shown
-    assert "#####" in shown and "\x1b" not in shown
+    assert "-----" in shown and "\x1b" not in shown
+
+
+@pytest.mark.parametrize(
+    ("callers", "startds", "ram_mib"), [("/", "/small", 2000), ("/small", "/", 8192)]
+)
+def test_the_limit_that_counts_is_the_startds_and_not_the_callers(
+    memwatch, tree, callers, startds, ram_mib
+):
+    tree.mount_cgroups(callers)
+    tree.cgroup("/small", max=2000, current=100)
+    tree.process(10, "condor_startd", 1, cgroup=f"0::{startds}")
+    tree.process(11, "condor_startd", 10, cgroup=f"0::{startds}")  # It has just forked.
+    node, ad = condor_memwatch.read_node(tree.path), memwatch("ad", "--root", tree.path)
+    why = "the limit of cgroup /small" if ram_mib == 2000 else None
+    assert (node.total_mib, node.limited_by) == (ram_mib, why)
+    assert f"DetectedFreeMemory = {node.available_mib}\n" in ad.stdout
+    for shown in (ad.stderr, memwatch("--root", tree.path).stdout):
+        assert ("by the limit of cgroup /small" in shown) is bool(why)
+
+
+@pytest.mark.parametrize(
+    ("callers", "startds", "ram_mib"), [("0-1", "1", 2000), ("1", "0-1", 8192)]
+)
+def test_so_is_the_numa_binding(tree, callers, startds, ram_mib):
+    tree.numa_nodes(2)
+    tree.process(10, "condor_startd", 1)
+    for pid, allowed in (("self", callers), (10, startds)):
+        tree.write(f"proc/{pid}/status", f"Name:\tx\nMems_allowed_list:\t{allowed}\n")
+    node = condor_memwatch.read_node(tree.path)
+    why = "the startd's binding to NUMA nodes 1" if ram_mib == 2000 else None
+    assert (node.total_mib, node.limited_by) == (ram_mib, why)
+
+
+def test_the_hooks_note_picks_one_of_several_startds_and_gives_its_hidden_binding(tree, tmp_path):
+    tree.numa_nodes(2)
+    for pid in (10, 50):
+        tree.process(pid, "condor_startd", 1)
+    StateFile(f"{tmp_path}/memwatch", "startd").save({"startd_pid": 50, "numa_nodes": [1]})
+    sensors = this_node.sensors_like_the_hooks(tree.kernel, world.config(tmp_path))
+    assert (sensors.startd_pid, sensors.node.read().ram_mib) == (50, 2000)
 
 
 @pytest.mark.parametrize(("no_color", "coloured"), [("", True), ("1", False)])

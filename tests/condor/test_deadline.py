@@ -27,11 +27,10 @@ def test_only_the_outermost_call_forks():
     assert outer == inner != os.getpid()
 
 
-@pytest.mark.parametrize("call", [hang, lambda: isolated(hang)], ids=["bare", "isolated"])
-def test_a_timeout_raises_and_leaves_the_callers_handler(call):
+def test_a_timeout_raises_and_leaves_the_callers_handler():
     before = signal.signal(signal.SIGALRM, signal.SIG_IGN)
     with pytest.raises(MemwatchTimeout, match=r"the schedd gave no answer in 0\.05 s"):
-        call()
+        isolated(hang)
     assert signal.signal(signal.SIGALRM, before) == signal.SIG_IGN
 
 

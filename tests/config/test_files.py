@@ -8,11 +8,13 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import expanded
-from condor_memwatch import attributes, installation
-from condor_memwatch import settings as settings_module
-from condor_memwatch.condor import site, versions
-from condor_memwatch.decide import usage
-from condor_memwatch.publish import classad
+from condor_memwatch import attributes
+from condor_memwatch.admin import installation
+from condor_memwatch.agent import settings as settings_module
+from condor_memwatch.agent import versions
+from condor_memwatch.agent.config import Config
+from condor_memwatch.agent.usage import figures as usage
+from condor_memwatch.agent.usage import tracker
 
 WORDS = ["true", "Yes", "ON", "1", "false", "no", "Off", "0", "30", "600", "601", "2.5", "600.5"]
 ENDINGS = ["", "", "s", " S", "m", ".", " # why", ' # a "b"', '"', ")", " x", "#", "\\x", "ü"]
@@ -37,7 +39,7 @@ def test_the_config_and_the_hook_read_a_setting_alike(typed):
     chosen, _ = settings_module.parse(given)
     config = expanded.macros("\n".join(f"{macro} = {text}" for macro, text in given.items()))
     assert ("MemwatchWithheld" not in config["START"]) == chosen.publish_only
-    assert site.can_shed(config) == chosen.sheds
+    assert Config(config).can_shed == chosen.sheds
     assert ("PSS_HELPER" in config["DAEMON_LIST"]) == chosen.pss
     assert ("RealMemoryUsage" in config.get("STARTD_ATTRS", "")) == chosen.reports_job_usage
     assert config["_MEMWATCH_CLOSE_ON_SILENCE"] == str(chosen.close_on_silence).lower()
@@ -55,7 +57,7 @@ def test_the_config_reads_no_other_setting():
 def test_a_slot_gets_its_own_row_of_the_usage_table(job_start, is_its_own):
     figures = usage.Usage(usage.Series(1, 2, 3, 5, 0), 4.5, pss_mib=usage.Series(6, 7, 8, 0, 0))
     other = figures._replace(cpu_cores=9)
-    table = classad.usage_table_ad("slot1", {"slot1_11": other, "slot1_1": figures}, 100)
+    table = tracker.table_ad("slot1", {"slot1_11": other, "slot1_1": figures}, 100)
     ad = expanded.slot_ad(
         expanded.macros("MEMWATCH_PSS = true"), table,
         Name="slot1_1@node", State="Claimed", Activity="Busy", JobStart=job_start,
@@ -67,7 +69,7 @@ def test_a_slot_gets_its_own_row_of_the_usage_table(job_start, is_its_own):
 
 def test_the_faulty_versions():
     config = (expanded.CONFIG / "zz-memwatch.versions.conf").read_text()
-    bounds = map(versions.parse_version, re.findall(r"(?m)^(?:el)?if version.*", config))
+    bounds = map(versions.parse, re.findall(r"(?m)^(?:el)?if version.*", config))
     spans = versions.UNCHECKED_CLAIMS + versions.LAGGING_START
     assert list(bounds)[::-1] == [version for span in spans for version in span]
     assert versions.has_fault((23, 9, 6), versions.NO_PUSH)
@@ -76,11 +78,11 @@ def test_the_faulty_versions():
 
 def test_install_knows_every_file_and_htcondor_reads_them_in_order():
     names = sorted(path.name for path in expanded.CONFIG.iterdir())
-    assert names == [installation.SETTINGS, installation.MACHINERY, *installation.PARTS]
+    assert names == [installation.SETTINGS, installation.MAIN_FILE, *installation.PARTS]
     assert expanded.macros()["_MEMWATCH_FILES"].split() == names[1:]
 
 
 def test_without_the_first_file_the_others_do_nothing():
-    config = expanded.macros("START = Mine\nMEMWATCH_PSS = true", without=[installation.MACHINERY])
+    config = expanded.macros("START = Mine\nMEMWATCH_PSS = true", without=[installation.MAIN_FILE])
     assert (config["START"], config["DAEMON_LIST"]) == ("Mine", "MASTER")
     assert "STARTD_ATTRS" not in config

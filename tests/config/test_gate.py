@@ -9,13 +9,14 @@ import classad2
 import pytest
 
 import expanded
+from agent import world
 from condor_memwatch import attributes
-from condor_memwatch.decide.decision import Decision
-from condor_memwatch.decide.gate import Slots, Verdict
-from condor_memwatch.decide.tick import Layout, Listing, Slot, Tick
-from condor_memwatch.publish import classad
-from condor_memwatch.sense.node import NodeReading
-from condor_memwatch.settings import Settings
+from condor_memwatch.agent import ads
+from condor_memwatch.agent.config import Config
+from condor_memwatch.agent.gate import Verdict
+from condor_memwatch.agent.sampling import Sample
+from condor_memwatch.agent.settings import Settings
+from condor_memwatch.agent.startd import Slot
 from testbed import sites
 
 HEALTHY, SHORT, STARVED = Verdict(False), Verdict(False, "", 3444), Verdict(True, "why", 0)
@@ -35,13 +36,11 @@ macros = functools.cache(expanded.macros)
 def slot(verdict, site="", late="", age_s=0, uptime_s=999, kind=PARTITIONABLE, spare=3444, **more):
     config, now, printed = macros(site, late), int(time.time()), ""
     if verdict:
-        templates, slots = classad.templates_in(config), [Slot("slot1", kind["TotalSlotMemory"])]
-        listing = Listing(Layout(slots, Slots(8192)))
-        tick = Tick(0, now - age_s, NodeReading(8192, 3700, 4492), listing=listing)
-        decision = Decision(tick, None, verdict, (), spare_mib=spare)
-        printed = classad.promises_ads(slots, templates)
-        printed += classad.decision_ad(decision, Settings(), templates)
-        printed += "".join(classad.overlay_ads(decision, Settings(), templates))
+        hooks, slots = Config(config), world.slots(Slot("slot1", kind["TotalSlotMemory"]))
+        sample = Sample(0, now - age_s, world.reading(spare + 256), slots=slots)
+        printed = ads.promises_ads(hooks, slots.fixed)
+        printed += ads.node_ad(hooks, Settings(), sample, verdict, "", push=False)
+        printed += "".join(ads.overlay_ads(hooks, Settings(), sample, verdict))
     state = {"Name": "slot1@node", "State": "Unclaimed", "Activity": "Idle", "MyCurrentTime": now}
     state |= {"MonitorSelfTime": now, "MonitorSelfAge": uptime_s}
     return expanded.slot_ad(config, printed, **{**state, **kind, **more})
@@ -114,7 +113,7 @@ def test_with_unchecked_claims_a_parallel_job_gets_only_slots_that_fit_together(
 
 def test_running_totals_put_the_partitionable_slots_first():
     slots = [Slot("a", 10), Slot("b", 500, is_partitionable=True), Slot("c", 20)]
-    assert "{510,510,530}" in classad.promises_ads(slots, classad.templates_in(macros(UNCHECKED)))
+    assert "{510,510,530}" in ads.promises_ads(Config(macros(UNCHECKED)), slots)
 
 
 @pytest.mark.parametrize(
@@ -256,14 +255,15 @@ def test_a_healthy_node_can_be_filled():
 def test_the_gate_defines_every_hidden_name_that_it_uses():
     text = (expanded.CONFIG / "zz-memwatch.gate.conf").read_text()
     defined = re.findall(r"(?m)^(?:_MEMWATCH_TEMPLATE_)?(\w+) =", text)
+    defined += re.findall(r"(?m)^#   (FirstUpdate\w+)", text)  # The hook prints these as values.
     assert set(re.findall(r"FirstUpdateMemwatch\w+", text)) <= set(defined)
 
 
 def test_the_hook_prints_the_templates_that_the_admin_reads():
     site = "_MEMWATCH_TEMPLATE_WhenStale = <stale_s> == 30"
     assert not starts(slot(HEALTHY, CLOSE, late=site))
-    source = Path(classad.__file__).read_text().upper()
-    assert all(f'"{name}"' in source for name in classad.templates_in(macros(UNCHECKED)))
+    source = Path(ads.__file__).read_text().upper()
+    assert all(f'"{name}"' in source for name in Config(macros(UNCHECKED)).templates)
 
 
 def test_the_recheck_knows_every_figure_that_can_change_under_a_job():

@@ -6,42 +6,43 @@ import classad2
 import pytest
 
 import expanded
-from condor_memwatch.decide.roster import Job
-from condor_memwatch.decide.shedding import ORDER_S, Order
-from condor_memwatch.decide.tick import Tenant
-from condor_memwatch.publish import classad
+from condor_memwatch import attributes
+from condor_memwatch.agent.accounting import Job
+from condor_memwatch.agent.config import Config
+from condor_memwatch.agent.shedding.orders import ORDER_S, Order, orders_ad
+from condor_memwatch.agent.startd import JobName
 
 SITE = {
     "PREEMPT": "mine", "WANT_SUSPEND": "my suspension", "MAXJOBRETIREMENTTIME": 3600,
     "WANT_VACATE": "my vacation", "KILL": "my kill", "WANT_HOLD": "my hold",
     "WANT_HOLD_REASON": "my reason", "WANT_HOLD_SUBCODE": 7, "PREEMPT_VANILLA": "vanilla",
 }  # fmt: skip
-SITE_TEXT = "".join(f"{name} = {classad.literal(v)} // why\n" for name, v in SITE.items())
+SITE_TEXT = "".join(f"{name} = {attributes.literal(v)} // why\n" for name, v in SITE.items())
 ON = expanded.macros(SITE_TEXT + "MEMWATCH_SHED = true")
 SHED = dict(zip(SITE, [True, False, -1, False, True, False, "", 102, True]))
-JOB = Job("key", "slot1_1", 200, 256, tenant=Tenant("7.0", "ann", "ap#7.0#1"))
+JOB = Job("key", "slot1_1", 200, 256, name=JobName("7.0", "ann", "ap#7.0#1"))
 
 
 def policy(*jobs, age_s=0, started_s=-5, **changes):
     given_at = int(time.time()) - age_s
-    orders = [Order(job, "", 0, given_at, given_at, 0) for job in jobs]
+    orders = [Order(job, 0, given_at, given_at) for job in jobs]
     slot = {"Name": "slot1_1@node", "JobId": "7.0", "GlobalJobId": "ap#7.0#1", **changes}
-    printed = classad.orders_ad(orders, classad.templates_in(ON))
+    printed = orders_ad(Config(ON), orders)
     ad = expanded.slot_ad(ON, printed, JobStart=given_at + started_s, **slot)
     job = classad2.ClassAd({"GlobalJobId": "ap#7.0#1"})
     return {name: classad2.ExprTree(ON[name]).eval(ad, job) for name in SITE}
 
 
 @pytest.mark.parametrize(
-    "jobs", [[JOB], [JOB._replace(tenant=None)], [JOB, JOB._replace(slot="slot2", held_mib=999)]]
+    "jobs", [[JOB], [JOB._replace(name=None)], [JOB, JOB._replace(slot="slot2", used_mib=999)]]
 )
 def test_the_named_job_goes_at_once_and_is_not_held(jobs):
     assert policy(*jobs) == policy(*reversed(jobs)) == SHED
 
 
-@pytest.mark.parametrize(("held_mib", "is_held"), [(383, False), (384, True)])
-def test_only_a_job_far_over_its_request_is_held(held_mib, is_held):
-    found = policy(JOB._replace(held_mib=held_mib))
+@pytest.mark.parametrize(("used_mib", "is_held"), [(383, False), (384, True)])
+def test_only_a_job_far_over_its_request_is_held(used_mib, is_held):
+    found = policy(JOB._replace(used_mib=used_mib))
     assert found["WANT_HOLD"] is is_held
     assert ("Request: 256 megabytes. Memory usage: 384" in found["WANT_HOLD_REASON"]) is is_held
 

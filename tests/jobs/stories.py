@@ -1,9 +1,10 @@
 """One job's classic events, a function for each, and ads as a history file has them."""
 
-import io
 import json
 
 from condor_memwatch.jobs import eventlog
+from condor_memwatch.jobs.record import Record
+from condor_memwatch.jobs.runs import SUCCEEDED, Run
 
 BYTES = "\t0  -  Run Bytes Sent By Job\n\t0  -  Run Bytes Received By Job\n"
 
@@ -64,7 +65,7 @@ def log(*events, job="7.0", day="2026-03-01", from_minute=0):
 
 def record(*events):
     records, warnings = {}, []
-    eventlog.read(io.StringIO(log(submit(), *events)), records, warnings.append)
+    eventlog.add([log(submit(), *events)], records, warnings.append)
     assert not warnings
     return records["7.0"]
 
@@ -90,3 +91,9 @@ def as_long(ads, after="\n"):
 
 def as_history(ads):
     return as_long(ads, "*** Offset = 0 ClusterId = 0 ProcId = 0\n")
+
+
+def finished(request_mib, peak_mib, run_s, **names):
+    """The record of a job that succeeded at its first try."""
+    runs = [Run(request_mib=request_mib, peak_mib=peak_mib, ending=SUCCEEDED)]
+    return Record("7.0", "finished", request_mib, peak_mib, run_s=run_s, runs=runs, **names)

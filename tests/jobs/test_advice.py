@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from condor_memwatch.jobs import advice, report
-from condor_memwatch.jobs.record import Incident, Record
 from jobs.stories import end, evict, execute, grow, hold, record, release, remove
 
 OVER, UNCLEAR = "over-request", "unclear"
@@ -90,10 +89,3 @@ def test_advice_is_never_below_a_limit_that_stopped_the_job_or_a_failed_request(
         assert advised is None
     else:
         assert advised >= max([peak, *limits]) and (code == 0 or advised >= runs[-1][0])
-
-
-def test_a_record_that_a_script_made_is_advised_too():
-    held = Record("1.0", "held", 1000, 900, incidents=(Incident("hold", "stopped", True),))
-    finished, killed = Record("1.0", "finished", 1000, 400), Record("1.0", "finished", 1000, 990)
-    killed.note_signal(9)
-    assert [advice.for_job(r).request_mib for r in (held, finished, killed)] == [2048, 512, 2048]

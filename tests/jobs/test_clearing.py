@@ -1,13 +1,12 @@
 """Rule 7: a job that died of its node is never told that it asked for too little."""
 
-import io
 import time
 
 import classad2
 import pytest
 
 from condor_memwatch.condor.ads import JobId
-from condor_memwatch.condor.past import Query
+from condor_memwatch.condor.history import Query
 from condor_memwatch.condor.streams import Listener
 from condor_memwatch.errors import MemwatchError
 from condor_memwatch.jobs import clearing, eventlog, report, sources, waste
@@ -95,7 +94,7 @@ def test_what_htcondors_own_words_say(reason, trouble):
 def test_a_log_is_matched_by_the_time_of_the_hold(off_s, trouble):
     events = [*logs.story()[:4], (7, 0, 12, 50, "", {"HoldReason": OVER_LIMIT.format(250)})]
     records = {}
-    eventlog.read(io.StringIO(logs.classic(events, time.strftime("%F"))), records, pytest.fail)
+    eventlog.add([logs.classic(events, time.strftime("%F"))], records, pytest.fail)
     [record] = records.values()
     pool = Pool(f"kill {record.runs[-1].ended_at + off_s} ap#7.0#1")
     clearing.clear(pool, [record], pytest.fail)
@@ -109,7 +108,7 @@ def test_only_the_run_that_the_node_ended_is_cleared():
 
     records = {}
     log = logs.classic(run(10) + run(42) + run(80), time.strftime("%F"))
-    eventlog.read(io.StringIO(log), records, pytest.fail)
+    eventlog.add([log], records, pytest.fail)
     [record] = records.values()
     clearing.clear(Pool(f"kill {record.runs[1].ended_at - 1} ap#7.0#1"), [record], pytest.fail)
     assert [run.trouble for run in record.runs] == ["over-request", "node-short", "over-request"]
@@ -117,6 +116,6 @@ def test_only_the_run_that_the_node_ended_is_cleared():
 
 @pytest.mark.parametrize(("victims", "advised"), [(OURS, 256), ("", 512)], ids=["victim", "other"])
 def test_waste_does_not_raise_a_victims_request(victims, advised):
-    survey = waste.Survey(Pool(victims, **HELD), Query(), "auto", Listener())
-    survey.ask_schedd()
-    assert survey.worst_first()[0].groups[0].recommended_request_mib == advised
+    counter = waste.WasteCounter(Pool(victims, **HELD), Query(), "auto", Listener())
+    counter.ask_schedd()
+    assert counter.worst_first()[0].groups[0].recommended_request_mib == advised

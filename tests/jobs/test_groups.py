@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from bench import advice as scoring
 from condor_memwatch.jobs import groups, kinds, sizing, submitfile
 from condor_memwatch.jobs.record import Record
+from jobs import stories
 from jobs.stories import end, execute, grow, hold, record
 
 
@@ -42,7 +43,7 @@ def test_executables_of_one_name_are_told_apart_but_not_by_a_runs_number():
 
 
 def finished(peak_mib, count=1):
-    return [Record("7.0", "finished", 8192, peak_mib, run_s=3600)] * count
+    return [stories.finished(8192, peak_mib, 3600)] * count
 
 
 def tries(*records):
@@ -101,7 +102,7 @@ def test_no_other_tries_cost_less_while_few_jobs_retry(rows):
 def test_an_owners_countless_kinds_are_not_all_kept():
     tally = groups.Groups(most_kinds=3)
     for a, b in itertools.product("abcdefgh", repeat=2):
-        tally.add(Record("1.0", "finished", 2048, 900, batch=a + b, executable=a, run_s=3600))
+        tally.add(stories.finished(2048, 900, 3600, batch=a + b, executable=a))
     found = tally.worst_first()
     assert (len(found), sum(group.requested_gib_hours for group in found)) == (7, 128)
     assert (found[0].name, found[0].recommended_request_mib) == ("(other kinds)", None)

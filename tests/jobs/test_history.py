@@ -1,12 +1,14 @@
 import classad2
 import pytest
 
+from condor_memwatch.admin import why
 from condor_memwatch.condor.ads import JobId
 from condor_memwatch.condor.daemons import Daemons
+from condor_memwatch.condor.streams import Listener
 from condor_memwatch.errors import MemwatchError
-from condor_memwatch.jobs import history, report, sources
+from condor_memwatch.jobs import report, sources
+from condor_memwatch.jobs import schedd as from_schedd
 from condor_memwatch.jobs.selection import Selection
-from condor_memwatch.pool import why
 
 FINISHED = """[ClusterId = 7; ProcId = 0; JobStatus = 4; RequestMemory = 1000;
     MemoryProvisioned = 1024; MemoryUsage = (ResidentSetSize + 1023) / 1024;
@@ -51,7 +53,12 @@ class Schedd(Daemons):
 
 def read(**options):
     schedd = Schedd(**options)
-    return list(map(report.usage_of, history.records(schedd, history.find(schedd, JobId(7, None)))))
+    return list(
+        map(
+            report.usage_of,
+            from_schedd.records(schedd, from_schedd.search(schedd, JobId(7, None), Listener())),
+        )
+    )
 
 
 def test_htcondors_own_figures():

@@ -2,7 +2,7 @@
 
 import re
 
-from condor_memwatch.condor.versions import NO_PUSH
+from condor_memwatch.agent.versions import NO_PUSH
 from testbed.pool import wait_until
 
 BREAKAGES = [

@@ -4,7 +4,9 @@ import time
 
 import pytest
 
-from testbed.pool import stays, wait_until
+from condor_memwatch.agent import features
+from condor_memwatch.agent.settings import Settings
+from testbed.pool import CONFIG_DIR, stays, wait_until
 
 # The startd shows the collector what silence has changed at its next update.
 QUICK = {"MEMWATCH_STALE_S": 6, "MEMWATCH_HOLD_S": 30, "UPDATE_INTERVAL": 3}
@@ -137,3 +139,45 @@ def test_hidden_processes_turn_the_ledger_off(pool):
     pool.submit(count=8)
     pool.expect_starts(8, seconds=0)
     stays(lambda: pool.advertised("NonCondorMemory") is None, seconds=0)
+
+
+def test_a_slow_node_gets_its_report_from_the_first_hook(pool):
+    """Each of HTCondor's tools takes the hook 30 s, as on a node that thrashes."""
+    pool.install()
+    for tool in ("condor_config_val", "condor_status"):
+        pool.write(f"/tmp/{tool}", f'#!/bin/sh\nsleep 30; exec /usr/bin/{tool} "$@"\n')
+    pool.run("chmod 755 /tmp/condor_*; ln -s /usr/bin/condor_update_machine_ad /tmp")
+    pool.run(f"sed -i \"s,'.(BIN)',/tmp,\" {CONFIG_DIR}/zz-memwatch.conf")
+    pool.start(available=3700, plugin=False)
+    hook = wait_until(pool.hook_pids)
+    assert wait_until(lambda: pool.live("MemoryHeadroom"), timeout=150) == 3444
+    assert pool.hook_pids() == hook and pool.run(f"ps -o comm= -p {hook[0]}") == "memwatch"
+
+
+@pytest.mark.parametrize("failure", ["at import", "at each turn"])
+def test_the_burst_starts_three_of_eight_though_every_feature_fails(pool, failure):
+    broken = dict(features.wanted(Settings(shed="true", textfile="x")))
+    for place in broken.values():
+        module, _, kind = place.replace(".", "/").partition(":")
+        bug = "1 / 0" if failure == "at import" else f"{kind}.update = lambda *_: 1 / 0"
+        pool.run(f"echo '{bug}' >>$(echo /opt/memwatch/lib/*/*/condor_memwatch/agent/{module}.py)")
+    pool.start(available=3700, MEMWATCH_SHED="true", MEMWATCH_TEXTFILE="/tmp/x.prom")
+    hook = pool.hook_pids()
+    pool.submit(count=8)
+    pool.expect_starts(3)
+    problem = pool.live("MemwatchProblem")
+    assert [name for name in broken if name not in problem] == [] and pool.hook_pids() == hook
+    assert pool.attempt("condor_memwatch check").returncode == 1
+
+
+def test_a_reconfig_does_not_cut_a_slow_reopening_short(pool):
+    pool.start(available=100, MEMWATCH_REOPEN_S=40, MEMWATCH_DEBUG="true")
+    pool.set_available(7942)
+    wait_until(lambda: pool.live("DetectedFreeMemory") == 7942)
+    hook = pool.hook_pids()
+    pool.run("sleep 3; condor_reconfig")
+    wait_until(lambda: pool.hook_pids() not in ([], hook))
+    stays(lambda: pool.live("MemoryStarved"), seconds=10)
+    wait_until(lambda: pool.live("MemoryStarved") is False)
+    log = pool.run("cat /var/log/condor/MemwatchLog")
+    assert "still recovering from 100 MiB" in log.rpartition("started version")[2]

@@ -130,6 +130,13 @@ def test_only_a_node_wide_kill_starves_the_node_and_the_clock_may_step(guest):
     wait_until(lambda: guest.started() == 2)
     guest.attempt(f"echo 1000 >/proc/self/oom_score_adj; {HOLD} mib=3000")
     wait_until(lambda: "kernel killed" in str(guest.live("MemoryStarvedReason")), timeout=60)
+    hook = guest.hook_pids()
+    guest.reconfigure(MEMWATCH_OOM_HOLD_S=600)
+    wait_until(lambda: guest.hook_pids() not in ([], hook))
+    heard = int(guest.run("date +%s"))
+    wait_until(lambda: guest.live("MemorySampleTime") > heard)
+    assert "kernel killed" in guest.live("MemoryStarvedReason")
+    guest.reconfigure(MEMWATCH_OOM_HOLD_S=40)
     wait_until(lambda: guest.live("MemoryStarved") is False)
 
     for step in ("+15 minutes", "-15 minutes"):
@@ -154,6 +161,9 @@ def test_the_limit_that_counts_is_the_one_around_the_jobs(opened, series):
     guest.run("echo $$ >/sys/fs/cgroup/site/condor/cgroup.procs; condor_master")
     guest.wait_for_daemons()
     wait_until(lambda: 1100 < (guest.live("DetectedFreeMemory") or 0) <= 1200)
+    # The caller has no limit of its own, and then a small one.
+    for move in ("", "echo $$ >/sys/fs/cgroup/site/condor/cgroup.procs; "):
+        assert f"1200 MiB, by the limit of cgroup {base}" in guest.run(f"{move}condor_memwatch")
     guest.submit(memory=1024)
     pid = wait_until(lambda: guest.attempt("pgrep -u submitter sleep").stdout.strip(), 200, 3)
     assert guest.run(f"cat /proc/{pid}/cgroup").startswith(f"0::{base}/")

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from testbed.pool import wait_until
+from testbed.pool import stays, wait_until
 
 
 def test_memory_beyond_a_request_is_gone_on_a_healthy_node_too(pool):
@@ -36,6 +36,20 @@ def test_two_startds_share_their_host(pool, available, admitted):
     wait_until(lambda: pool.slots("MemoryHeadroom") == [[share]] * 2)
     pool.submit(count=8)
     pool.expect_starts(admitted)
+
+
+def test_processes_that_are_only_named_like_startds_and_hooks_take_no_share(pool):
+    pool.start(available=6000)
+    pool.run("cp /bin/bash /tmp/condor_startd; cp /bin/sleep /tmp/memwatch")
+    fake = "setsid -f /tmp/condor_startd -c '/tmp/memwatch 999; :' &>/dev/null"
+    pool.run(f"for n in $(seq 9); do {fake}; done")
+    stays(lambda: pool.live("MemoryHeadroom") == 5744)
+
+
+def test_a_pilot_of_another_user_shares_the_host(pool):
+    pool.start(available=3700, MEMORY=4096)
+    pool.add_startd("pilot", user="submitter")
+    wait_until(lambda: pool.slots("MemoryHeadroom") == [[(3700 - 256) // 2]] * 2)
 
 
 def test_another_startds_jobs_do_not_make_a_healthy_host_short(pool):

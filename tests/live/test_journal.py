@@ -72,3 +72,21 @@ def test_a_node_that_the_site_has_closed_costs_no_core_hours(pool, layout):
     pool.reconfigure(START="TARGET.Wanted is true")
     wait_until(lambda: pool.run(f"wc -l <{JOURNAL}") != lines)
     assert cost_of_an_incident() > 0
+
+
+@pytest.mark.parametrize(
+    ("macros", "name"),
+    [
+        ({"DEFAULT_DOMAIN_NAME": "example.org"}, "node.example.org"),
+        ({"STARTD_NAME": "pilot"}, "pilot@node"),
+        ({"STARTD_NAME": "pilot@elsewhere"}, "pilot@elsewhere"),
+    ],
+    ids=["domain", "name", "whole-name"],
+)
+def test_a_reconfig_in_a_shortage_makes_one_incident_under_the_startds_name(pool, macros, name):
+    pool.start(available=100, **macros)
+    pool.run("condor_reconfig")
+    wait_until(lambda: pool.attempt(f"grep -c '\"start\"' {JOURNAL}").stdout == "2\n")
+    pool.set_available(7942)
+    wait_until(lambda: pool.memwatch("incidents")["incidents"][-1]["has_ended"])
+    assert [incident["node"] for incident in pool.memwatch("incidents")["incidents"]] == [name]

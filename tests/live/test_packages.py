@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import pytest
 
-from condor_memwatch import __version__, installation
+from condor_memwatch import __version__
+from condor_memwatch.admin import installation
 from testbed import roots
 from testbed.pool import CONFIG_DIR, wait_until
 

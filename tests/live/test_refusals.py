@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from condor_memwatch.condor.versions import UNCHECKED_CLAIMS
+from condor_memwatch.agent.versions import UNCHECKED_CLAIMS
 from testbed.pool import slot_type, stays, wait_until
 
 STATIC = slot_type(1, 8, "cpus=1, memory=1024")

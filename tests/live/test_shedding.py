@@ -5,9 +5,9 @@ import time
 import pytest
 
 import expanded
-from condor_memwatch.decide.roster import Job
-from condor_memwatch.decide.shedding import ORDER_S, Order
-from condor_memwatch.publish import classad
+from condor_memwatch.agent.accounting import Job
+from condor_memwatch.agent.config import Config
+from condor_memwatch.agent.shedding.orders import ORDER_S, Order, orders_ad
 from live.test_layouts import BACKFILL
 from testbed.pool import HELD, IDLE, RUNNING, stays, wait_until
 
@@ -155,9 +155,9 @@ def test_an_order_that_is_left_standing_does_not_hit_the_slots_next_job(pool):
     wait_until(lambda: running(pool))
     time.sleep(2)
     now = time.time()
-    order = Order(Job("", "slot1", 200), "", 0, now + 3600, now, 0)
-    templates = classad.templates_in(expanded.macros("MEMWATCH_SHED = true"))
-    pool.write("/share/order", classad.orders_ad([order], templates))
+    order = Order(Job("", "slot1", 200), 0, now + 3600, now)
+    config = Config(expanded.macros("MEMWATCH_SHED = true"))
+    pool.write("/share/order", orders_ad(config, [order]))
     pool.write("/share/print", "#!/bin/sh\ncat /share/order\n")
     pool.run("chmod 755 /share/print")
     pool.reconfigure(

@@ -1,4 +1,4 @@
-"""From release 1.0 to today's code, by each route, under running jobs."""
+"""From each release to today's code and back, by each route, under running jobs."""
 
 import subprocess
 
@@ -8,33 +8,37 @@ from condor_memwatch import __version__
 from testbed import roots
 from testbed.pool import CONFIG_DIR, wait_until
 
-RELEASE = "fdff016"
+RELEASES = {"1.0": "fdff016", "1.1": "e95c07b"}
 SITE = "/opt/memwatch/lib/python3*/site-packages"
 PIP_OLD = f"cd {SITE}; rm -r condor_memwatch; cp -rL /share/old/lib/condor_memwatch ."
 PIP_NEW = f"rm -r {SITE}/condor_memwatch; tar -xf /share/package.tar -C /opt/memwatch"
 INSTALL = f"condor_memwatch install --config-dir {CONFIG_DIR}"
 HOME = "/usr/lib/condor-memwatch"
 COPY = f"mkdir -p {HOME}; cp -r hooks lib {HOME}; cp condor_config.d/zz-*.conf {CONFIG_DIR}"
-COPY_HOOKS = (
-    f"mkdir {HOME}; cp -r hooks {HOME}; cp condor_config.d/zz-*.conf {CONFIG_DIR}; sed -i "
-    f"'s,^MEMWATCH_PYTHON.*,MEMWATCH_PYTHON = /opt/memwatch/bin/python,' {CONFIG_DIR}/zz-*"
-)
 # How the release was installed, and how it is upgraded.
 ROUTES = {
     "pip": (f"{PIP_OLD}; {INSTALL}", f"{PIP_NEW}; {INSTALL}"),
     "by-hand": (f"cd /share/old; {COPY}", f"cd /share/source; {COPY}"),
-    "old-hooks-and-config": (f"{PIP_OLD}; cd /share/old; {COPY_HOOKS}", PIP_NEW),
     "deb": ("dpkg --force-confold -i /share/old/*.deb", "dpkg -i /share/new/*.deb"),
     "rpm": ("rpm -i --nodeps /share/old/*.rpm", "rpm -U --nodeps /share/new/*.rpm"),
 }
+# These are the steps of docs/install.md.
+GOING_BACK = {
+    "pip": ROUTES["pip"][0],
+    "by-hand": f"rm -r {HOME}; {ROUTES['by-hand'][0]}",
+    "deb": "dpkg --force-confold -i /share/old/*.deb",
+    "rpm": "rpm -U --oldpackage --nodeps /share/old/*.rpm",
+}
+JOURNAL = "/var/log/condor/MemwatchJournal"
 HAS_INSTALL = ("pip", "deb", "rpm")
 VERIFY = {"deb": "dpkg --verify condor-memwatch", "rpm": "rpm -V --nodeps condor-memwatch"}
 
 
-def unpack_release(folder):
-    archive = subprocess.run(["git", "-C", roots.CHECKOUT, "archive", RELEASE], capture_output=True)
+def unpack_release(release, folder):
+    commit = RELEASES[release]
+    archive = subprocess.run(["git", "-C", roots.CHECKOUT, "archive", commit], capture_output=True)
     if archive.returncode:
-        pytest.skip(f"this checkout's history lacks commit {RELEASE}")
+        pytest.skip(f"this checkout's history lacks commit {commit}")
     folder.mkdir()
     subprocess.run(
         ["tar", "-x", "--no-same-permissions"], input=archive.stdout, cwd=folder, check=True
@@ -42,9 +46,10 @@ def unpack_release(folder):
 
 
 @pytest.mark.parametrize("route", ROUTES)
-def test_an_upgrade_keeps_the_gate_the_jobs_their_usage_and_the_settings(pool, route):
+@pytest.mark.parametrize("release", RELEASES)
+def test_an_upgrade_keeps_the_gate_the_jobs_their_usage_and_the_settings(pool, release, route):
     old = pool.share / "old"
-    unpack_release(old)
+    unpack_release(release, old)
     roots.copy_of_checkout(pool.share)
     if route in VERIFY:
         pool.offer_packages("old", old)
@@ -54,7 +59,7 @@ def test_an_upgrade_keeps_the_gate_the_jobs_their_usage_and_the_settings(pool, r
     install, upgrade = ROUTES[route]
     pool.run(f"set -e; {install}")
     pool.configure(settings, name="99-memwatch.conf")
-    if route in HAS_INSTALL:  # the release kept both of these in a file that the upgrade replaces
+    if route in HAS_INSTALL:  # An upgrade replaces this file, where release 1.0 also kept --pss.
         pool.install("--pss")
         pool.run(f"echo 'MEMWATCH_HOLD_S = 599' >>{CONFIG_DIR}/zz-memwatch.conf")
     pool.start(available=3700, plugin=False)
@@ -67,6 +72,8 @@ def test_an_upgrade_keeps_the_gate_the_jobs_their_usage_and_the_settings(pool, r
     (pool.share / "shrink").touch()
     wait_until(lambda: all(now < 40 for now, *_ in figures()))
     old_hook, headroom = pool.hook_pids(), pool.live("MemoryHeadroom")
+    journal = pool.attempt(f"cat {JOURNAL}").stdout
+    assert bool(journal) == (release != "1.0")
 
     pool.run(f"set -e; {upgrade}; condor_reconfig")
     wait_until(lambda: pool.hook_pids() not in ([], old_hook))
@@ -80,11 +87,29 @@ def test_an_upgrade_keeps_the_gate_the_jobs_their_usage_and_the_settings(pool, r
         assert "unchanged" in pool.install()
     if route in VERIFY:
         assert pool.attempt(VERIFY[route]).stdout.split()[2:] == [f"{CONFIG_DIR}/99-memwatch.conf"]
-    has_new_config = pool.attempt("condor_config_val _MEMWATCH_FILES").returncode == 0
-    assert has_new_config == (route != "old-hooks-and-config")
+    assert pool.run(f"cat {JOURNAL}").startswith(journal)
+    report = pool.memwatch("incidents")
+    assert (len(report["incidents"]), report["warnings"]) == (1, [])
+    assert not pool.attempt(f"ls {CONFIG_DIR}/*upgrading {CONFIG_DIR}/*.dpkg-*").stdout
+
+    if release == "1.1":
+        pool.run(f"set -e; {GOING_BACK[route]}; condor_reconfig")
+        wait_until(lambda: pool.live("MemwatchVersion") == "1.1.0")
+        pool.expect_starts(3, seconds=6)
+        assert pool.run(f"cat {CONFIG_DIR}/99-memwatch.conf").startswith(settings)
 
     (pool.share / "end").touch()
     wait_until(lambda: len(pool.history("ProcId")) == 8)
     first = [row[1:] for row in pool.history("ProcId", "RealMemoryUsage", "PssUsage") if row[0] < 3]
     assert all(peak >= 60 and pss >= 60 for peak, pss in first) and len(first) == 3
     assert not pool.events(4) and not pool.events(12)
+
+
+def test_new_code_under_the_first_releases_config_says_so_and_closes_no_node(pool):
+    unpack_release("1.0", pool.share / "old")
+    pool.run(f"set -e; {ROUTES['pip'][0]}; {PIP_NEW}")
+    pool.start(plugin=False, MEMWATCH_STARTUP_WAIT_S=3)
+    wait_until(lambda: "run condor_memwatch install" in str(pool.live("MemwatchProblem")))
+    pool.submit()
+    pool.expect_starts(1, seconds=0)
+    assert pool.memwatch("check")["status"] == "CRITICAL"

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from testbed.pool import wait_until
+from testbed.pool import Pool, stays, wait_until
 
 # The schedd hears of a running job's usage, HTCondor's own too, only every 15 minutes by default.
 CHATTY = {"STARTER_UPDATE_INTERVAL": 3, "SHADOW_QUEUE_UPDATE_INTERVAL": 3}
@@ -157,6 +157,31 @@ def test_the_pss_helper_is_not_root_and_keeps_only_what_it_needs(pool):
     assert int(status["CapEff"], 16) == int(status["CapBnd"], 16) == needed
     pool.run("condor_memwatch uninstall; condor_reconfig")
     wait_until(lambda: not pool.attempt(find).stdout)
+
+
+@pytest.mark.parametrize("shared", ["agent/usage/pss_helper.py", "hooks/memwatch_pss"])
+def test_the_helper_gets_no_privilege_while_others_can_change_its_code(pool, shared):
+    pool.install()
+    path = pool.run(f"echo /opt/memwatch/lib/*/*/condor_memwatch/{shared}")
+    # A line that someone has slipped in would leave this mark.
+    mark = "import os; os.geteuid() or open('/tmp/ran-as-root', 'w')"
+    pool.run(f'chmod o+w {path}; sed -i "/^from __future__/a {mark}" {path}')
+    pool.start(plugin=False, MEMWATCH_PSS="true")
+    wait_until(lambda: pool.live("MemorySampleTime"))
+    stays(lambda: pool.attempt("pgrep -u condor -f '[m]emwatch_pss /'").returncode, seconds=5)
+    assert pool.attempt("test -e /tmp/ran-as-root").returncode
+    worst = pool.memwatch("check")["findings"][0]
+    assert worst["level"] == "WARNING" and worst["message"].endswith(f"others can change {path}")
+    assert "others can change" in pool.attempt("condor_memwatch install").stderr
+    pool.run(f"chmod o-w {path}")
+    wait_until(lambda: pool.memwatch("check")["status"] == "OK")
+
+
+@pytest.mark.parametrize("setting", ["STARTER_NESTED_SCRATCH", "STARTER.STARTER_NESTED_SCRATCH"])
+def test_nested_sandboxes_are_used_however_they_are_turned_on(opened, setting):
+    pool = opened(Pool("25"))
+    job = short_job(pool.start(f"STARTER_NESTED_SCRATCH = false\n{setting} = 1"))
+    assert job["covered_s"] >= job["run_s"] - 6
 
 
 def test_every_form_of_log_that_htcondor_writes(pool):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from condor_memwatch.condor import versions
+from condor_memwatch.agent import versions
 
 from . import roots
 
@@ -141,7 +141,7 @@ class Pool:
 
     @property
     def release(self):
-        return versions.parse_version(self.run("condor_master -version"))
+        return versions.parse(self.run("condor_master -version"))
 
     def has_fault(self, fault):
         return versions.has_fault(self.release, fault)
@@ -178,7 +178,7 @@ class Pool:
         self.submit(run="/share/crowd", memory=128, count=50)
         wait_until(lambda: self.attempt("pgrep -cx sleep -u submitter").stdout == "3950\n", 300, 3)
 
-    def add_startd(self, name, available=None, **macros):
+    def add_startd(self, name, available=None, user=None, **macros):
         """Another startd, with the same config. Given `available`, it is on a host of its own."""
         folders = {kind: f"/var/lib/{name}/{kind}" for kind in ("LOG", "LOCK", "SPOOL", "EXECUTE")}
         macros |= {**folders, "RUN": folders["LOCK"], "STARTD_NAME": name, "MASTER_NAME": name}
@@ -193,9 +193,8 @@ class Pool:
                 f"mount --bind /share/meminfo.{name} /proc/meminfo; {command}; exit"
             )
             command = f"unshare --pid --fork --mount-proc bash -ec {shlex.quote(script)}"
-        self.run(
-            f"install -d -o condor {' '.join(folders.values())}; setsid -f {command} &>/dev/null"
-        )
+        self.run(f"install -d -o {user or 'condor'} {' '.join(folders.values())}")
+        self.run(f"setsid -f {command} >/dev/null 2>&1", user)
         is_up = f'splitSlotName(Name)[1] == "{name}@node" && MemoryHeadroom isnt undefined'
         wait_until(lambda: [True] in self.slots(is_up))
 

@@ -1,1 +1,1 @@
-"""All that runs on a node and has effects: the loop, the sampler, and one file an output."""
+"""All that runs on a node. It needs only the standard library. Start reading at main.py."""

@@ -1,1 +1,1 @@
-"""Arguments and rendering, one file a command."""
+"""The arguments of `condor_memwatch`, and how each command shows its answer."""

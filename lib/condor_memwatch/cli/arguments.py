@@ -10,39 +10,60 @@ from ..condor.deadline import DEFAULT_TIMEOUT_S
 _PROGRAM = "condor_memwatch"
 # For each command: what it does, and examples, each with a remark.
 _COMMANDS = {
-    "why": ("why a job is not starting", {
-        "why 12.0": "one job",
-        "why 12 -name ap2": "a cluster's first idle job, on another schedd",
-    }),
-    "job": ("what jobs really used, and what to request", {
-        "job": "your jobs of the last week",
-        "job 12.0 --follow": "a running job, until it ends",
-        "job job.log": "from an event log, with no pool",
-    }),
-    "waste": ("who requests memory and does not use it", {
-        "waste --since 30d": "on this schedd",
-        "waste -global --csv": "on all, for a spreadsheet",
-    }),
-    "pool": ("the pool's nodes, worst first, or one in full", {
-        "pool": "those that need attention",
-        "pool node17": "one node, with its slots",
-        "pool --all -constraint 'TotalGPUs > 0'": "every node with a GPU",
-    }),
-    "incidents": ("what happened when memory ran short", {
-        "incidents --since 02:30 --until 03:30": "on this node",
-        "incidents copies/": "from copies of journals",
-    }),
-    "check": ("is the plugin working here? Exits with Nagios codes", {
-        "check": "0 is OK, 1 a warning, 2 critical, 3 unknown",
-    }),
+    "why": (
+        "why a job is not starting",
+        {
+            "why 12.0": "one job",
+            "why 12 -name ap2": "a cluster's first idle job, on another schedd",
+        },
+    ),
+    "job": (
+        "what jobs really used, and what to request",
+        {
+            "job": "your jobs of the last week",
+            "job 12.0 --follow": "a running job, until it ends",
+            "job job.log": "from an event log, with no pool",
+        },
+    ),
+    "waste": (
+        "who requests memory and does not use it",
+        {
+            "waste --since 30d": "on this schedd",
+            "waste -global --csv": "on all, for a spreadsheet",
+        },
+    ),
+    "pool": (
+        "the pool's nodes, worst first, or one in full",
+        {
+            "pool": "those that need attention",
+            "pool node17": "one node, with its slots",
+            "pool --all -constraint 'TotalGPUs > 0'": "every node with a GPU",
+        },
+    ),
+    "incidents": (
+        "what happened when memory ran short",
+        {
+            "incidents --since 02:30 --until 03:30": "on this node",
+            "incidents copies/": "from copies of journals",
+        },
+    ),
+    "check": (
+        "is the plugin working here? Exits with Nagios codes",
+        {
+            "check": "0 is OK, 1 a warning, 2 critical, 3 unknown",
+        },
+    ),
     "ad": ("print this node's ad once", {"ad --json": "what the hook would measure now"}),
-    "install": ("write the drop-in files, and choose how much the plugin does", {
-        "install --publish-only": "only watch, at first",
-        "install --gate": "then keep out the jobs that do not fit",
-        "install --shed": "then also end a job to save the node",
-    }),
+    "install": (
+        "write the drop-in files, and choose how much the plugin does",
+        {
+            "install --publish-only": "only watch, at first",
+            "install --gate": "then keep out the jobs that do not fit",
+            "install --shed": "then also end a job to save the node",
+        },
+    ),
     "uninstall": ("remove the drop-in files", {"uninstall": "then run condor_reconfig"}),
-}  # fmt: skip
+}
 
 
 def parser() -> argparse.ArgumentParser:
@@ -58,11 +79,14 @@ def parser() -> argparse.ArgumentParser:
     subparsers = top.add_subparsers(title="commands", dest="command", metavar="COMMAND")
     commands = {
         name: subparsers.add_parser(
-            name, help=summary, description=summary, epilog=_examples(examples),
+            name,
+            help=summary,
+            description=summary,
+            epilog=_examples(examples),
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
         for name, (summary, examples) in _COMMANDS.items()
-    }  # fmt: skip
+    }
     _add_shared(commands)
     commands["why"].add_argument(
         "job", metavar="JOB", help="such as 12.0, or 12 for the cluster's first idle job"
@@ -108,27 +132,34 @@ def _add_shared(commands: dict[str, argparse.ArgumentParser]) -> None:
             # A schedd takes 10 s or more to send a long history.
             default_s = 120 if name == "waste" else DEFAULT_TIMEOUT_S
             command.add_argument(
-                "--timeout", type=_seconds, default=default_s, metavar="SECONDS",
+                "--timeout",
+                type=_seconds,
+                default=default_s,
+                metavar="SECONDS",
                 help=f"how long to wait for each daemon (default: {default_s})",
-            )  # fmt: skip
+            )
 
 
 def _add_job(command: argparse.ArgumentParser) -> None:
     _add_job_options(command)
     command.add_argument(
-        "jobs", nargs="*", metavar="JOB|FILE",
+        "jobs",
+        nargs="*",
+        metavar="JOB|FILE",
         help="a job, a cluster, a DAG, an event log, a history file, a folder of them, or - for "
         "standard input; default: your jobs of the last week",
-    )  # fmt: skip
+    )
     command.add_argument("--follow", action="store_true", help="stream figures until the jobs end")
 
 
 def _add_waste(command: argparse.ArgumentParser) -> None:
     _add_job_options(command)
     command.add_argument(
-        "files", nargs="*", metavar="FILE",
+        "files",
+        nargs="*",
+        metavar="FILE",
         help="a history file, a folder of them, or - for standard input; default: the schedd",
-    )  # fmt: skip
+    )
     command.add_argument(
         "-global", "--global", dest="is_global", action="store_true", help="ask every schedd"
     )
@@ -139,17 +170,25 @@ def _add_job_options(command: argparse.ArgumentParser) -> None:
         "-owner", "--owner", metavar="USER", action="append", default=[], help="only USER's jobs"
     )
     command.add_argument(
-        "-constraint", "--constraint", metavar="EXPR", action="append", default=[],
+        "-constraint",
+        "--constraint",
+        metavar="EXPR",
+        action="append",
+        default=[],
         help="only jobs for which EXPR is true",
-    )  # fmt: skip
+    )
     command.add_argument(
-        "-since", "--since", metavar="TIME",
+        "-since",
+        "--since",
+        metavar="TIME",
         help="leave out jobs that ended before TIME, such as 2026-03-01 or 2d",
-    )  # fmt: skip
+    )
     command.add_argument(
-        "--by", choices=("auto", "node", "batch", "executable", "cluster"), default="auto",
+        "--by",
+        choices=("auto", "node", "batch", "executable", "cluster"),
+        default="auto",
         help="what makes jobs one kind (default: DAG node, or else batch name, or else executable)",
-    )  # fmt: skip
+    )
     command.add_argument("-all", "--all", action="store_true", help="list every row")
     command.add_argument("--csv", action="store_true", help="print CSV alone")
 
@@ -159,9 +198,13 @@ def _add_pool(command: argparse.ArgumentParser) -> None:
         "node", nargs="?", metavar="NODE", help="a node's, host's or slot's name: show it in full"
     )
     command.add_argument(
-        "-constraint", "--constraint", metavar="EXPR", action="append", default=[],
+        "-constraint",
+        "--constraint",
+        metavar="EXPR",
+        action="append",
+        default=[],
         help="only nodes with a slot for which EXPR is true",
-    )  # fmt: skip
+    )
     command.add_argument(
         "-all", "--all", action="store_true", help="list every node, even of a large pool"
     )

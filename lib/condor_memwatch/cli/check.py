@@ -1,10 +1,12 @@
+"""`condor_memwatch check`."""
+
 from __future__ import annotations
 
 import argparse
 
+from ..admin import check
 from ..condor.daemons import Daemons
 from ..errors import MemwatchError
-from ..pool import check
 from .terminal import print_json, say
 
 _LEVELS = ("OK", "WARNING", "CRITICAL", "UNKNOWN")
@@ -22,7 +24,9 @@ def run(options: argparse.Namespace) -> int:
         print_json({"status": _LEVELS[worst.level], "findings": listed})
         return worst.level
     for finding in findings or [worst]:
-        heading = "MEMWATCH " * (finding is worst) + _LEVELS[finding.level]
+        heading = (
+            f"MEMWATCH {_LEVELS[finding.level]}" if finding is worst else _LEVELS[finding.level]
+        )
         # Nagios would take a | for the start of the performance data.
         say(f"{heading}: {finding.message.replace('|', '/')}", _STYLES[finding.level])
         if finding.fix:

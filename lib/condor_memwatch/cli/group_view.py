@@ -17,7 +17,7 @@ def advise(group: JobGroup, for_older_pools: bool, indent: str = "") -> None:
         say(f"{indent}No advice: {group.recommendation_reason}.")
         return
     has_two_forms = for_older_pools and group.older_submit_lines != group.submit_lines
-    version = f", on HTCondor {submitfile.RETRIES_FROM} or later" * has_two_forms
+    version = f", on HTCondor {submitfile.RETRIES_FROM} or later" if has_two_forms else ""
     say(f"{indent}Next time ({group.recommendation_reason}){version}:")
     for line in group.submit_lines:
         say(indent + line, "bold green")

@@ -6,22 +6,23 @@ import argparse
 import time
 from typing import Any
 
-from ..condor.tools import Startd
-from ..decide.census import NOTICEABLE_MIB
+from ..admin import incidents
+from ..admin.incidents import Incident, Loss, Report
+from ..admin.local import TOOLS
+from ..agent.accounting import NOTICEABLE_MIB
+from ..agent.config import Config
+from ..agent.journal import entries as journal
 from ..errors import MemwatchError
-from ..pool import incidents
-from ..pool.incidents import Incident, Loss, Report
-from ..publish import journal
 from ..text import size
-from . import chart, moments
-from .terminal import count, print_json, say, warn
+from . import times
+from .terminal import chart, count, print_json, say, warn
 
 _TOLD_IN_FULL = 5
 _JOBS_LISTED = 5
 
 
 def run(options: argparse.Namespace) -> int:
-    since, until = moments.period(options.since, options.until, time.time())
+    since, until = times.period(options.since, options.until, time.time())
     warnings: list[str] = []
     entries = incidents.read(options.journals or [_log_folder()], warnings.append)
     report = incidents.report(entries, since, until)
@@ -41,7 +42,7 @@ def run(options: argparse.Namespace) -> int:
 
 def _log_folder() -> str:
     try:
-        return Startd().macros().get("LOG", "")
+        return Config.read(TOOLS).log_folder
     except MemwatchError as error:
         raise MemwatchError(f"{error}; away from the node, name a copy of its journal") from None
 
@@ -57,9 +58,9 @@ def _plain(incident: Incident) -> dict[str, Any]:
         "killed": names("kill"),
         "shed": names("shed"),
         "would_shed": names("would-shed"),
-        "losses": [{"time": at, "event": e, **v._asdict()} for at, e, v in incident.losses],
+        "losses": [{"time": at, "event": e, **journal.by_key(v)} for at, e, v in incident.losses],
         **{
-            name: [item._asdict() for item in getattr(incident, name)]
+            name: list(map(journal.by_key, getattr(incident, name)))
             for name in ("outsiders", "jobs", "samples")
         },
     }
@@ -67,10 +68,10 @@ def _plain(incident: Incident) -> dict[str, Any]:
 
 def _heading(incident: Incident) -> str:
     state = "in danger" if incident.state == "healthy" else incident.state
-    lasted = moments.duration(incident.end - incident.start)
+    lasted = times.duration(incident.end - incident.start)
     lasted += "" if incident.has_ended else " so far"
-    kills = f", {count(incident.oom_kills, 'OOM kill')}" * bool(incident.oom_kills)
-    return f"{moments.shown(incident.start)}  {incident.node}  {state}, {lasted}{kills}"
+    kills = f", {count(incident.oom_kills, 'OOM kill')}" if incident.oom_kills else ""
+    return f"{times.shown(incident.start)}  {incident.node}  {state}, {lasted}{kills}"
 
 
 def _tell(incident: Incident) -> None:
@@ -80,13 +81,13 @@ def _tell(incident: Incident) -> None:
         first, last = incident.samples[0].time, incident.samples[-1].time
         form = "%H:%M:%S" if last - first < 86400 else "%m-%d %H:%M"
         ticks = [(last - first) * quarter / 4 for quarter in range(5)]
-        chart.draw(
+        chart(
             [(sample.time - first, sample.available_mib) for sample in incident.samples],
             f"available MiB, of {size(incident.ram_mib)}",
-            x_ticks={tick: moments.shown(first + tick, form) for tick in ticks},
+            x_ticks={tick: times.shown(first + tick, form) for tick in ticks},
         )
         lowest = min(incident.samples, key=lambda sample: sample.available_mib)
-        say(f"Lowest: {size(lowest.available_mib)}, at {moments.shown(lowest.time, form)}.")
+        say(f"Lowest: {size(lowest.available_mib)}, at {times.shown(lowest.time, form)}.")
     if incident.reason:
         say(f"At its worst: {incident.reason}.")
     say(f"Culprit: {incident.culprit or 'no one process or job; perhaps a tmpfs or the kernel'}")
@@ -95,7 +96,7 @@ def _tell(incident: Incident) -> None:
             say(f"  {size(mib):>10}  {name} (pid {pid}), outside HTCondor")
     for job in incident.jobs[:_JOBS_LISTED]:
         request = size(job.request_mib)
-        say(f"  {size(job.held_mib):>10}  {journal.who(job)}, which requested {request}")
+        say(f"  {size(job.used_mib):>10}  {journal.who(job)}, which requested {request}")
     if len(incident.jobs) > _JOBS_LISTED:
         say(f"  and {count(len(incident.jobs) - _JOBS_LISTED, 'smaller job')}, which --json lists")
     for loss in incident.losses:
@@ -108,16 +109,14 @@ def _fate(loss: Loss) -> str:
     verb = {"kill": "killed", "shed": ordered}.get(loss.event, f"would have been {ordered}")
     blame = "far over its request" if is_at_fault else "through no fault of its own"
     return (
-        f"{moments.shown(loss.time, '%H:%M:%S')}  {journal.describe(loss.victim)} {verb}, {blame}"
+        f"{times.shown(loss.time, '%H:%M:%S')}  {journal.describe([loss.victim])} {verb}, {blame}"
     )
 
 
 def _sum_up(report: Report) -> None:
     if report.incidents:
         say()
-    since = (
-        report.covered_since and f" The journal begins at {moments.shown(report.covered_since)}."
-    )
+    since = report.covered_since and f" The journal begins at {times.shown(report.covered_since)}."
     say(f"{count(len(report.incidents), 'incident')}.{since or ''}", "bold")
     if report.would_have_refused:
         say(

@@ -1,43 +1,57 @@
+"""`condor_memwatch install` and `uninstall`."""
+
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
-import re
 from pathlib import Path
 
-from .. import choices, installation
-from ..condor.tools import Startd
+from ..admin import installation
+from ..admin.local import TOOLS
+from ..agent.config import MAIN_FILE, Config
 from ..errors import MemwatchError
 from .terminal import say, warn
 
 
-def config_folders(options: argparse.Namespace) -> list[Path]:
-    if options.config_dir:
-        return [Path(os.path.abspath(os.path.expanduser(options.config_dir)))]
-    try:
-        names = re.findall(r"[^,\s]+", Startd().macros().get("LOCAL_CONFIG_DIR", ""))
-    except MemwatchError:
-        names = []
-    if not names:
-        raise MemwatchError("HTCondor names no config folder here; give --config-dir")
-    return [Path(name) for name in names]
-
-
-def run(options: argparse.Namespace) -> int:
-    folder = config_folders(options)[-1]
-    before = installation.inodes(folder)
-    stage = vars(options).get("stage")  # a script of release 1.0 passes none
-    for warning in installation.install(folder, options.pss, stage):
+def install(options: argparse.Namespace) -> int:
+    folder = _config_folders(options)[-1]
+    settings, has_changed, warnings = installation.install(folder, options.pss, options.stage)
+    for warning in warnings:
         warn(f"warning: {warning}")
-    chosen = choices.in_effect(folder, installation.chosen_in(folder))
-    mode = chosen.mode + ", with PSS" * chosen.pss
-    mode += ", with shedding as a dry run" * (chosen.shed != "false" and not chosen.sheds)
-    if installation.inodes(folder) == before:
+    mode = settings.mode
+    if settings.pss:
+        mode += ", with PSS"
+    if settings.shed != "false" and not settings.sheds:
+        mode += ", with shedding as a dry run"
+    if not has_changed:
         say(f"Installed in {folder}, unchanged. Mode: {mode}.")
         return 0
     say(f"Installed in {folder}. Mode: {mode}.")
     say(f"Settings: {folder / installation.SETTINGS}")
     say("Next: run `condor_reconfig`, then `condor_memwatch check`.")
-    if chosen.publish_only:
+    if settings.publish_only:
         say("Later, `condor_memwatch install --gate` turns the gate on.")
     return 0
+
+
+def uninstall(options: argparse.Namespace) -> int:
+    folders = _config_folders(options)
+    ours = [folder for folder in folders if (folder / MAIN_FILE).exists()]
+    for folder in ours or folders[-1:]:
+        notes = installation.uninstall(folder)
+        say(f"Removed from {folder}." if ours else f"Not installed in {folder}.")
+        for note in notes:
+            say(f"Note: {note}.")
+    if ours:
+        say("Next: run `condor_reconfig`.")
+    return 0
+
+
+def _config_folders(options: argparse.Namespace) -> list[Path]:
+    if options.config_dir:
+        return [Path(os.path.abspath(os.path.expanduser(options.config_dir)))]
+    with contextlib.suppress(MemwatchError):
+        if names := Config.read(TOOLS).config_folders:
+            return [Path(name) for name in names]
+    raise MemwatchError("HTCondor names no config folder here; give --config-dir")

@@ -13,11 +13,10 @@ from collections.abc import Sequence
 from ..condor.ads import JobId
 from ..condor.daemons import Daemons
 from ..errors import MemwatchError
-from ..jobs import groups, history, kinds, report, sources
+from ..jobs import groups, kinds, report, schedd, sources
 from ..jobs.record import Record
 from ..jobs.selection import EVERY_JOB, Selection
-from . import job_view, progress, spreadsheet
-from .job_options import JobOptions
+from . import job_view, reading, spreadsheet
 from .terminal import print_json, warn
 
 _FOLLOW_S = 4
@@ -29,40 +28,46 @@ _NOT_IN_CSV = ("pss_note", "incidents", "release_command", "held_commands", "run
 def run(options: argparse.Namespace) -> int:
     daemons = Daemons(options.timeout, options.pool, options.name)
     job_ids, paths = sources.sort_out(options.jobs)
-    chosen = JobOptions.of(options)
+    selection = reading.selection_of(options)
     if options.follow:
         if paths or not job_ids:
             raise MemwatchError("--follow needs a job number: a file holds no current figures")
-        if chosen.csv or chosen.selection != EVERY_JOB:
+        if options.csv or selection != EVERY_JOB:
             raise MemwatchError("--follow takes no --csv, --owner, -constraint or --since")
         return _follow(daemons, job_ids, options.json)
-    selection = chosen.selection
     if not (options.jobs or selection.needs_ads):
         since = time.time() - _RECENT_S if selection.since is None else selection.since
-        selection = Selection([pwd.getpwuid(os.getuid()).pw_name], (), since)
-    with progress.shown() as listener:
+        selection = Selection([_own_name()], (), since)
+    with reading.progress_bar() as listener:
         records, warnings = sources.gather(daemons, job_ids, paths, selection, listener)
     for warning in warnings:
         warn(warning)
     if options.json:
-        _print_json(records, chosen.by, warnings)
-    elif chosen.csv:
-        _print_csv(records, chosen.by)
+        _print_json(records, options.by, warnings)
+    elif options.csv:
+        _print_csv(records, options.by)
     elif records:
-        job_view.show(records, by=chosen.by, every_row=chosen.every_row)
+        job_view.show(records, by=options.by, every_row=options.all)
     else:
         job_view.show_none(selection)
-    if warnings and not (options.json or chosen.csv):
+    if warnings and not (options.json or options.csv):
         job_view.say_partial(warnings)
     return 0
 
 
+def _own_name() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        raise MemwatchError(f"uid {os.getuid()} has no user name; give --owner") from None
+
+
 def _print_json(records: Sequence[Record], by: str, warnings: list[str]) -> None:
-    # A few jobs at a time, so that 100,000 reports are never all in memory.
+    # A few jobs are written at a time, so that 100,000 reports are never all in memory.
     sys.stdout.write('{"jobs": [')
     for start in range(0, len(records), 100):
         some = json.dumps([report.of_job(record) for record in records[start : start + 100]])
-        sys.stdout.write(", " * bool(start) + some[1:-1])
+        sys.stdout.write(f", {some[1:-1]}" if start else some[1:-1])
     rest = {
         "summary": report.of_jobs(records),
         "groups": [group._asdict() for group in groups.of(records, by)],
@@ -90,8 +95,8 @@ def _follow(daemons: Daemons, job_ids: Sequence[JobId], as_json: bool) -> int:
     """In JSON, one object a line."""
 
     def in_queue() -> list[Record]:
-        ads = [ad for job_id in job_ids for ad in history.in_queue(daemons, job_id)]
-        return history.records(daemons, ads)
+        ads = [ad for job_id in job_ids for ad in schedd.in_queue(daemons, job_id)]
+        return schedd.records(daemons, ads)
 
     def print_line(records: Sequence[Record]) -> None:
         print_json({"time": int(time.time()), "jobs": [report.of_job(r) for r in records]})

@@ -10,9 +10,8 @@ from ..jobs import advice, groups, report, submitfile
 from ..jobs.record import Record
 from ..jobs.selection import Selection
 from ..text import size
-from . import chart, group_view, moments
-from .chart import Points as Points
-from .terminal import bar, count, say, size_cell, table
+from . import group_view, times
+from .terminal import Points, bar, chart, count, say, size_cell, table
 
 _JOBS_LISTED = 10
 _KINDS_LISTED = 5
@@ -32,9 +31,10 @@ def show(
 
 
 def show_none(selection: Selection) -> None:
-    owners = f" of {', '.join(selection.owners)}" * bool(selection.owners)
-    since = "" if selection.since is None else f" since {moments.shown(selection.since)}"
-    say(f"No job{owners}{since}{' meets the constraint' * bool(selection.constraints)}.")
+    owners = f" of {', '.join(selection.owners)}" if selection.owners else ""
+    since = "" if selection.since is None else f" since {times.shown(selection.since)}"
+    constraint = " meets the constraint" if selection.constraints else ""
+    say(f"No job{owners}{since}{constraint}.")
 
 
 def say_partial(warnings: Sequence[str]) -> None:
@@ -44,14 +44,13 @@ def say_partial(warnings: Sequence[str]) -> None:
 
 def show_progress(record: Record) -> None:
     job = report.of_job(record)
-    figures = [
-        f"{label} {size(job[key])}"
-        for label, key in (
-            ("now", "current_memory_mib"), ("peak", "peak_memory_mib"),
-            ("average", "average_memory_mib"), ("PSS", "current_pss_mib"),
-        )
-        if job[key] is not None
-    ]  # fmt: skip
+    sizes_mib = {
+        "now": job["current_memory_mib"],
+        "peak": job["peak_memory_mib"],
+        "average": job["average_memory_mib"],
+        "PSS": job["current_pss_mib"],
+    }
+    figures = [f"{label} {size(mib)}" for label, mib in sizes_mib.items() if mib is not None]
     if job["average_cpu_cores"] is not None:
         figures.append(f"CPU {job['average_cpu_cores']:.2f} cores")
     print(time.strftime("%H:%M:%S"), record.job, record.status, *figures, sep="  ", flush=True)
@@ -91,9 +90,11 @@ def _show_job(record: Record, followed: Points) -> None:
 def _show_figures(job: dict[str, Any]) -> None:
     rows = {"request": job["request_memory_mib"], "peak": job["peak_memory_mib"]}
     extras = {
-        "average": job["average_memory_mib"], "peak PSS": job["peak_pss_mib"],
-        "average PSS": job["average_pss_mib"], "now": job["current_memory_mib"],
-    }  # fmt: skip
+        "average": job["average_memory_mib"],
+        "peak PSS": job["peak_pss_mib"],
+        "average PSS": job["average_pss_mib"],
+        "now": job["current_memory_mib"],
+    }
     if job["htcondor_peak_memory_mib"] != job["peak_memory_mib"]:
         extras["MemoryUsage"] = job["htcondor_peak_memory_mib"]
     rows |= {label: mib for label, mib in extras.items() if mib is not None}
@@ -108,7 +109,7 @@ def _show_figures(job: dict[str, Any]) -> None:
 def _show_runs(runs: Sequence[dict[str, Any]]) -> None:
     rows = [["run", "request", "limit", "peak", "time", "ending", "trouble"]]
     for number, run in list(enumerate(runs, start=1))[-_JOBS_LISTED:]:
-        took = "-" if run["run_s"] is None else moments.duration(run["run_s"])
+        took = "-" if run["run_s"] is None else times.duration(run["run_s"])
         sizes = _sizes(run, "request_mib", "limit_mib", "peak_mib")
         rows.append([str(number), *sizes, took, run["ending"] or "-", run["memory_trouble"] or ""])
     table(rows, on_the_left=(5, 6))
@@ -119,9 +120,9 @@ def _sizes(figures: dict[str, Any], *keys: str) -> list[str]:
 
 
 def _chart(points: Points, request_mib: float | None, label: str) -> None:
-    title = f"{label}, MiB" + "; the line is the request" * bool(request_mib)
+    title = f"{label}, MiB; the line is the request" if request_mib else f"{label}, MiB"
     minutes = [((at - points[0][0]) / 60, mib) for at, mib in points]
-    chart.draw(minutes, title, request_mib, "minutes")
+    chart(minutes, title, request_mib, "minutes")
 
 
 def _show_jobs(records: Sequence[Record], most: int | None) -> None:

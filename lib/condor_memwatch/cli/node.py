@@ -1,4 +1,4 @@
-"""`condor_memwatch` with no command: this node."""
+"""`condor_memwatch` with no command, and `condor_memwatch ad`: this node."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import argparse
 from collections.abc import Mapping
 from typing import Any
 
-from ..pool import this_node
-from ..publish import classad
+from ..admin import this_node
+from ..attributes import literal, plain_ad
 from ..text import size
 from .terminal import bar, print_json, say, warn
 
@@ -21,6 +21,20 @@ def run(options: argparse.Namespace) -> int:
         print_json(report)
     else:
         _show(report)
+    return 0
+
+
+def ad(options: argparse.Namespace) -> int:
+    found = this_node.measure(options.root)
+    node = found.sample.node
+    for problem in [*found.problems, *(fault.message for fault in node.faults if fault.is_absence)]:
+        warn(problem)
+    if node.limited_by:
+        warn(f"the node has {size(node.ram_mib)}, by {node.limited_by}")
+    if options.json:
+        print_json(found.ad)
+    else:
+        print(plain_ad(found.ad), end="")
     return 0
 
 
@@ -38,7 +52,7 @@ def _show(report: Mapping[str, Any]) -> None:
     else:
         verb = "taking jobs" if report["is_advertised"] else "could take jobs"
         say(f"{report['node']}  {verb}: room for {size(ad['MemoryHeadroom'])}", "bold green")
-    limit = f", the limit of cgroup {report['cgroup']}" if report["cgroup"] else ""
+    limit = f", by {report['limited_by']}" if report["limited_by"] else ""
     say()
     say(f"RAM: {size(report['total_mib'])}{limit}")
     for label, key, style in (
@@ -54,7 +68,7 @@ def _show(report: Mapping[str, Any]) -> None:
     say("Advertised:" if report["is_advertised"] else "No startd advertises this. It would say:")
     for name, figure in ad.items():
         if figure is not None or not name.startswith("Memwatch"):
-            say(f"  {name} = {classad.literal(figure)}")
+            say(f"  {name} = {literal(figure)}")
     if report["largest"]:
         say()
         say("Largest outside HTCondor:")

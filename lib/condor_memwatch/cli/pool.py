@@ -1,3 +1,5 @@
+"""`condor_memwatch pool`."""
+
 from __future__ import annotations
 
 import argparse
@@ -6,24 +8,29 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..admin import nodes, one_node
+from ..admin.nodes import Node
+from ..agent.settings import MODES
+from ..attributes import literal
 from ..condor.daemons import Daemons
-from ..pool import nodes, one_node
-from ..pool.nodes import Node
-from ..publish import classad
-from ..settings import MODES
 from ..text import printable
-from . import moments
+from . import times
 from .terminal import bar, count, paint, print_json, say, size_cell, table
 
-SMALL_POOL = 40  # nodes, which fit on a screen
-_STYLES = {"starved": "red", "stale": "magenta", "bad-attributes": "magenta", "short": "yellow",
-           "no-plugin": "dim", "ok": "green"}  # fmt: skip
+SMALL_POOL = 40  # So many nodes fit on a screen.
+_STYLES = {
+    "starved": "red",
+    "stale": "magenta",
+    "bad-attributes": "magenta",
+    "short": "yellow",
+    "no-plugin": "dim",
+    "ok": "green",
+}
 
 
 def run(options: argparse.Namespace) -> int:
-    given = vars(options)  # a script of release 1.0 passes neither `node` nor `all`
     daemons, full = Daemons(options.timeout, options.pool), []
-    if given.get("node") is None:
+    if options.node is None:
         found = nodes.worst_first(daemons, options.constraint)
     else:
         full = one_node.find(daemons, options.node, options.constraint)
@@ -37,7 +44,7 @@ def run(options: argparse.Namespace) -> int:
         for each in full:
             _show_in_full(each)
     else:
-        shown = found if given.get("all") else _worth_a_row(found)
+        shown = found if options.all else _worth_a_row(found)
         _show_rows(shown)
         _show_totals(_totals(found), found, len(found) - len(shown))
     return 0
@@ -67,16 +74,15 @@ def _worth_a_row(found: Sequence[Node]) -> Sequence[Node]:
 def _show_rows(shown: Sequence[Node]) -> None:
     if not shown:
         return
-    # The columns are padded here, because a rich Table takes seconds over 10,000 rows.
     width = min(max([len("NODE"), *(len(node.node) for node in shown)]), 60) + 2
     heading = f"{'NODE':<{width}}{'STATUS':<15}{'AVAILABLE':<27}{'OUTSIDE':>10}{'HEADROOM':>11}"
-    say(heading + "  INCIDENT" * any(node.last_incident for node in shown), "bold")
+    say(f"{heading}  INCIDENT" if any(node.last_incident for node in shown) else heading, "bold")
     print("".join(_row(node, width) for node in shown))
 
 
 def _show_totals(totals: Mapping[str, Any], found: Sequence[Node], unlisted: int) -> None:
     tally = ", ".join(f"{number} {status}" for status, number in totals["statuses"].items())
-    say(f"{count(len(found), 'node')}{': ' * bool(found)}{tally}.")
+    say(f"{count(len(found), 'node')}{': ' if found else ''}{tally}.")
     for key in ("modes", "versions"):
         if totals[key]:
             tally = ", ".join(f"{name} on {number}" for name, number in totals[key].items())
@@ -102,24 +108,27 @@ def _show_in_full(full: one_node.FullNode) -> None:
     say()
     for name, figure in full.ad.items():
         if figure is not None:
-            say(f"  {name} = {classad.literal(figure)}")
+            say(f"  {name} = {literal(figure)}")
     say()
     rows = [["SLOT", "STATE", "CORES", "GPUS", "MEMORY", "WITHHELD", "USED", "JOB"]]
     for slot in full.slots:
         tenant = " ".join(filter(None, (slot.job, slot.owner)))
-        rows.append([
-            slot.name, f"{slot.state}/{slot.activity}",
-            *(f"{number or 0:g}" for number in (slot.cpus, slot.gpus)),
-            *map(size_cell, (slot.memory_mib, slot.withheld_mib, slot.used_mib)),
-            tenant or (f"takes none: {slot.closed}" if slot.closed else ""),
-        ])  # fmt: skip
+        rows.append(
+            [
+                slot.name,
+                f"{slot.state}/{slot.activity}",
+                *(f"{number or 0:g}" for number in (slot.cpus, slot.gpus)),
+                *map(size_cell, (slot.memory_mib, slot.withheld_mib, slot.used_mib)),
+                tenant or (f"takes none: {slot.closed}" if slot.closed else ""),
+            ]
+        )
     table(rows, on_the_left=(0, 1, 7))
     say()
 
 
 def _row(node: Node, name_width: int) -> str:
     style = _STYLES[node.status]
-    ago = node.last_incident and f"  {moments.duration(time.time() - node.last_incident)} ago"
+    ago = node.last_incident and f"  {times.duration(time.time() - node.last_incident)} ago"
     return (
         f"{printable(node.node).ljust(name_width)}{paint(node.status.ljust(15), style)}"
         f"{bar(node.available_mib or 0, node.total_mib or 0, 16, style)}"

@@ -4,11 +4,24 @@ from __future__ import annotations
 
 import functools
 import json
-import os
+import shutil
 import sys
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from ..text import printable, size
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+Points = Sequence[tuple[float, float]]
+
+
+@functools.cache
+def _console() -> Console:
+    from rich.console import Console  # This is slow to import, and JSON has no use for it.
+
+    return Console()
 
 
 def print_json(report: object) -> None:
@@ -23,27 +36,25 @@ def say(line: str = "", style: str = "") -> None:
     print(paint(printable(line), style))
 
 
-@functools.cache
-def _wants_colour() -> bool:
-    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.getenv("TERM") != "dumb"
-
-
 def paint(text: str, style: str) -> str:
-    if not (style and _wants_colour()):
+    if not (style and _has_colour()):
         return text
-    from rich.style import Style  # slow to import, and of no use to a pipe
-
-    return Style.parse(style).render(text)
+    return _console().get_style(style).render(text)
 
 
-def is_unicode() -> bool:
-    return sys.stdout.encoding.lower().startswith("utf")
+def _has_colour() -> bool:
+    return bool(_console().color_system) and not _console().no_color
 
 
 def bar(part: float, whole: float, width: int, style: str = "") -> str:
-    filled = min(max(round(width * part / whole), 0), width) if whole > 0 else 0
-    full, empty = "█░" if is_unicode() else "#."
-    return paint(full * filled, style) + empty * (width - filled)
+    from rich.progress_bar import ProgressBar
+
+    options = _console().options.update_width(width)
+    drawn = ProgressBar(whole or 1, part if whole > 0 else 0, width, style="none")
+    # With colour, rich also draws the empty part, which is the one that has no style here.
+    drawn.complete_style = drawn.finished_style = style or "bold"
+    filled = "".join(segment.text for segment in _console().render(drawn, options) if segment.style)
+    return paint(filled.ljust(width), style)
 
 
 def count(number: int, noun: str) -> str:
@@ -55,7 +66,10 @@ def size_cell(mib: float | None) -> str:
 
 
 def table(rows: Sequence[Sequence[str]], on_the_left: Container[int]) -> None:
-    """The first row has the headings. Columns are aligned right, but for those named."""
+    """The first row has the headings. Columns are aligned right, but for those named.
+
+    rich's Table takes a millisecond a row, and `--all` can list 100,000.
+    """
     widths = [max(map(len, column)) for column in zip(*rows)]
     for row in rows:
         cells = [
@@ -63,3 +77,37 @@ def table(rows: Sequence[Sequence[str]], on_the_left: Container[int]) -> None:
             for column, (cell, width) in enumerate(zip(row, widths))
         ]
         say("  " + "  ".join(cells).rstrip(), "bold" if row is rows[0] else "")
+
+
+def chart(
+    points: Points,
+    title: str,
+    line_mib: float | None = None,
+    x_label: str = "",
+    x_ticks: Mapping[float, str] | None = None,
+) -> None:
+    """Draws memory over time, unless the points fail to go forward in time."""
+    times, sizes = [at for at, _ in points], [mib for _, mib in points]
+    if len(points) < 2 or times != sorted(times) or times[0] == times[-1]:
+        return
+    if _console().options.ascii_only:
+        return
+    import plotext  # This is slow to import, and most reports draw nothing.
+
+    plotext.clear_figure()
+    plotext.limit_size(False, False)
+    plotext.plot_size(min(shutil.get_terminal_size().columns, 80), 14)
+    # The line is drawn as steps, since nothing is known between two points.
+    corners = [(at, mib) for (start, mib), end in zip(points, times[1:]) for at in (start, end)]
+    plotext.plot(*map(list, zip(*corners, points[-1])), marker="hd")
+    if line_mib:
+        plotext.horizontal_line(line_mib)
+    top = max(*sizes, line_mib or 0, 1)
+    y_ticks = [round(top * quarter / 4) for quarter in range(5)]
+    plotext.ylim(0, top * 1.05)
+    plotext.yticks(y_ticks, list(map(str, y_ticks)))
+    if x_ticks:
+        plotext.xticks(list(x_ticks), list(x_ticks.values()))
+    plotext.title(title)
+    plotext.xlabel(x_label)
+    print(plotext.uncolorize(plotext.build()).rstrip())

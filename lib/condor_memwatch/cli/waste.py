@@ -10,9 +10,8 @@ from ..errors import MemwatchError
 from ..jobs import submitfile, waste
 from ..jobs.groups import JobGroup
 from ..jobs.waste import Owner
-from . import group_view, job_view, progress, spreadsheet
+from . import group_view, job_view, reading, spreadsheet
 from .group_view import hours
-from .job_options import JobOptions
 from .terminal import count, print_json, say, table, warn
 
 _OWNERS_LISTED = 10
@@ -23,31 +22,31 @@ _NOT_IN_CSV = ("owner", "name", "submit_lines", "older_submit_lines", "peaks")
 def run(options: argparse.Namespace) -> int:
     if sum(map(bool, (options.files, options.is_global, options.name))) > 1:
         raise MemwatchError("give only one of -global, -name and files")
-    chosen = JobOptions.of(options)
+    selection = reading.selection_of(options)
     daemons = Daemons(options.timeout, options.pool, options.name)
-    with progress.shown() as listener:
-        survey = waste.Survey(daemons, chosen.selection.query, chosen.by, listener)
+    with reading.progress_bar() as listener:
+        counter = waste.WasteCounter(daemons, selection.query, options.by, listener)
         if options.files:
-            survey.read_files(options.files)
+            counter.read_files(options.files)
         elif options.is_global:
-            survey.ask_every_schedd()
+            counter.ask_every_schedd()
         else:
-            survey.ask_schedd()
-    owners, warnings = survey.worst_first(), listener.warnings
+            counter.ask_schedd()
+    owners, warnings = counter.worst_first(), listener.warnings
     for warning in warnings:
         warn(warning)
     if options.json:
         _print_json(owners, warnings)
-    elif chosen.csv:
+    elif options.csv:
         figures = [name for name in JobGroup._fields if name not in _NOT_IN_CSV]
         groups = (group for owner in owners for group in owner.groups)
         rows = ({**group._asdict(), "kind": group.name} for group in groups)
         spreadsheet.write(["owner", "kind", *figures], rows)
     else:
         if owners:
-            _show(owners, chosen.every_row)
+            _show(owners, options.all)
         else:
-            job_view.show_none(chosen.selection)
+            job_view.show_none(selection)
         if warnings:
             job_view.say_partial(warnings)
     return 0
@@ -98,9 +97,14 @@ def _show(owners: Sequence[Owner], every_row: bool) -> None:
 def _row(owner: Owner) -> list[str]:
     requested, unused = owner.requested_gib_hours, owner.unused_gib_hours
     return [
-        owner.owner, str(owner.jobs), hours(requested), hours(owner.used_gib_hours), hours(unused),
-        f"{unused / requested:.0%}" if requested else "-", hours(owner.saved_gib_hours),
-    ]  # fmt: skip
+        owner.owner,
+        str(owner.jobs),
+        hours(requested),
+        hours(owner.used_gib_hours),
+        hours(unused),
+        f"{unused / requested:.0%}" if requested else "-",
+        hours(owner.saved_gib_hours),
+    ]
 
 
 def _show_kind(group: JobGroup) -> None:

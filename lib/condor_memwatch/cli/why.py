@@ -1,11 +1,13 @@
+"""`condor_memwatch why`."""
+
 from __future__ import annotations
 
 import argparse
 import itertools
 
+from ..admin import why
 from ..condor.ads import JobId
 from ..condor.daemons import Daemons
-from ..pool import why
 from ..text import size
 from .terminal import count, print_json, say
 

@@ -1,1 +1,1 @@
-"""All that talks to HTCondor. `tools` and `versions` need only the standard library."""
+"""All that needs HTCondor's Python bindings: its daemons, its ads, and its logs and history."""

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 from ..errors import MemwatchError
-from . import pieces
+from . import streams
 from .jobad import JobAd, JsonAd
 
 # A history file has a line of stars after each ad, and -long has an empty line.
@@ -18,19 +18,23 @@ _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]]*")
 _DECODER = json.JSONDecoder(strict=False)
 
 
-def ads(chunks: Iterable[str], warn: Callable[[str], None], holding: str = "") -> Iterator[JobAd]:
-    """Ads whose text lacks `holding` may be left out, which spares parsing them."""
+def ads(
+    chunks: Iterable[str], warn: Callable[[str], None], containing: str = ""
+) -> Iterator[JobAd]:
+    """Ads whose text lacks `containing` may be left out, which spares parsing them."""
     chunks = iter(chunks)
     head = next(chunks, "")
     chunks = itertools.chain([head], chunks)
     if head.lstrip().startswith(("[", "{")):
         return _json_ads(chunks, warn)
-    return _long_ads(chunks, warn, holding)
+    return _long_ads(chunks, warn, containing)
 
 
-def _long_ads(chunks: Iterable[str], warn: Callable[[str], None], holding: str) -> Iterator[JobAd]:
-    for line, text, is_last in pieces.split(chunks, _BOUNDARY):
-        if holding not in text:
+def _long_ads(
+    chunks: Iterable[str], warn: Callable[[str], None], containing: str
+) -> Iterator[JobAd]:
+    for line, text, is_last in streams.split(chunks, _BOUNDARY):
+        if containing not in text:
             continue
         body = text[_BANNER.match(text).end() :]  # type: ignore[union-attr]
         if not body:
@@ -54,8 +58,8 @@ def _json_ads(chunks: Iterable[str], warn: Callable[[str], None]) -> Iterator[Jo
             try:
                 found, end = _DECODER.raw_decode(rest, start)
             except (ValueError, RecursionError):
-                break  # the next chunk may complete it
-            if end - start > pieces.LONGEST_RECORD:
+                break  # The next chunk may complete the object.
+            if end - start > streams.LONGEST_RECORD:
                 break
             ad = JsonAd(found if isinstance(found, dict) else {})
             if ad.number("ClusterId") is None:
@@ -64,8 +68,8 @@ def _json_ads(chunks: Iterable[str], warn: Callable[[str], None]) -> Iterator[Jo
                 yield ad
             start = end
         line, rest = line + rest.count("\n", 0, start), rest[start:]
-        if len(rest) > pieces.LONGEST_RECORD:
-            too_long = pieces.too_long(line)
+        if len(rest) > streams.LONGEST_RECORD:
+            too_long = streams.too_long(line)
             raise MemwatchError(f"{too_long}, or is damaged")
     if rest:
         raise MemwatchError(f"line {line}: the JSON is damaged or cut short")

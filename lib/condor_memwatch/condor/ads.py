@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ..errors import MemwatchError
 
-with warnings.catch_warnings():  # a machine with only event logs has no config, and needs none
+with warnings.catch_warnings():  # A machine with only event logs has no config, and needs none.
     warnings.simplefilter("ignore")
     import classad2 as classad2
     import htcondor2 as htcondor2
@@ -21,8 +21,11 @@ Ad = Any  # classad2.ClassAd, which has no type information
 FAILURES = (
     getattr(htcondor2, "HTCondorException", OSError),
     getattr(classad2, "ClassAdException", OSError),
-    OSError, RuntimeError, SyntaxError, ValueError,
-)  # fmt: skip
+    OSError,
+    RuntimeError,
+    SyntaxError,
+    ValueError,
+)
 STATUSES = {
     htcondor2.JobStatus.IDLE: "idle",
     htcondor2.JobStatus.RUNNING: "running",
@@ -32,7 +35,7 @@ STATUSES = {
     htcondor2.JobStatus.REMOVED: "removed",
     htcondor2.JobStatus.COMPLETED: "finished",
 }
-UNIVERSES_WITHOUT_NODES = (7, 9, 12)  # scheduler, grid and local; the bindings have no enum
+UNIVERSES_WITHOUT_NODES = (7, 9, 12)  # These are scheduler, grid and local.
 
 # Ads come back from a child process as pickles, which HTCondor 23's own bindings cannot make.
 copyreg.pickle(classad2.ClassAd, lambda ad: (classad2.ClassAd, (repr(ad),)))
@@ -90,7 +93,7 @@ def checked_constraint(text: str) -> str:
     """
     plain = re.sub(r'\\(?!")', "#", text)
     try:
-        for form in (plain, f"({plain})"):  # either alone would pass `a; b = c`, or `a) || (b`
+        for form in (plain, f"({plain})"):  # Either alone would pass `a; b = c`, or `a) || (b`.
             expression(form)
     except FAILURES:
         raise MemwatchError(f"the constraint is not a ClassAd expression: {text}") from None
@@ -105,7 +108,8 @@ def conjuncts(text: str) -> list[str]:
             depth += 1
         elif token[0] in ")]}":
             depth -= 1
-            closes += [token.end()] * (depth == 0)
+            if depth == 0:
+                closes.append(token.end())
         elif depth == 0 and token[0] == "&&":
             cuts.append(token.start())
         elif depth == 0 and token[0] in ("||", "?"):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ..errors import MemwatchError
-from .ads import FAILURES, Ad, JobId, expression, htcondor2, quoted, value
+from .ads import FAILURES, Ad, expression, htcondor2, quoted, value
 from .deadline import deadline, isolated
 
 HISTORY_LIMIT = "HISTORY_HELPER_MAX_HISTORY"
@@ -86,9 +86,6 @@ class Daemons:
             lambda: htcondor2.Schedd(schedd).query(constraint, list(projection), limit=limit),
         )
 
-    def history(self, job: JobId, projection: Sequence[str]) -> list[Ad]:
-        return self.ended(job.constraint, projection, -1 if job.proc is None else 1)
-
     def ended(
         self, constraint: str, projection: Sequence[str], most: int, since: float | None = None
     ) -> list[Ad]:
@@ -119,7 +116,7 @@ class Daemons:
             return [str(htcondor2.RemoteParam(located).get(name) or "")]
 
         text = str(self._ask("the schedd", ask)[0]).strip()
-        return "" if text == "Not defined" else text  # the daemon's answer for an empty value
+        return "" if text == "Not defined" else text  # The daemon says that of an empty value.
 
     @property
     def is_local(self) -> bool:

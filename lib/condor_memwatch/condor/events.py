@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
-from . import classic, pieces
+from . import classic, streams
 
 # An event's type, its job, its time, and its attributes, which have `get`.
 Event = tuple[int, str, int, Any]
@@ -30,13 +30,13 @@ _JSON = json.JSONDecoder(strict=False)
 _HALF_YEAR_S = 183 * 86400
 
 
-def texts(chunks: Iterable[str], warn: Callable[[str], None]) -> Iterator[tuple[int, str]]:
+def _texts(chunks: Iterable[str], warn: Callable[[str], None]) -> Iterator[tuple[int, str]]:
     """Each event's line number and text. A classic one lacks its closing dots."""
-    for line, text, is_last in pieces.split(chunks, _BOUNDARY):
+    for line, text, is_last in streams.split(chunks, _BOUNDARY):
         if text[:3].isdecimal() and text[3:5] == " (":
             body, is_whole, after = text.partition("\n...")
             if not is_whole and is_last:
-                body = body.rpartition("\n")[0]  # half a line may hold half a number
+                body = body.rpartition("\n")[0]  # Half a line may have half a number.
         elif text.startswith("{"):
             body, is_whole, after = text.rpartition("}")
             body += is_whole
@@ -57,7 +57,7 @@ def texts(chunks: Iterable[str], warn: Callable[[str], None]) -> Iterator[tuple[
 def read(chunks: Iterable[str], warn: Callable[[str], None]) -> Iterator[Event]:
     """An event that is about no one job has the job ""."""
     calendar = _Calendar()
-    for line, text in texts(chunks, warn):
+    for line, text in _texts(chunks, warn):
         try:
             if header := _HEADER.match(text):
                 digits, cluster, proc, stamp = header.groups()
@@ -90,7 +90,7 @@ class _Calendar:
     """A date without a year gets the one that puts it nearest to the event before."""
 
     def __init__(self) -> None:
-        # So the first event falls within the past year. A day allows for time zones.
+        # Starting here puts the first event within the past year. A day allows for time zones.
         self._last = time.time() + 86400 - _HALF_YEAR_S
         self._year = time.localtime(self._last).tm_year
 
@@ -103,7 +103,7 @@ class _Calendar:
         moments = self._moments(day, [self._year])
         if not moments or abs(moments[0][0] - self._last) > _HALF_YEAR_S:
             year = time.localtime(self._last).tm_year
-            moments = self._moments(day, range(year - 3, year + 2))  # one is a leap year
+            moments = self._moments(day, range(year - 3, year + 2))  # One of them is a leap year.
             moments.sort(key=lambda moment: abs(moment[0] - self._last))
         if not moments:
             raise ValueError(stamp)

@@ -14,7 +14,7 @@ from typing import Any
 from .ads import FAILURES, Ad, classad2, expression, number, value
 
 _WORDS = {"true": True, "false": False, "undefined": None}
-_STRING = re.compile(r'"([^"]*(?:(?<=\\)"[^"]*)*)"')  # a quote within follows a backslash
+_STRING = re.compile(r'"([^"]*(?:(?<=\\)"[^"]*)*)"')  # A quote within follows a backslash.
 _REAL = re.compile(r"-?[0-9]{1,18}(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?")
 _NAME = re.compile(r"[A-Za-z_]\w*")
 _USUAL_MEMORY_USAGE = "((ResidentSetSize + 1023) / 1024)"
@@ -22,7 +22,7 @@ _USUAL_MEMORY_USAGE = "((ResidentSetSize + 1023) / 1024)"
 
 class JobAd:
     def __init__(self, texts: dict[str, Any]) -> None:
-        self._texts = texts  # by lower-case name, in the old ClassAd syntax
+        self._texts = texts  # These are by lower-case name, in the old ClassAd syntax.
 
     @staticmethod
     def parse(text: str) -> JobAd:
@@ -31,7 +31,7 @@ class JobAd:
 
     @staticmethod
     def of(ad: Ad) -> JobAd:
-        return ad if isinstance(ad, JobAd) else JobAd.parse(ad.printOld())
+        return JobAd.parse(ad.printOld())
 
     @property
     def is_damaged(self) -> bool:

@@ -1,4 +1,4 @@
-"""A file's text, a chunk at a time, whether it is plain, compressed or standard input."""
+"""A file's text, a chunk or a record at a time. It may be plain, compressed or standard input."""
 
 from __future__ import annotations
 
@@ -6,12 +6,15 @@ import contextlib
 import gzip
 import io
 import os
+import re
+import sys
 import zlib
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 
 from ..errors import MemwatchError
 
 CHUNK = 1 << 16
+LONGEST_RECORD = 1 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
 _WARNINGS_A_FILE = 10
 
@@ -51,10 +54,17 @@ class Listener:
         """So many more bytes have been read."""
 
 
+def standard_input() -> int:
+    """If that was closed, descriptor 0 is by now some file or pipe of our own."""
+    if sys.__stdin__ is None:
+        raise MemwatchError("standard input is closed")
+    return 0
+
+
 def chunks(path: str, advance: Callable[[int], None]) -> Generator[str, None, None]:
     """The path `-` is standard input."""
     try:
-        with open(os.dup(0) if path == "-" else path, "rb") as file:
+        with open(os.dup(standard_input()) if path == "-" else path, "rb") as file:
             is_packed = file.peek(2).startswith(_GZIP_MAGIC)
             unpacked = gzip.GzipFile(fileobj=file) if is_packed else file
             text = io.TextIOWrapper(unpacked, encoding="utf-8-sig", errors="replace")
@@ -67,3 +77,25 @@ def chunks(path: str, advance: Callable[[int], None]) -> Generator[str, None, No
         raise MemwatchError(f"the compressed file is damaged: {error}") from None
     except OSError as error:
         raise MemwatchError(error.strerror) from None
+
+
+def split(chunks: Iterable[str], boundary: re.Pattern[str]) -> Iterator[tuple[int, str, bool]]:
+    """Each record's first line number, its text, and whether it is the last.
+
+    `boundary` must match one newline, and only look at what follows it.
+    """
+    line, rest = 1, ""
+    for chunk in chunks:
+        *whole, rest = boundary.split(rest + chunk)
+        for text in whole:
+            if len(text) > LONGEST_RECORD:
+                raise too_long(line)
+            yield line, text, False
+            line += text.count("\n") + 1
+        if len(rest) > LONGEST_RECORD:
+            raise too_long(line)
+    yield line, rest, True
+
+
+def too_long(line: int) -> MemwatchError:
+    return MemwatchError(f"line {line}: a record is over the limit of {LONGEST_RECORD >> 20} MiB")

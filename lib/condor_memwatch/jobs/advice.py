@@ -1,4 +1,4 @@
-"""What one job should request next time. Pure."""
+"""What one job should request next time."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def _after_success(record: Record) -> Advice:
     peak_mib, stopped_at_mib = record.highest_mib or 0, record.stopped_at_mib
     if stopped_at_mib > peak_mib:
         # The samples missed its peak. The request that it then finished with is known to do.
-        enough_mib = max(record.known_runs[-1].limit_mib or 0, record.request_memory_mib or 0)
+        enough_mib = max(record.last_run.limit_mib or 0, record.request_memory_mib or 0)
         raised_mib = MARGIN * stopped_at_mib if peak_mib else enough_mib or 2 * stopped_at_mib
         wanted_mib = max(min(raised_mib, enough_mib or math.inf), stopped_at_mib)
         if wanted_mib > MARGIN * peak_mib:
@@ -48,7 +48,7 @@ def _after_success(record: Record) -> Advice:
 
 def _without_success(record: Record) -> Advice:
     request_mib, stopped_at_mib = record.request_memory_mib, record.stopped_at_mib
-    last = record.known_runs[-1]
+    last = record.last_run
     if stopped_at_mib and stopped_at_mib >= (request_mib or 0):
         stopped_at_mib = max(stopped_at_mib, record.highest_mib or 0)
         reason = f"it ran out at {size(stopped_at_mib)}, so its need is unknown: try twice that"
@@ -105,10 +105,10 @@ def commands_if_held(record: Record, request_mib: int | None) -> list[str]:
         return [release]
     if not (record.is_held_for_memory and request_mib):
         return []
-    if request_mib <= (record.request_memory_mib or 0):  # its owner has raised it already
+    if request_mib <= (record.request_memory_mib or 0):  # Its owner has raised it already.
         return [release]
     return [f"condor_qedit {record.job} RequestMemory {request_mib}", release]
 
 
 def rounded(mib: float) -> int:
-    return 128 * math.ceil(mib / 128)  # HTCondor rounds a slot up to this anyway
+    return 128 * math.ceil(mib / 128)  # HTCondor rounds a slot up to this anyway.

@@ -6,11 +6,11 @@ import functools
 import time
 from collections.abc import Callable, Sequence
 
+from ..attributes import INCIDENTS_ADVERTISED_S
 from ..condor import victims
 from ..condor.daemons import Daemons
-from ..condor.deadline import apart
+from ..condor.deadline import in_new_child
 from ..condor.victims import Victim
-from ..decide.entry import STORY_S
 from ..errors import MemwatchError
 from .record import Record
 from .runs import EVICTED, NODE_SHORT, SUCCEEDED, Run
@@ -21,7 +21,7 @@ class Clearer:
 
     def __init__(self, daemons: Daemons, warn: Callable[[str], None]) -> None:
         self._daemons, self._warn = daemons, warn
-        self._since = time.time() - STORY_S
+        self._since = time.time() - INCIDENTS_ADVERTISED_S
 
     def clear(self, record: Record) -> None:
         if (record.changed_at or 0) > self._since and any(map(_is_cut_short, record.runs)):
@@ -33,7 +33,7 @@ class Clearer:
         if not self._daemons.has_collector:
             return {}
         try:
-            return apart(lambda: victims.by_job(self._daemons))
+            return in_new_child(lambda: victims.by_job(self._daemons))
         except MemwatchError as error:
             self._warn(f"cannot tell if a node's shortage ended a job: {error}")
             return {}
@@ -66,7 +66,7 @@ def _apply(record: Record, victim: Victim) -> None:
         begun[-1].blame_node()
     elif not begun or begun[-1].started_at is None:
         record.runs.insert(len(begun), Run(ending=EVICTED, trouble=NODE_SHORT))
-    record.add_incident("kill" if victim.event == "kill" else "eviction", victim.story, False)
+    record.add_incident("kill" if victim.event == "kill" else "eviction", victim.story)
 
 
 def _is_explained(run: Run, victim: Victim) -> bool:

@@ -5,11 +5,10 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable, Iterable
-from typing import Any, TextIO
+from typing import Any
 
-from ..condor import classic, events, streams
+from ..condor import classic, events
 from ..condor.ads import number
-from ..errors import MemwatchError
 from .record import Record
 from .runs import EVICTED, Run
 
@@ -18,28 +17,22 @@ _CPU_TIME = re.compile(r"([0-9]{1,9}) ([0-9]{1,9}):([0-9]{2}):([0-9]{2})")
 _NAMES = {"Owner": "owner", "DAGNodeName": "node", "JobBatchName": "batch", "Cmd": "executable"}
 
 
-def read(
-    file: TextIO, records: dict[str, Record], warn: Callable[[str], None], only: str | None = None
-) -> None:
-    """Adds to `records`, so that the parts of a rotated log make one story."""
-    if not add(iter(functools.partial(file.read, streams.CHUNK), ""), records, warn, only):
-        raise MemwatchError("the log holds no events")
-
-
 def add(
     chunks: Iterable[str],
     records: dict[str, Record],
     warn: Callable[[str], None],
     only: str | None = None,
     log: str = "",
-) -> bool:
-    """The latest job of a number has that number as its key. False if there was no event."""
+) -> None:
+    """Adds to `records`, so that the parts of a rotated log make one story.
+
+    The latest job of a number has that number as its key.
+    """
     # Each job's record, and the time up to which an earlier log has told its story.
     met: dict[str, tuple[Record, float]] = {}
-    kind = None
     for kind, job, at, found in events.read(chunks, warn):
         if kind == classic.GENERIC and "Global JobLog" in str(found.get("Info")):
-            log = ""  # its name says nothing of its jobs' kind
+            log = ""  # The name of a schedd's own log says nothing of its jobs' kind.
         if not job or kind not in _HANDLERS or only not in (None, job):
             continue
         if kind == classic.SUBMIT or job not in met:
@@ -49,7 +42,6 @@ def add(
         if at >= told_until:
             record.changed_at = at
             _HANDLERS[kind](record, at, found)
-    return kind is not None
 
 
 def _record_for(records: dict[str, Record], job: str, kind: int, at: int, log: str) -> Record:
@@ -103,7 +95,7 @@ def _submit(record: Record, at: int, found: Any) -> None:
 
 def _execute(record: Record, at: int, found: Any) -> None:
     if record.runs and record.runs[-1].started_at == at and not record.runs[-1].ending:
-        return  # another log has told of it
+        return  # Another log has told of this run.
     if record.runs and not record.runs[-1].ending:
         record.runs[-1].ending = EVICTED
     run = Run(at, limit_mib=_figure(found, "Memory"))
@@ -165,19 +157,19 @@ def _stopped(kind: str, status: str, reason: str, record: Record, at: int, found
     """`reason` is the attribute that has it, and the start of its codes' names."""
     was_running, was_finished = record.status == "running", record.status == "finished"
     record.status = status
-    if was_finished:  # as when a job is removed after its output was fetched
+    if was_finished:  # A job may be removed after its output was fetched.
         return
     run = _end_run(record, at, found) if record.runs or kind == "eviction" else Run()
     ending, code = run.ending, _figure(found, f"{reason}Code")
     subcode, text = _figure(found, f"{reason}SubCode"), str(found.get(reason) or "")
     is_for_memory = record.note_reason(kind, text, code, subcode, run)
-    if is_for_memory and not record.runs:  # the log begins after the run's start
+    if is_for_memory and not record.runs:  # The log begins after the run's start.
         record.runs.append(run)
     if ending and not (was_running or is_for_memory or run.ended_at == at):
-        run.ending = ending  # it was waiting, and its last run ended otherwise
+        run.ending = ending  # The job was waiting, and its last run ended otherwise.
     record.is_held_for_memory = is_for_memory and status == "held"
     exit_code, signal = _figure(found, "ReturnValue"), _figure(found, "TerminatedBySignal")
-    if exit_code or signal:  # it ended by itself, and its policy put it back in the queue
+    if exit_code or signal:  # The job ended by itself, and its policy put it back in the queue.
         record.note_exit(exit_code, signal)
 
 

@@ -10,30 +10,37 @@ from ..condor.jobad import JobAd
 from .record import Record
 from .runs import EVICTED, JOB_POLICY, Run
 
+_WHO = "ClusterId ProcId GlobalJobId Owner User JobUniverse JobStatus LastJobStatus RemoteHost"
+_KIND = "Cmd Args Arguments JobBatchName DAGNodeName UserLog Iwd"
+_USE = """RequestMemory MemoryProvisioned MemoryUsage ResidentSetSize ResidentSetSize_RAW ImageSize
+    ProportionalSetSizeKb RemoteUserCpu RemoteSysCpu"""
+_TIMES = """QDate JobCurrentStartDate JobCurrentStartExecutingDate RemoteWallClockTime
+    JobCurrentStartTransferOutputDate CompletionDate LastVacateTime EnteredCurrentStatus"""
+_ENDINGS = """ExitCode ExitBySignal ExitSignal JobRunCount NumJobStarts NumHolds RemoveReason
+    HoldReason HoldReasonCode HoldReasonSubCode LastHoldReason LastHoldReasonCode
+    LastHoldReasonSubCode VacateReason VacateReasonCode VacateReasonSubCode"""
 PROJECTION = (
-    "ClusterId", "ProcId", "JobStatus", "LastJobStatus", "JobUniverse", "GlobalJobId", "Owner",
-    "User", "Cmd", "Args", "Arguments", "JobBatchName", "DAGNodeName", "UserLog", "Iwd",
-    "RequestMemory", "MemoryProvisioned", "MemoryUsage", "ResidentSetSize", "ResidentSetSize_RAW",
-    "ImageSize", "ProportionalSetSizeKb", "RemoteUserCpu", "RemoteSysCpu", "RemoteHost",
-    "QDate", "JobCurrentStartDate", "JobCurrentStartExecutingDate", "RemoteWallClockTime",
-    "JobCurrentStartTransferOutputDate", "CompletionDate", "LastVacateTime", "EnteredCurrentStatus",
-    "ExitCode", "ExitBySignal", "ExitSignal", "JobRunCount", "NumJobStarts", "NumHolds",
-    *(f"{name}{part}" for name in ("HoldReason", "LastHoldReason", "VacateReason")
-      for part in ("", "Code", "SubCode")),
-    "RemoveReason", *(attribute.name for attribute in attributes.JOB.values()),
-)  # fmt: skip
+    *f"{_WHO} {_KIND} {_USE} {_TIMES} {_ENDINGS}".split(),
+    *(attribute.name for attribute in attributes.JOB.values()),
+)
+_OFF_ITS_NODE = ("idle", "held", "removed")
 _PARALLEL_UNIVERSE = 11
 
 
 def record_of(ad: JobAd) -> Record:
     record = Record(
-        ad.job, STATUSES.get(ad.number("JobStatus"), "unknown"),
+        job=ad.job,
+        status=STATUSES.get(ad.number("JobStatus"), "unknown"),
         is_parallel=ad.number("JobUniverse") == _PARALLEL_UNIVERSE,
-        global_id=ad.string("GlobalJobId") or None, submitted_at=ad.number("QDate"),
-        changed_at=_changed_at(ad), owner=_owner(ad),
-        node=ad.string("DAGNodeName"), batch=ad.string("JobBatchName"), executable=ad.string("Cmd"),
+        global_id=ad.string("GlobalJobId") or None,
+        submitted_at=ad.number("QDate"),
+        changed_at=_changed_at(ad),
+        owner=_owner(ad),
+        node=ad.string("DAGNodeName"),
+        batch=ad.string("JobBatchName"),
+        executable=ad.string("Cmd"),
         arguments=ad.string("Arguments") or ad.string("Args"),
-    )  # fmt: skip
+    )
     slot_mib = ad.number("MemoryProvisioned") or None
     # Without request_memory, RequestMemory is a formula that follows the job's use.
     is_by_slot = slot_mib and ad.is_formula("RequestMemory")
@@ -81,44 +88,66 @@ def _run_s(ad: JobAd, start: float) -> float | None:
 
 
 def _take_runs(record: Record, ad: JobAd, slot_mib: float | None) -> None:
-    status, request_mib = record.status, record.request_memory_mib
-    last, earlier = Run(record.started_at, request_mib, slot_mib, record.highest_mib), Run()
+    """One made-up run stands for all those before the last."""
+    last, earlier = _last_run(record, slot_mib), Run()
     record.runs = [last]
-    is_waiting = status in ("idle", "held", "removed")
-    if is_waiting:
-        last.ending = EVICTED
+    _take_reasons(record, ad, last, earlier)
+    _take_exit(record, ad)
+    if earlier.trouble or (ad.number("JobRunCount") or 1) > 1:
+        earlier.ending = earlier.ending or EVICTED
+        record.runs = [earlier, last]
+    elif not (last.started_at or last.peak_mib or last.trouble or record.status == "finished"):
+        record.runs = []  # The job is held, and has never run.
+
+
+def _last_run(record: Record, slot_mib: float | None) -> Run:
+    run = Run(record.started_at, record.request_memory_mib, slot_mib, record.highest_mib)
+    if record.status in _OFF_ITS_NODE:
+        run.ending = EVICTED
         # condor_qedit, or a retry, may have raised the request since the run.
-        last.request_mib = request_mib and min(request_mib, slot_mib or request_mib)
-    if last.started_at and record.run_s is not None and (is_waiting or status == "finished"):
-        last.ended_at = last.started_at + record.run_s
+        if run.request_mib and slot_mib:
+            run.request_mib = min(run.request_mib, slot_mib)
+    has_ended = record.status in (*_OFF_ITS_NODE, "finished")
+    if has_ended and run.started_at and record.run_s is not None:
+        run.ended_at = run.started_at + record.run_s
+    return run
+
+
+def _take_reasons(record: Record, ad: JobAd, last: Run, earlier: Run) -> None:
+    """Gives each hold, eviction and removal in the ad to the run that it ended."""
 
     def note(kind: str, name: str, run: Run) -> bool:
         reason, code = ad.string(name), ad.number(f"{name}Code")
-        return bool(reason or code) and record.note_reason(
-            kind, reason, code, ad.number(f"{name}SubCode"), run
-        )
+        if not (reason or code):
+            return False
+        return record.note_reason(kind, reason, code, ad.number(f"{name}SubCode"), run)
 
-    # One reason may stand under several names.
+    # One reason may stand under several names, and must count only once.
     hold, last_hold = ad.string("HoldReason") or None, ad.string("LastHoldReason") or None
+    is_off_its_node = record.status in _OFF_ITS_NODE
     if not hold or last_hold != hold:
         note("hold", "LastHoldReason", last if _was_just_held(record, ad) else earlier)
     if ad.string("VacateReason") not in (hold, last_hold):
-        note("eviction", "VacateReason", last if is_waiting else earlier)
-    if is_waiting:
-        record.is_held_for_memory = note("hold", "HoldReason", last) and status == "held"
+        note("eviction", "VacateReason", last if is_off_its_node else earlier)
+    if is_off_its_node:
+        is_for_memory = note("hold", "HoldReason", last)
+        record.is_held_for_memory = is_for_memory and record.status == "held"
         note("removal", "RemoveReason", last)
-    # An eviction leaves its signal in the ad for good, so that counts only if the job exited.
+
+
+def _take_exit(record: Record, ad: JobAd) -> None:
+    """An eviction leaves its signal in the ad for good, so that counts only if the job exited."""
+    status = record.status
     has_finished = status == "finished" or (status == "removed" and ad.number("CompletionDate"))
-    if has_finished or (status == "held" and ad.number("HoldReasonCode") == JOB_POLICY):
-        signal = None if ad.get("ExitBySignal") is False else ad.number("ExitSignal")
-        code = ad.number("ExitCode")
-        if code or signal or has_finished:
-            record.is_held_for_memory |= record.note_exit(code, signal) and status == "held"
-    if earlier.trouble or (ad.number("JobRunCount") or 1) > 1:
-        earlier.ending = earlier.ending or EVICTED
-        record.runs.insert(0, earlier)
-    elif not (last.started_at or last.peak_mib or last.trouble or status == "finished"):
-        record.runs = []  # it is held, and has never run
+    is_held_by_own_policy = status == "held" and ad.number("HoldReasonCode") == JOB_POLICY
+    if not (has_finished or is_held_by_own_policy):
+        return
+    signal = None if ad.get("ExitBySignal") is False else ad.number("ExitSignal")
+    code = ad.number("ExitCode")
+    if has_finished or code or signal:
+        may_be_oom_kill = record.note_exit(code, signal)
+        if may_be_oom_kill and is_held_by_own_policy:
+            record.is_held_for_memory = True
 
 
 def _was_just_held(record: Record, ad: JobAd) -> bool:

@@ -1,4 +1,4 @@
-"""What each kind of job requested and used, and what it should request. Pure.
+"""What each kind of job requested and used, and what it should request.
 
 No job is kept, so a million take no more memory than a thousand.
 """
@@ -35,8 +35,8 @@ class JobGroup(NamedTuple):
     requested_gib_hours: float
     used_gib_hours: float
     unused_gib_hours: float
-    saved_gib_hours: float  # had the finished jobs taken the advice; below 0 if it costs more
-    peaks: list[dict[str, int]]  # how many `jobs` had a peak `up_to_mib`, in powers of two
+    saved_gib_hours: float  # This is below 0 if the advice would have cost more.
+    peaks: list[dict[str, int]]  # How many `jobs` had a peak `up_to_mib`, in powers of two.
 
 
 class _Tally:
@@ -44,10 +44,10 @@ class _Tally:
         self.jobs = self.stopped = self.unfinished = 0
         self.peaks: dict[int, int] = {}
         self.requested = self.used = self.unused = 0.0  # MiB-seconds
-        self.shown = Needs()  # by the jobs that finished, or that a limit stopped
-        self.at_least = Needs()  # by the others, so far
+        self.shown = Needs()  # The needs of the jobs that finished, or that a limit stopped.
+        self.at_least = Needs()  # What the other jobs have needed so far.
         self.last_try_mib = self.enough_for_all_mib = 0
-        self.priced, self.paid = Needs(), 0.0  # the finished jobs whose cost is known
+        self.priced, self.paid = Needs(), 0.0  # These are the finished jobs whose cost is known.
 
     def add(self, record: Record) -> None:
         self.jobs += 1
@@ -57,7 +57,7 @@ class _Tally:
             self.peaks[up_to_mib] = self.peaks.get(up_to_mib, 0) + 1
         if peak_mib and request_mib and run_s:
             # The request of a held job may have been raised since.
-            paid_mib = record.known_runs[-1].request_mib or request_mib
+            paid_mib = record.last_run.request_mib or request_mib
             self.requested += paid_mib * run_s
             self.used += peak_mib * run_s
             self.unused += max(paid_mib - peak_mib, 0) * run_s
@@ -79,7 +79,8 @@ class _Tally:
                 self.priced.add(sizing.step(need_mib), seconds)
                 self.paid += record.request_memory_mib * seconds
                 for run in record.runs[:-1]:
-                    self.paid += run.ran_out * (run.request_mib or 0) * (run.seconds or 0)
+                    if run.ran_out and run.request_mib and run.seconds:
+                        self.paid += run.request_mib * run.seconds
         elif advised_mib and was_stopped:
             # It needs more than it was seen to use. Its own advice is the best guess of how much.
             need_mib = advised_mib
@@ -167,10 +168,20 @@ def _group(name: str, owner: str, tally: _Tally, is_mixed: bool) -> JobGroup:
     tries, reason = ([], "these are of many kinds") if is_mixed else tally.advise()
     saved = tally.paid - tally.priced.cost(tries) if tries else 0
     return JobGroup(
-        name, owner or None, tally.jobs, sum(tally.peaks.values()), tally.stopped,
-        tally.shown.count < sizing.FEWEST_JOBS, tries[0] if tries else None, tries[1:], reason,
-        submitfile.lines(tries), submitfile.lines_for_older_pools(tries),
-        _gib_hours(tally.requested), _gib_hours(tally.used), _gib_hours(tally.unused),
-        _gib_hours(saved),
-        [{"up_to_mib": mib, "jobs": jobs} for mib, jobs in sorted(tally.peaks.items())],
-    )  # fmt: skip
+        name=name,
+        owner=owner or None,
+        jobs=tally.jobs,
+        measured_jobs=sum(tally.peaks.values()),
+        stopped_jobs=tally.stopped,
+        too_few_jobs=tally.shown.count < sizing.FEWEST_JOBS,
+        recommended_request_mib=tries[0] if tries else None,
+        recommended_retry_mib=tries[1:],
+        recommendation_reason=reason,
+        submit_lines=submitfile.lines(tries),
+        older_submit_lines=submitfile.lines_for_older_pools(tries),
+        requested_gib_hours=_gib_hours(tally.requested),
+        used_gib_hours=_gib_hours(tally.used),
+        unused_gib_hours=_gib_hours(tally.unused),
+        saved_gib_hours=_gib_hours(saved),
+        peaks=[{"up_to_mib": mib, "jobs": jobs} for mib, jobs in sorted(tally.peaks.items())],
+    )

@@ -24,14 +24,14 @@ _AD = re.compile(
 _NOTHING = re.compile(r"[\s\[\]]*")
 _ROTATION = re.compile(r"(?:\.(?:[0-9]+|old|[0-9]{8}T[0-9]{6}))?(?:\.gz)?$")
 _LOOKS_LIKE_OURS = re.compile(r"(?:\.log|EventLog|/history)$")
-# In a folder: DAGMan's own events, a second copy of the history's ads, and the daemons' state.
+# These are DAGMan's own events, a second copy of the history's ads, and the daemons' state.
 _PASSED_BY = (".dagman.log", "epoch_history", "job_queue.log", "Accountantnew.log")
 
 
 class Input(NamedTuple):
     path: str
-    is_named: bool  # by the user, and not found in a folder
-    is_log: bool  # or else it holds ads
+    is_named: bool  # The user named it, and not its folder.
+    is_log: bool  # Otherwise it has ads.
     begins_at: float
     chunks: Callable[[], Iterable[str]]
 
@@ -59,8 +59,9 @@ def nothing_read(paths: Sequence[str], listener: Listener) -> MemwatchError:
     """The error for when no file gave a job."""
     if listener.warnings:
         others = len(listener.warnings) - 1
-        return MemwatchError(listener.warnings[0] + f" (and {others} more flaws)" * bool(others))
-    named = paths[0] + f" and {len(paths) - 1} more" * (len(paths) > 1)
+        more = f" (and {others} more flaws)" if others else ""
+        return MemwatchError(listener.warnings[0] + more)
+    named = f"{paths[0]} and {len(paths) - 1} more" if len(paths) > 1 else paths[0]
     return MemwatchError(f"{named}: the input holds no events or ads of any job")
 
 
@@ -68,13 +69,13 @@ def _survey(paths: Sequence[str], listener: Listener) -> Iterator[Input]:
     seen = set()
     for path, is_named in _files(paths, listener):
         try:
-            status = os.fstat(0) if path == "-" else os.stat(path)
+            status = os.fstat(streams.standard_input()) if path == "-" else os.stat(path)
             if (identity := (status.st_dev, status.st_ino)) in seen:
                 continue
             seen.add(identity)
             is_plain = stat.S_ISREG(status.st_mode)
             if (is_plain or is_named) and (file := _examine(path, is_named, is_plain, listener)):
-                listener.expect(status.st_size * is_plain)
+                listener.expect(status.st_size if is_plain else 0)
                 yield file
         except OSError as error:
             listener.warn(f"{path}: {error.strerror}")
@@ -104,7 +105,7 @@ def _examine(path: str, is_named: bool, is_plain: bool, listener: Listener) -> I
     if is_plain and path != "-":
         with contextlib.closing(streams.chunks(path, lambda _: None)) as stream:
             head = next(stream, "")
-    else:  # it can be read only once
+    else:  # A pipe can be read only once.
         rest = iter(chunks())
         head = next(rest, "")
         chunks = functools.partial(itertools.chain, [head], rest)

@@ -1,4 +1,4 @@
-"""What kind of job a record is of. Jobs of one kind share a submit file, and so a request. Pure."""
+"""What kind of job a record is of. Jobs of one kind share a submit file, and so a request."""
 
 from __future__ import annotations
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .record import Record
 
-_TIME_ZONES_S = 86400  # a log's times are local, and it may have been written elsewhere
+_TIME_ZONES_S = 86400  # A log's times are local, and it may have been written elsewhere.
 
 
 def merged(from_ads: list[Record], from_logs: list[Record]) -> list[Record]:
@@ -50,7 +50,7 @@ def _add_logged_detail(record: Record, logged: Record) -> None:
         ours = record.runs[-1] if record.runs else theirs
         if logged.status == record.status and theirs.trouble and not ours.trouble:
             ours, record.is_held_for_memory = theirs, logged.is_held_for_memory
-        elif theirs.ending and not ours.ending:  # the log has not heard of the new run yet
+        elif theirs.ending and not ours.ending:  # The log has not heard of the new run yet.
             earlier.append(theirs)
         record.runs = [*(earlier or record.runs[:-1]), ours]
     ours_told, record.incidents = record.incidents, logged.incidents

@@ -8,19 +8,17 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .. import attributes
-from .runs import EVICTED, HELD, KILLED, NODE_SHORT, REMOVED, SUCCEEDED, Run
+from .runs import EVICTED, HELD, NODE_SHORT, REMOVED, SUCCEEDED, Run
 
 _MOST_POINTS = 64
 _MOST_INCIDENTS = 10
 _ENDINGS = {"hold": HELD, "eviction": EVICTED, "removal": REMOVED}
-_ENDING_BY_STATUS = {"finished": SUCCEEDED, "held": HELD, "removed": REMOVED, "idle": EVICTED}
 _SPEAKS_OF_MEMORY = re.compile(r"(?i)\bmemory|_memory|RequestMemory|\boom\b|ResidentSetSize")
 
 
 class Incident(NamedTuple):
     kind: str  # hold, eviction, kill or removal
     reason: str
-    ran_out: bool  # as opposed to a hold for asking too much, or a kill of unknown cause
 
 
 @dataclass
@@ -43,7 +41,7 @@ class Record:
     exit_code: int | None = None
     is_held_for_memory: bool = False
     is_parallel: bool = False
-    # These tell it from another job of the same number.
+    # These tell the job from another job of the same number.
     global_id: str | None = None
     submitted_at: float | None = None
     submit_host: str = ""
@@ -61,78 +59,55 @@ class Record:
         self.sampled = {key: v for key, v in found.items() if v is not None} or self.sampled
 
     def add_maximum(self, time: float, mib: float) -> None:
-        if mib > (self.htcondor_peak_mib or 0):  # 0 means that the job was never sampled
+        if mib > (self.htcondor_peak_mib or 0):  # A figure of 0 means that it was never sampled.
             self.htcondor_peak_mib = mib
             kept = self.maxima[::2] if len(self.maxima) >= _MOST_POINTS else self.maxima
             self.maxima = (*kept, (time, mib))
 
-    def add_incident(self, kind: str, reason: str, ran_out: bool) -> None:
+    def add_incident(self, kind: str, reason: str) -> None:
         """Of equal incidents, the latest is kept."""
-        incident = Incident(kind, reason[:300], ran_out)
-        others = [other for other in self.incidents if other[:2] != incident[:2]]
+        incident = Incident(kind, reason[:300])
+        others = [other for other in self.incidents if other != incident]
         self.incidents = (*others[1 - _MOST_INCIDENTS :], incident)
 
     def note_reason(
-        self,
-        kind: str,
-        reason: str,
-        code: float | None = None,
-        subcode: float | None = None,
-        run: Run | None = None,
+        self, kind: str, reason: str, code: float | None, subcode: float | None, run: Run
     ) -> bool:
-        """Ends a run, by default the last, with a hold, eviction or removal.
+        """Ends a run with a hold, eviction or removal.
 
         True if that was for lack of memory. A reason that only speaks of memory is kept to show.
         """
-        run = run or self._last_run()
-        said = re.sub(r"^Error from \S+: ", "", reason)  # a node may be called memory01
+        said = re.sub(r"^Error from \S+: ", "", reason)  # A node may be called memory01.
         known_mib = run.peak_mib
         is_for_memory = run.stop(_ENDINGS.get(kind, EVICTED), said, code, subcode)
         if run.peak_mib != known_mib:
             self.htcondor_peak_mib = max(self.htcondor_peak_mib or 0, run.peak_mib or 0)
         if is_for_memory or _SPEAKS_OF_MEMORY.search(said):
-            self.add_incident(kind, reason or f"code {code}", is_for_memory and run.ran_out)
+            self.add_incident(kind, reason or f"code {code}")
         return is_for_memory
-
-    def note_signal(self, signal: float | None) -> None:
-        if signal:
-            self.note_exit(None, signal)
 
     def note_exit(self, code: float | None, signal: float | None) -> bool:
         """Ends the last run. True if the OOM killer may have done that."""
         self.exit_code = None if signal or code is None else int(code)
-        run = self._last_run()
-        if is_killed := run.exit(code, signal):
+        if is_killed := self.runs[-1].exit(code, signal):
             how = "ended by" if signal else "exit code 137, which a shell gives for"
             reason = f"{how} SIGKILL, which is how the OOM killer ends a job"
-            self.add_incident("kill", reason, run.ran_out)
+            self.add_incident("kill", reason)
         return is_killed
 
-    def _last_run(self) -> Run:
-        self.runs = self.known_runs
-        return self.runs[-1]
-
     @property
-    def known_runs(self) -> list[Run]:
-        """At least one. A record that a script made has none, but its other fields tell of one."""
-        if self.runs:
-            return self.runs
-        run = Run(self.started_at, self.request_memory_mib, peak_mib=self.highest_mib)
-        run.ending = _ENDING_BY_STATUS.get(self.status)
-        if any(incident.kind == "kill" for incident in self.incidents):
-            run.ending = KILLED
-        if run.ending != SUCCEEDED and any(incident.ran_out for incident in self.incidents):
-            run.ran_out, run.ceiling_mib = True, run.request_mib or run.peak_mib
-        return [run]
+    def last_run(self) -> Run:
+        """A job that has never run has a blank one."""
+        return self.runs[-1] if self.runs else Run()
 
     @property
     def has_succeeded(self) -> bool:
-        return self.known_runs[-1].ending == SUCCEEDED
+        return self.last_run.ending == SUCCEEDED
 
     @property
     def stopped_at_mib(self) -> float:
         """The highest limit that has stopped it, or 0."""
-        return max([run.stopped_at_mib for run in self.known_runs])
+        return max([run.stopped_at_mib for run in self.runs], default=0)
 
     @property
     def memory_trouble(self) -> str | None:

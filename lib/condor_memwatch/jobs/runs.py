@@ -1,4 +1,4 @@
-"""One run of a job, and whether a lack of memory ended it. Pure."""
+"""One run of a job, and whether a lack of memory ended it."""
 
 from __future__ import annotations
 

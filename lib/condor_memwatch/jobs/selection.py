@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..condor.ads import checked_constraint, quoted
-from ..condor.past import Query
+from ..condor.history import Query
 
 
 class Selection(NamedTuple):

@@ -1,4 +1,4 @@
-"""The first request and the retries that cost the least memory-time for a kind of job. Pure.
+"""The first request and the retries that cost the least memory-time for a kind of job.
 
 A try that is too small is taken to cost its request for the job's whole run, as in Tovar et al.,
 "A Job Sizing Strategy for High-Throughput Scientific Workflows" (IEEE TPDS, 2018).

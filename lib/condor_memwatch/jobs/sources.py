@@ -12,7 +12,7 @@ from ..condor.daemons import Daemons
 from ..condor.jobad import JobAd
 from ..condor.streams import Listener
 from ..errors import MemwatchError
-from . import clearing, eventlog, fromad, history, inputs, kinds, merging
+from . import clearing, eventlog, fromad, inputs, kinds, merging, schedd
 from .record import Record
 from .selection import EVERY_JOB, Selection
 
@@ -40,11 +40,11 @@ def gather(
     """The records, and warnings of what is missing. With no job or path, the schedd's selection."""
     listener = listener or Listener()
     from_ads, from_logs = _from_files(paths, selection, listener)
-    ads = [ad for job_id in job_ids for ad in history.search(daemons, job_id, listener, selection)]
+    ads = [ad for job_id in job_ids for ad in schedd.search(daemons, job_id, listener, selection)]
     if job_ids or paths:
-        from_ads += history.records(daemons, ads)
+        from_ads += schedd.records(daemons, ads)
     else:
-        from_ads = history.records(daemons, history.select(daemons, selection.query, listener))
+        from_ads = schedd.records(daemons, schedd.select(daemons, selection.query, listener))
         from_ads.sort(key=lambda record: (record.submitted_at or 0, JobId.parse(record.job)))
     if len(ads) == 1 and not paths and daemons.is_local:
         from_logs = _from_own_log(ads[0], from_ads[0])
@@ -85,7 +85,7 @@ def _from_files(
 def _from_own_log(ad: JobAd, record: Record) -> list[Record]:
     """It only adds detail, so its flaws are no loss."""
     found: dict[str, Record] = {}
-    if path := history.log_path(ad):
+    if path := schedd.log_path(ad):
         with contextlib.suppress(MemwatchError):
             eventlog.add(streams.chunks(path, lambda _: None), found, lambda _: None, record.job)
     return [logged for logged in found.values() if merging.is_same_job(record, logged)][-1:]

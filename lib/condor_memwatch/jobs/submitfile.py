@@ -1,4 +1,4 @@
-"""A first request and its retries, as lines for a submit file. Pure."""
+"""A first request and its retries, as lines for a submit file."""
 
 from __future__ import annotations
 

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from ..condor import adfile
 from ..condor.ads import UNIVERSES_WITHOUT_NODES
 from ..condor.daemons import Daemons
-from ..condor.deadline import apart
+from ..condor.deadline import in_new_child
+from ..condor.history import Query
 from ..condor.jobad import JobAd
-from ..condor.past import Query
 from ..condor.streams import Listener
 from ..errors import MemwatchError
-from . import fromad, history, inputs
+from . import fromad, inputs, schedd
 from .clearing import Clearer
 from .groups import Groups, JobGroup
 
@@ -32,7 +32,7 @@ class Owner(NamedTuple):
     groups: list[JobGroup]
 
 
-class Survey:
+class WasteCounter:
     """Counts the selected jobs of any number of sources."""
 
     def __init__(self, daemons: Daemons, query: Query, by: str, listener: Listener) -> None:
@@ -53,14 +53,14 @@ class Survey:
             raise inputs.nothing_read(paths, self._listener)
 
     def ask_schedd(self) -> None:
-        self._add(history.select(self._daemons, self._query, self._listener))
+        self._add(schedd.select(self._daemons, self._query, self._listener))
 
     def ask_every_schedd(self) -> None:
         """One that fails is named, and the others count."""
         schedds, answers = self._daemons.each_schedd(), 0
-        for name, schedd in schedds.items():
+        for name, daemons in schedds.items():
             try:
-                ads, warnings = apart(functools.partial(self._fetch, schedd))
+                ads, warnings = in_new_child(functools.partial(self._fetch, daemons))
                 answers += 1
             except MemwatchError as error:
                 ads, warnings = [], [str(error)]
@@ -70,9 +70,9 @@ class Survey:
         if not answers:
             raise MemwatchError(self._listener.warnings[0] if schedds else "the pool has no schedd")
 
-    def _fetch(self, schedd: Daemons) -> tuple[list[JobAd], list[str]]:
+    def _fetch(self, daemons: Daemons) -> tuple[list[JobAd], list[str]]:
         listener = Listener()
-        return list(history.select(schedd, self._query, listener)), listener.warnings
+        return list(schedd.select(daemons, self._query, listener)), listener.warnings
 
     def _add(self, ads: Iterable[JobAd]) -> None:
         for ad in ads:
@@ -95,15 +95,15 @@ class Survey:
 
 def _owner(name: str, groups: list[JobGroup]) -> Owner:
     return Owner(
-        name,
-        sum(group.jobs for group in groups),
-        sum(group.measured_jobs for group in groups),
-        round(sum(group.requested_gib_hours for group in groups), 4),
-        round(sum(group.used_gib_hours for group in groups), 4),
-        round(sum(group.unused_gib_hours for group in groups), 4),
+        owner=name,
+        jobs=sum(group.jobs for group in groups),
+        measured_jobs=sum(group.measured_jobs for group in groups),
+        requested_gib_hours=round(sum(group.requested_gib_hours for group in groups), 4),
+        used_gib_hours=round(sum(group.used_gib_hours for group in groups), 4),
+        unused_gib_hours=round(sum(group.unused_gib_hours for group in groups), 4),
         # A kind that should ask for more gives nothing back, but it was using that memory anyway.
-        round(sum(max(group.saved_gib_hours, 0) for group in groups), 4),
-        groups,
+        saved_gib_hours=round(sum(max(group.saved_gib_hours, 0) for group in groups), 4),
+        groups=groups,
     )
 
 

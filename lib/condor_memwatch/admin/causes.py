@@ -1,0 +1,241 @@
+"""Why one slot does not run one job: found by evaluating the two ads, then changing one thing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from .. import attributes
+from ..condor.ads import Ad, conjuncts, expression, number, value
+from ..text import size
+from . import offers
+from .nodes import Node
+
+# The nearest to running comes first. A node's cause is that of its most promising slot.
+ORDER = (
+    "fits",
+    "real-memory",
+    "stale",
+    "slot-memory",
+    "cpus",
+    "other-resources",
+    "start-policy",
+    "owner",
+    "draining",
+    "job-requirements",
+)
+_ATTRIBUTES = (
+    "Start",
+    "Requirements",
+    "WithinResourceLimits",
+    "Draining",
+    "Offline",
+    "DetectedMemory",
+    offers.ROUNDING,  # The gate names this in a string, so the collector would not add it.
+)
+
+_AT_MOST_RAM = ("DetectedFreeMemory", "CacheAdjustedFreeMemory")
+_PLENTY = {a.name: a.plenty for a in attributes.MACHINE if a.plenty is not None}
+_REQUIREMENTS = expression("MY.Requirements")
+_START = expression("MY.Start")
+
+
+class Finding(NamedTuple):
+    cause: str
+    detail: str
+    too_big: bool = False  # The job would not fit even if the slot were empty.
+    has_room: bool = False  # The smallest job would fit now.
+    wants_more: bool = False  # The job's own requirements ask for more free memory.
+    is_shut: bool = False  # The slot would take no job even if its own were to end.
+
+    @property
+    def rank(self) -> tuple[bool, int]:
+        return self.too_big, ORDER.index(self.cause)
+
+
+def best_of(findings: Sequence[Finding]) -> Finding:
+    """A smaller job could go to another of the node's slots than the one that is nearest."""
+    best = min(findings, key=lambda finding: finding.rank)
+    if len(findings) == 1:
+        return best
+    has_room, is_shut = any(f.has_room for f in findings), all(f.is_shut for f in findings)
+    return best._replace(has_room=has_room, is_shut=is_shut)
+
+
+def best_if_taken(node: Node) -> Finding:
+    """The best finding that a slot of this node could have while it runs another job."""
+    return Finding("real-memory" if node.status == "starved" else "cpus", "")
+
+
+class _Request(NamedTuple):
+    memory_mib: float
+    cpus: float
+
+
+class Matcher:
+    def __init__(self, job: Ad) -> None:
+        self._job = job
+        requirements = job.lookup("Requirements")
+        references = [name.rpartition(".")[2] for name in job.externalRefs(requirements)]
+        self._totals = {
+            name: f"TotalSlot{name}" for name in ("Memory", "Cpus", "Disk", *references) if name
+        }
+        # The collector is asked for these, and also sends whatever they refer to.
+        self.attributes = {*_ATTRIBUTES, *self._totals, *self._totals.values()}
+        mentioned = {name.lower() for name in references}
+        self._plenty = [figure for figure in _PLENTY.items() if figure[0].lower() in mentioned]
+        self._memory, self._cpus = _request(job, "RequestMemory"), _request(job, "RequestCpus")
+        self._clauses = conjuncts(str(requirements))
+        # One expression gives a digit for each clause. That is quicker than one call for each.
+        digits = (f"int((({clause}) && true) is true)" for clause in self._clauses)
+        self._clause_digits = expression(f"strcat({', '.join(digits)})")
+
+    def nearest(self, slots: Sequence[Ad], node: Node) -> Finding:
+        """The finding for the slot that is nearest to running the job."""
+        findings = []
+        for slot in slots:
+            findings.append(self.explain(slot, node))
+            if findings[-1].cause == "fits":
+                break
+        return best_of(findings)
+
+    def explain(self, slot: Ad, node: Node) -> Finding:
+        """The obstacles that last come first. This changes `slot`, to see what else would do."""
+        job = self._job
+        job_agrees = _is_true(_REQUIREMENTS, job, slot)
+        is_on_offer = offers.is_free(slot) and not value(slot, "Offline")
+        if job_agrees and is_on_offer and _is_true(_REQUIREMENTS, slot, job):
+            return Finding("fits", "")
+        request = _Request(self._memory(slot) or 0, self._cpus(slot) or 1)
+        if found := _too_big_for(slot, node, request) or _closed_by_site(slot):
+            return found
+
+        gate_refuses = not _is_true(_START, slot, job)
+        room_mib = offers.free_mib(slot)
+        if gate_refuses:
+            room_mib -= offers.figure(slot, "MemwatchWithheld")
+            if not self._starts_without_gate(slot):
+                return Finding("start-policy", "the site's own START refuses this job")
+        # The trial of the job's requirements refills the slot, so what is taken is noted first.
+        has_room = room_mib >= offers.smallest_request_mib(slot)
+        taken = _taken_by_other_jobs(slot, request, has_room)
+        wants_more = not job_agrees and self._agrees_with_plenty(slot, node)
+        if wants_more and (ram := self._ram_if_too_little(slot, node)):
+            detail = f"the node has {size(ram)} of RAM; the job's requirements want more than that"
+            is_shut = gate_refuses and room_mib <= 0
+            return Finding("real-memory", detail, too_big=True, wants_more=True, is_shut=is_shut)
+        if not (job_agrees or wants_more) and (unmet := self._unmet_when_empty(slot)):
+            hint = "; the node has no plugin" if self._plenty and node.status == "no-plugin" else ""
+            return Finding("job-requirements", f"not true here: {' and '.join(unmet)}{hint}")
+
+        # A starved node would refuse the job even if the other jobs were to end.
+        if taken and not (gate_refuses and node.status == "starved"):
+            return taken
+        if not (gate_refuses or wants_more):
+            detail = "too little disk, GPUs or the like is free"
+            return Finding("other-resources", detail, has_room=has_room)
+        if node.status == "stale":
+            return Finding("stale", node.detail)
+        detail = _shortage(node, request.memory_mib, gate_refuses)
+        return Finding("real-memory", detail, has_room=has_room, wants_more=not gate_refuses)
+
+    def _starts_without_gate(self, slot: Ad) -> bool:
+        slot.update({"MemwatchWithheld": 0, "MemwatchTakesParallel": True})
+        return _is_true(_START, slot, self._job)
+
+    def _agrees_with_plenty(self, slot: Ad, node: Node) -> bool:
+        """Whether the job's requirements would be met if the node had no shortage at all."""
+        if not self._plenty or node.status in ("no-plugin", "bad-attributes"):
+            return False
+        for name, plenty in self._plenty:
+            slot[name] = plenty
+        return _is_true(_REQUIREMENTS, self._job, slot)
+
+    def _ram_if_too_little(self, slot: Ad, node: Node) -> float | None:
+        if not (detected := number(value(slot, "DetectedMemory"))):
+            return None
+        ram = max(detected, (node.available_mib or 0) + (node.outside_mib or 0))
+        for name in _AT_MOST_RAM:
+            slot[name] = int(ram)
+        return None if _is_true(_REQUIREMENTS, self._job, slot) else ram
+
+    def _unmet_when_empty(self, slot: Ad) -> list[str]:
+        for name, total_name in self._totals.items():
+            if (total := number(value(slot, total_name))) is not None:
+                slot[name] = total
+        digits = self._clause_digits.eval(self._job, slot)
+        return [clause for clause, digit in zip(self._clauses, digits) if digit == "0"]
+
+
+def _whole(slot: Ad, resource: str) -> float:
+    return number(value(slot, f"TotalSlot{resource}")) or offers.figure(slot, resource)
+
+
+def _too_big_for(slot: Ad, node: Node, request: _Request) -> Finding | None:
+    if request.memory_mib > (whole_mib := _whole(slot, "Memory")):
+        detail = f"the whole slot has {size(whole_mib)}; the job asks {size(request.memory_mib)}"
+        return _too_big("slot-memory", detail, slot, node)
+    if request.cpus > (whole_cpus := _whole(slot, "Cpus")):
+        detail = f"the slot has {whole_cpus:g} cores; the job asks {request.cpus:g}"
+        return _too_big("cpus", detail, slot, node)
+    return None
+
+
+def _closed_by_site(slot: Ad) -> Finding | None:
+    if value(slot, "State") == "Owner":
+        return Finding("owner", "the slot is in Owner state")
+    if offers.is_draining(slot):
+        return Finding("draining", "the node is draining or offline")
+    return None
+
+
+def _taken_by_other_jobs(slot: Ad, request: _Request, has_room: bool) -> Finding | None:
+    free_cpus = offers.figure(slot, "Cpus") if offers.is_free(slot) else 0
+    if request.cpus > free_cpus:
+        detail = (
+            f"{free_cpus:g} of {_whole(slot, 'Cpus'):g} cores free; the job asks {request.cpus:g}"
+        )
+        return Finding("cpus", detail, has_room=has_room)
+    if request.memory_mib > (free_mib := offers.figure(slot, "Memory")):
+        detail = (
+            f"other jobs have requested all but {size(free_mib)} of "
+            f"{size(_whole(slot, 'Memory'))}; the job asks {size(request.memory_mib)}"
+        )
+        return Finding("slot-memory", detail, has_room=has_room)
+    return None
+
+
+def _too_big(cause: str, detail: str, slot: Ad, node: Node) -> Finding:
+    if offers.closed_by_site(slot):
+        return Finding(cause, detail, too_big=True, is_shut=True)
+    withheld_mib = offers.figure(slot, "MemwatchWithheld")
+    has_room = offers.has_room(slot, withheld_mib)
+    is_empty = offers.is_free(slot) and value(slot, "Memory") == value(slot, "TotalSlotMemory")
+    is_shut = withheld_mib > 0 and not has_room and (is_empty or node.status == "starved")
+    return Finding(cause, detail, too_big=True, has_room=has_room, is_shut=is_shut)
+
+
+def _request(job: Ad, name: str) -> Callable[[Ad], float | None]:
+    """What the job asks of a slot. Most requests are plain numbers, the same for every slot."""
+    if (fixed := number(job.get(name))) is not None:
+        return lambda _: fixed
+    request = expression(f"MY.{name}")
+    return lambda slot: number(request.eval(job, slot))
+
+
+def _shortage(node: Node, request_mib: float, gate_refuses: bool) -> str:
+    if node.status == "starved":
+        return node.detail
+    figures = (
+        f"{size(node.available_mib)} available; {size(node.outside_mib)} is held outside HTCondor"
+    )
+    if gate_refuses:
+        return (
+            f"{figures}; headroom {size(node.headroom_mib)}, and the job asks {size(request_mib)}"
+        )
+    return f"{figures}; the job's requirements want more"
+
+
+def _is_true(condition: Ad, my: Ad, target: Ad) -> bool:
+    result = condition.eval(my, target)
+    return result is True or bool(number(result))

@@ -1,0 +1,105 @@
+"""What the flags of `install` chose. That has a file of its own, since a package owns the others.
+
+Each choice is written as a default, so that the admin's own setting wins in any file.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from ..agent import settings
+from ..agent.config import Config, defined_at
+from ..agent.settings import Settings
+from ..agent.tools import Tools
+from ..errors import MemwatchError
+from .local import TOOLS
+
+FILE = "98-memwatch-install.conf"
+PSS = "MEMWATCH_PSS"
+_ONLY, _SHED = "MEMWATCH_PUBLISH_ONLY", "MEMWATCH_SHED"
+# These are the stages of a rollout, each named as its flag is. A default cannot have a minus sign.
+STAGES = {
+    "publish-only": {_ONLY: "true"},
+    "gate": {},
+    "shed-dry-run": {_SHED: "dry_run"},
+    "shed": {_SHED: "true"},
+}
+# packaging/keep-settings writes this line too.
+_HEADING = "# condor-memwatch: what `condor_memwatch install` was asked for, in format 1.\n"
+CHOICE = re.compile(r"(?m)^(MEMWATCH_\w+) = \$\(\1:(\w+)\)$")
+
+
+def text(chosen: Mapping[str, str]) -> str:
+    return _HEADING + "".join(f"{macro} = $({macro}:{chosen[macro]})\n" for macro in sorted(chosen))
+
+
+def at_stage(chosen: Mapping[str, str], stage: str) -> dict[str, str]:
+    others = {macro: value for macro, value in chosen.items() if macro not in (_ONLY, _SHED)}
+    return others | STAGES[stage]
+
+
+def can_ask_htcondor() -> bool:
+    return shutil.which("condor_config_val") is not None
+
+
+def in_effect(folder: Path, chosen: Mapping[str, str]) -> Settings:
+    """The settings that HTCondor would read with these choices, or without it the choices alone."""
+    if not can_ask_htcondor():
+        return settings.parse(chosen)[0]
+    with _trial(folder, chosen) as (tools, _):
+        return Config.read(tools).settings()[0]
+
+
+def require_effect(folder: Path, stage: str, got: Settings) -> None:
+    """Refuses a stage that one of the admin's settings overrides."""
+    wanted, _ = settings.parse(STAGES[stage])
+    if got.mode == wanted.mode and (_SHED not in STAGES[stage] or got.shed == wanted.shed):
+        return
+    macro = _SHED if got.publish_only == wanted.publish_only else _ONLY
+    with _trial(folder, {}) as (tools, copy):
+        value = Config.read(tools).setting_text(macro)
+        place = defined_at(tools, macro).replace(str(copy), str(folder))
+    raise MemwatchError(f"{macro} = {value} in {place} would override --{stage}; remove that line")
+
+
+def starts_without_gate(folder: Path) -> list[tuple[str, str]]:
+    """Each macro that drops the gate that is installed in the folder, and where it is set."""
+    with _trial(folder, {}) as (tools, copy):
+        names = Config.read(tools).starts_without_gate()
+        return [(name, defined_at(tools, name).replace(str(copy), str(folder))) for name in names]
+
+
+@contextlib.contextmanager
+def _trial(folder: Path, chosen: Mapping[str, str]) -> Iterator[tuple[Tools, Path]]:
+    """Tools that read a copy of the folder, which has these choices, in place of the folder."""
+    with tempfile.TemporaryDirectory() as scratch:
+        copy, top_file = Path(scratch, "config.d"), Path(scratch, "condor_config")
+        copy.mkdir()
+        for path in folder.iterdir():
+            if path.name != FILE and os.access(path, os.R_OK):
+                (copy / path.name).symlink_to(path)
+        (copy / FILE).write_text(text(chosen))
+        top_file.write_text(_top_config(folder, copy))
+        yield TOOLS._replace(environment={**os.environ, "CONDOR_CONFIG": str(top_file)}), copy
+
+
+def _top_config(folder: Path, copy: Path) -> str:
+    """A folder that is not part of this host's config, such as a pilot's, is read by itself."""
+    with contextlib.suppress(MemwatchError):  # This host may have no config of its own.
+        folders = Config.read(TOOLS).config_folders
+        names = [
+            str(copy) if Path(name).resolve() == folder.resolve() else name for name in folders
+        ]
+        dump = TOOLS.config_val("-dump", "LOCAL_CONFIG_DIR")
+        if names != folders and (top := re.search(r"Contributing configuration.*\n#\t(.*)", dump)):
+            return (
+                f"CONFIG_ROOT = {os.path.dirname(top[1])}\ninclude : {top[1]}\n"
+                f"LOCAL_CONFIG_DIR = {', '.join(names)}\n"
+            )
+    return f"LOCAL_CONFIG_DIR = {copy}\n"

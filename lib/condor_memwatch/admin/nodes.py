@@ -1,0 +1,171 @@
+"""Slot ads, gathered into nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from ..agent.settings import MODES, Settings
+from ..condor.ads import Ad, checked_constraint, number, quoted, value
+from ..condor.daemons import Daemons
+from . import idle
+from .offers import figure
+
+# Most of a busy pool's ads are of slots that can take no job, and only repeat their node's figures.
+_IS_TAKEN = '(SlotID > 1 && State == "Claimed" && PartitionableSlot isnt true) is true'
+FIRST_OR_FREE = f"DynamicSlot isnt true && !({_IS_TAKEN})"
+# A longer list of names in a constraint would slow the collector, which searches it for each slot.
+_MOST_NAMED = 256
+_SIZES = ("DetectedFreeMemory", "NonCondorMemory", "MemoryHeadroom", "MemorySampleTime")
+_OF_THE_SLOT = (
+    "Name State Cpus GPUs Memory TotalMemory PartitionableSlot BackfillSlot MyCurrentTime"
+)
+_OF_THE_PLUGIN = """MemoryStarved MemoryStarvedReason MemoryStale MemwatchWithheld MemwatchProblem
+    MemwatchLastIncident MemwatchMode MemwatchVersion"""
+ATTRIBUTES = (*_OF_THE_SLOT.split(), *_OF_THE_PLUGIN.split(), *_SIZES)
+WORST_FIRST = ("starved", "stale", "bad-attributes", "short", "no-plugin", "ok")
+
+
+class Node(NamedTuple):
+    node: str
+    status: str
+    total_mib: float | None
+    available_mib: float | None
+    outside_mib: float | None
+    headroom_mib: float | None
+    detail: str
+    cores_idle_for_memory: int = 0
+    last_incident: float | None = None  # Unix time
+    gpus_idle_for_memory: int = 0
+    mode: str | None = None
+    version: str | None = None
+
+
+def by_node(slots: Iterable[Ad]) -> dict[str, list[Ad]]:
+    """A node is one startd, so two pilots on a host are two nodes."""
+    nodes: dict[str, list[Ad]] = {}
+    for slot in slots:
+        nodes.setdefault(str(value(slot, "Name")).split("@", 1)[-1], []).append(slot)
+    return nodes
+
+
+def named(names: Collection[str]) -> str:
+    """A constraint for the slots of these nodes. If they are many, it lets others through too."""
+    if len(names) > _MOST_NAMED:
+        return "true"
+    return f"member(splitSlotName(Name)[1], {{{', '.join(map(quoted, names))}}})"
+
+
+def taken_static_slots(
+    daemons: Daemons, names: Collection[str], projection: Sequence[str]
+) -> dict[str, list[Ad]]:
+    """The static slots of these nodes that FIRST_OR_FREE leaves out."""
+    if not names:
+        return {}
+    constraint = f"DynamicSlot isnt true && {_IS_TAKEN} && {named(names)}"
+    found = by_node(daemons.slots(constraint, projection))
+    return {name: slots for name, slots in found.items() if name in names}
+
+
+def newest(slots: Sequence[Ad]) -> Ad:
+    """A slot is resent alone when its state changes, so some ads are newer than others."""
+    return max(slots, key=lambda s: figure(s, "MemorySampleTime")) if len(slots) > 1 else slots[0]
+
+
+def describe(name: str, slots: Sequence[Ad]) -> Node:
+    ad = newest(slots)
+    raw = [value(ad, size) for size in _SIZES]
+    available, outside, headroom, sampled = sizes = [number(size) for size in raw]
+    starved, stale = value(ad, "MemoryStarved"), value(ad, "MemoryStale")
+    if stale is None and sampled is not None:
+        stale = figure(ad, "MyCurrentTime") - sampled > Settings().stale_s
+    wrong = [
+        size for size, given, read in zip(_SIZES, raw, sizes) if read is None and given is not None
+    ]
+    if not (starved is None or isinstance(starved, bool)):
+        wrong.append("MemoryStarved")
+
+    status, detail = "ok", str(value(ad, "MemwatchProblem") or "")
+    if wrong:
+        status, detail = "bad-attributes", f"wrong type: {', '.join(wrong)}"
+    elif sampled is None and available is None:
+        status = "no-plugin"
+        if "MemwatchWithheld" in ad:
+            status, detail = "stale", "the hook has never spoken"
+    elif stale is True or available is None:
+        status, detail = "stale", detail or "the hook has fallen silent"
+    elif starved:
+        status, detail = "starved", str(value(ad, "MemoryStarvedReason") or "")
+    total = number(value(ad, "TotalMemory"))
+    marked = (slot for slot in slots if "MemwatchLastIncident" in slot)
+    last_incident = next((number(value(slot, "MemwatchLastIncident")) for slot in marked), None)
+    mode, version = value(ad, "MemwatchMode"), value(ad, "MemwatchVersion")
+    return Node(
+        node=name,
+        status=status,
+        total_mib=total,
+        available_mib=available,
+        outside_mib=outside,
+        headroom_mib=headroom,
+        detail=detail,
+        last_incident=last_incident,
+        mode=mode if isinstance(mode, str) and mode in MODES else None,
+        version=version if isinstance(version, str) else None,
+    )
+
+
+def worst_first(daemons: Daemons, constraints: Sequence[str]) -> list[Node]:
+    wanted = names_meeting(daemons, constraints)
+    nodes = by_node(daemons.slots(FIRST_OR_FREE, ATTRIBUTES))
+    return judged(
+        daemons, {n: slots for n, slots in nodes.items() if wanted is None or n in wanted}
+    )
+
+
+def names_meeting(daemons: Daemons, constraints: Sequence[str]) -> Collection[str] | None:
+    """This needs its own query, since a constraint may be true of only a dynamic slot."""
+    if not constraints:
+        return None
+    constraint = " && ".join(f"({checked_constraint(text)})" for text in constraints)
+    return by_node(daemons.slots(constraint, ["Name"]))
+
+
+def judged(daemons: Daemons, nodes: Mapping[str, Sequence[Ad]]) -> list[Node]:
+    """Worst first, each with what the gate keeps idle there."""
+    found, withholding = {}, {}
+    for name, slots in nodes.items():
+        node = describe(name, slots)
+        free = idle.free_slots(slots) if node.status in ("ok", "starved") else []
+        # A node does not advertise that it is short, but only then can its headroom be less than
+        # its free slots' Memory.
+        is_short = node.headroom_mib is not None and max(node.headroom_mib, 0) < idle.memory_mib(
+            free
+        )
+        if node.status == "ok" and is_short:
+            node = node._replace(status="short")
+        if free and node.status != "ok" and node.mode in ("gate", "shed"):
+            withholding[name] = free
+        found[name] = node
+    ungated = _ungated_slots(daemons, withholding)
+    for name, free in withholding.items():
+        gated, node = [slot for slot in free if value(slot, "Name") not in ungated], found[name]
+        headroom_mib = 0 if node.status == "starved" else node.headroom_mib or 0
+        found[name] = node._replace(
+            cores_idle_for_memory=idle.cores(gated, headroom_mib),
+            gpus_idle_for_memory=idle.gpus(gated, headroom_mib),
+        )
+    return sorted(found.values(), key=_severity)
+
+
+def _ungated_slots(daemons: Daemons, names: Collection[str]) -> set[str]:
+    """The free slots of these nodes that would be idle anyway, or that have lost the gate."""
+    if not names:
+        return set()
+    found = by_node(daemons.slots(f"{idle.MAY_BE_UNGATED} && {named(names)}", idle.ATTRIBUTES))
+    slots = (slot for name in names for slot in found.get(name, ()))
+    return {value(slot, "Name") for slot in slots if idle.is_ungated(slot)}
+
+
+def _severity(node: Node) -> tuple[int, float, str]:
+    share = (node.available_mib or 0) / (node.total_mib or 1)
+    return WORST_FIRST.index(node.status), share, node.node

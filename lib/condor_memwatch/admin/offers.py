@@ -1,0 +1,97 @@
+"""What slots offer now, to any job at all. It is read from their ads alone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..agent.config import GATE_MARK
+from ..condor.ads import Ad, classad2, conjuncts, expression, number, value
+from ..text import size
+
+ROUNDING = "MODIFY_REQUEST_EXPR_REQUESTMEMORY"
+_SMALLEST_JOB = classad2.ClassAd({"RequestMemory": 1, "RequestCpus": 1})
+
+
+def figure(slot: Ad, name: str) -> float:
+    return number(value(slot, name)) or 0
+
+
+def is_free(slot: Ad) -> bool:
+    state = value(slot, "State")
+    return bool(state == "Unclaimed" or (state == "Claimed" and value(slot, "PartitionableSlot")))
+
+
+def is_draining(slot: Ad) -> bool:
+    return bool(
+        value(slot, "State") == "Drained" or value(slot, "Draining") or value(slot, "Offline")
+    )
+
+
+def has_gate(slot: Ad) -> bool:
+    return "Start" in slot and GATE_MARK in str(slot.lookup("Start")).lower()
+
+
+def closed_by_site(slot: Ad) -> str | None:
+    """Why the slot would take no job without the plugin either, if that is so."""
+    if is_draining(slot):
+        return "it is draining"
+    if value(slot, "State") == "Owner":
+        return "its owner is using it"
+    return "the site's own START is false" if _refuses_every_job(slot) else None
+
+
+def _refuses_every_job(slot: Ad) -> bool:
+    """A START like `TARGET.Wanted is true` is false too while there is no job to judge."""
+    if value(slot, "Start") != 0:
+        return False
+    clauses = map(expression, conjuncts(str(slot.lookup("Start"))))
+    # What the slot's own ad lacks may be the job's. For no such name, the bindings give [""].
+    return any(clause.eval(slot) == 0 and not any(slot.externalRefs(clause)) for clause in clauses)
+
+
+def has_room(slot: Ad, withheld_mib: float) -> bool:
+    """Whether the smallest job would fit."""
+    return free_mib(slot) - withheld_mib >= smallest_request_mib(slot)
+
+
+def free_mib(slot: Ad) -> float:
+    """Memory is of use to a new job only beside a free core."""
+    return figure(slot, "Memory") if is_free(slot) and figure(slot, "Cpus") > 0 else 0
+
+
+def smallest_request_mib(slot: Ad) -> float:
+    """Once the startd has rounded it."""
+    if ROUNDING in slot and value(slot, "PartitionableSlot"):
+        return number(slot.lookup(ROUNDING).eval(_SMALLEST_JOB, slot)) or 1
+    return 1
+
+
+def fixed_slots(slots: Sequence[Ad]) -> Sequence[Ad]:
+    """Those that are not dynamic, unless the node has shown no others."""
+    return [slot for slot in slots if not value(slot, "DynamicSlot")] or slots
+
+
+def why_no_job_fits(slots: Sequence[Ad]) -> str | None:
+    """Why the node would take no job at all. The site's reasons come before the gate's."""
+    slots = fixed_slots(slots)
+    closures = [closed_by_site(slot) for slot in slots]
+    if all(closures):
+        return closures[0]
+    unclosed = [slot for slot, closure in zip(slots, closures) if not closure]
+    free = [slot for slot in unclosed if has_room(slot, 0)]
+    if any(has_room(slot, _withheld_mib(slot)) for slot in free):
+        return None
+    ad = slots[0]
+    if value(ad, "MemoryStarved") is True and any(map(has_gate, unclosed)):
+        return str(value(ad, "MemoryStarvedReason"))
+    if free and value(ad, "DetectedFreeMemory") is None:
+        return "there is no fresh figure"
+    if (headroom_mib := value(ad, "MemoryHeadroom")) == 0:
+        return "all the memory that jobs can have is promised"
+    if free:
+        return f"no job fits in the {size(headroom_mib)} that can still be promised"
+    return "its jobs have taken all the cores or all the Memory of its slots"
+
+
+def _withheld_mib(slot: Ad) -> float:
+    return figure(slot, "MemwatchWithheld") if has_gate(slot) else 0

@@ -1,0 +1,151 @@
+"""The text of the ads that the hook prints.
+
+Every expression in them comes from a template in the config, which explains it. The hook only
+fills in the numbers and the names.
+"""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Mapping, Sequence
+
+from .. import __version__, attributes
+from ..attributes import Value, literal, plain_ad
+from .config import Config
+from .gate import Verdict
+from .sampling import Sample
+from .settings import Settings
+from .startd import Slot
+
+_TERMS_A_LINE = 500  # The startd splits a line at 64 KiB.
+_LONGEST_PROBLEM = 400
+
+
+def fill(config: Config, template: str, **blanks: str) -> str:
+    return re.sub(r"<(\w+)>", lambda blank: blanks[blank[1]], config.templates[template.upper()])
+
+
+def tagged(tag: str, values: Mapping[str, Value], **expressions: str) -> str:
+    """The startd keeps such an ad until the hook prints another with the same tag."""
+    return f"{plain_ad(values)}{_lines(expressions)}- {tag} update:false\n"
+
+
+def for_first_slot(tag: str, slot: str, values: Mapping[str, Value], **expressions: str) -> str:
+    """SlotName matches by prefix, so the @ keeps slot1 apart from slot1_1 and slot10."""
+    return tagged(tag, {"SlotName": f"{slot}@", **values}, **expressions)
+
+
+def figures(sample: Sample, verdict: Verdict) -> dict[str, Value]:
+    measured = {a.name: getattr(sample.node, a.reading) for a in attributes.MACHINE if a.reading}
+    return measured | {
+        "NonCondorMemory": sample.outside_mib,
+        "MemoryStarved": verdict.is_starved,
+        "MemoryStarvedReason": None if verdict.is_starved is None else verdict.reason,
+        "MemorySampleTime": int(sample.wall_time),
+    }
+
+
+def headroom_mib(sample: Sample, verdict: Verdict) -> int | None:
+    """As far as the hook knows. The startd's own count is never behind, as this can be."""
+    limit_mib = _limit_mib(sample, verdict)
+    return None if limit_mib is None else max(limit_mib - sample.promised_mib, 0)
+
+
+def problem_ad(problem: str) -> str:
+    return plain_ad({"MemwatchProblem": problem, "MemwatchVersion": __version__}) + _end(push=True)
+
+
+def node_ad(
+    config: Config, settings: Settings, sample: Sample, verdict: Verdict, problem: str, push: bool
+) -> str:
+    """For every slot. zz-memwatch.gate.conf explains the names that start with FirstUpdate."""
+    memory, slots, spare_mib = sample.node.memory, sample.slots, None
+    if memory and slots:
+        real_mib = settings.spare_of(memory.available_mib, memory.ram_mib)
+        spare_mib = int(real_mib * slots.offer.overcommit(memory.ram_mib))
+    values = figures(sample, verdict) | {
+        "MemoryStale": False,
+        "MemwatchVersion": __version__,
+        "MemwatchMode": settings.mode,
+        "FirstUpdateMemwatchUsable": verdict.usable_mib,
+        "FirstUpdateMemwatchSpare": spare_mib,
+        "FirstUpdateMemwatchLimit": _limit_mib(sample, verdict),
+        "FirstUpdateMemwatchHome": slots.first if slots else None,
+    }
+    if problem:
+        values["MemwatchProblem"] = problem[:_LONGEST_PROBLEM]
+    return plain_ad(values) + _lines(_expressions(config, "SlotMergeConstraint")) + _end(push)
+
+
+def overlay_ads(config: Config, settings: Settings, sample: Sample, verdict: Verdict) -> list[str]:
+    """The startd lays each of these over the node's ad, in this order, while a condition holds."""
+    expiring = [attribute.name for attribute in attributes.MACHINE if attribute.expires]
+    overlays: dict[str, dict[str, Value]] = {
+        "WhenWorkingCopy": {"MemoryHeadroom": headroom_mib(sample, verdict), "MemwatchWithheld": 0},
+        "WhenStale": {**dict.fromkeys([*expiring, "MemoryHeadroom"]), "MemoryStale": True},
+        "WhenExpired": {
+            "MemoryStarved": None if verdict.is_starved else verdict.is_starved,
+            "FirstUpdateMemwatchUsable": None,
+        },
+    }
+    blanks = {"stale_s": literal(settings.stale_s), "hold_s": literal(settings.hold_s)}
+    return [
+        tagged(tag, values, SlotMergeConstraint=fill(config, tag, **blanks))
+        for tag, values in overlays.items()
+    ]
+
+
+def promises_ads(config: Config, slots: Sequence[Slot]) -> str:
+    """Two ads: what each slot works out for itself, and on the first, the sum over the node."""
+    own = _expressions(
+        config,
+        "FirstUpdateMemwatchOwn",
+        "FirstUpdateMemwatchHasEvicted",
+        "FirstUpdateMemwatchWantsMore",
+        "SlotMergeConstraint",
+    )
+    if "FIRSTUPDATEMEMWATCHUPTO" in config.templates:  # Only some versions of HTCondor need it.
+        totals = ",".join(map(str, _running_totals_mib(slots)))
+        own["FirstUpdateMemwatchUpTo"] = fill(
+            config, "FirstUpdateMemwatchUpTo", running_totals=totals
+        )
+    terms = [fill(config, "Term", slot=literal(slot.name)) for slot in slots]
+    # The sum over thousands of slots is too long for one line, so it is printed in parts.
+    parts = {
+        f"FirstUpdateMemwatchSum{start}": f"SlotEval({literal(slots[0].name)}, "
+        f"sum({{{', '.join(terms[start : start + _TERMS_A_LINE])}}}))"
+        for start in range(0, len(terms), _TERMS_A_LINE)
+    }
+    total = {**parts, "FirstUpdateMemwatchPromised": " + ".join(parts)}
+    return tagged("own", {}, **own) + for_first_slot("sum", slots[0].name, {}, **total)
+
+
+def daemon_ad(config: Config) -> str:
+    """Takes our long expressions out of the startd's ad about itself, to spare the collector."""
+    ours = {"MemwatchTakesParallel", *(attribute.name for attribute in attributes.JOB.values())}
+    names = [n for n in config.startd_attrs if n in ours or n.startswith("FirstUpdateMemwatch")]
+    return tagged("daemon", dict.fromkeys(names), SlotMergeConstraint=fill(config, "WhenDaemonAd"))
+
+
+def _running_totals_mib(slots: Sequence[Slot]) -> list[int]:
+    """Slot by slot, the Memory of the static slots so far, on top of all the partitionable ones."""
+    base_mib = sum(slot.memory_mib for slot in slots if slot.is_partitionable)
+    static_mib = (0 if slot.is_partitionable else slot.memory_mib for slot in slots)
+    return [base_mib + mib for mib in itertools.accumulate(static_mib)]
+
+
+def _limit_mib(sample: Sample, verdict: Verdict) -> int | None:
+    return verdict.limit_mib(if_healthy=sample.slots.offer.total_mib) if sample.slots else None
+
+
+def _expressions(config: Config, *names: str) -> dict[str, str]:
+    return {name: fill(config, name) for name in names}
+
+
+def _lines(expressions: Mapping[str, str]) -> str:
+    return "".join(f"{name} = {expression}\n" for name, expression in expressions.items())
+
+
+def _end(push: bool) -> str:
+    return f"- update:{literal(push)}\n"

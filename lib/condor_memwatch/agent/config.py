@@ -1,0 +1,153 @@
+"""What HTCondor's config means for the plugin. Only this file knows the names of its macros."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from ..errors import MemwatchError
+from ..linux import numa, processes
+from ..linux.cgroup import Placement
+from ..linux.kernel import Kernel
+from ..linux.node import Confinement, NodeSensor
+from . import settings, tools, versions
+from .settings import Settings
+from .tools import Tools
+
+MAIN_FILE = "zz-memwatch.conf"
+PARTS = tuple(f"zz-memwatch.{part}.conf" for part in ("gate", "pss", "shed", "usage", "versions"))
+GATE_MARK = "memwatchwithheld"  # Every START that has the gate has this name, in some case.
+
+_ORDER_MARK = "firstupdatememwatchorder"
+_TEMPLATE_PREFIX = "_MEMWATCH_TEMPLATE_"
+_SHEDDING_POLICY = (
+    "(PREEMPT|KILL|WANT_SUSPEND|WANT_VACATE)(_VANILLA)?|WANT_HOLD(_REASON|_SUBCODE)?"
+    "|MAXJOBRETIREMENTTIME"
+)
+_MACROS = (
+    f"_?MEMWATCH_.*|{tools.EXECUTE_FOLDERS}|(SLOT_TYPE_[0-9]+_)?(START|{_SHEDDING_POLICY})"
+    "|LOCK|LOG|LOCAL_CONFIG_DIR|(DETECTED_)?MEMORY|CONDOR_VERSION|BASE_CGROUP|FULL_HOSTNAME"
+    "|STARTD_(ADDRESS_FILE|ATTRS|CRON_JOBLIST|LOG|NAME)"
+)
+_CGROUPS_BESIDE_DAEMONS = (23, 8, 1)
+
+
+class Config:
+    def __init__(self, macros: Mapping[str, str]) -> None:
+        def get(name: str) -> str:
+            return macros.get(name, "")
+
+        def seconds(name: str, default: int) -> int:
+            return int(get(name)) if get(name).isdecimal() else default
+
+        self._macros = macros
+        self.version = versions.parse(get("CONDOR_VERSION"))
+        self.startd_name = _startd_name(get("STARTD_NAME"), get("FULL_HOSTNAME"))
+        self.startd_attrs = re.findall(r"\w+", get("STARTD_ATTRS"))
+        self.memory_is_set = get("MEMORY") not in ("", "0", get("DETECTED_MEMORY"))
+        self.base_cgroup = macros.get("STARTER.BASE_CGROUP", get("BASE_CGROUP")).strip("/")
+
+        self.config_folders = re.findall(r"[^,\s]+", get("LOCAL_CONFIG_DIR"))
+        self.execute_folders = tools.execute_folders(macros)
+        self.log_folder, self.startd_log = get("LOG"), get("STARTD_LOG")
+        self.state_folder = f"{get('LOCK')}/memwatch"
+        self.python, self.hooks_folder = get("MEMWATCH_PYTHON"), get("MEMWATCH_HOOKS")
+
+        # A site may write these as any expression, so zz-memwatch.conf has HTCondor evaluate them.
+        self.sandboxes_are_nested = get("_MEMWATCH_NESTED_SCRATCH") == "true"
+        self.uses_htcondors_pss = get("_MEMWATCH_USE_PSS") == "true"
+        self.polling_interval_s = seconds("_MEMWATCH_POLLING_INTERVAL", 5)
+        self.update_interval_s = seconds("_MEMWATCH_UPDATE_INTERVAL", 300)
+
+        self.templates = {
+            name.removeprefix(_TEMPLATE_PREFIX): text
+            for name, text in macros.items()
+            if name.startswith(_TEMPLATE_PREFIX)
+        }
+        self.is_installed = "MEMWATCH_HOOKS" in macros
+        self.missing_parts = [name for name in PARTS if name not in get("_MEMWATCH_FILES").split()]
+        self.has_gate_file = "TERM" in self.templates
+        self.can_shed = "ORDER" in self.templates  # zz-memwatch.shed.conf adds this when it is on.
+
+    @staticmethod
+    def read(tools: Tools) -> Config:
+        return Config(tools.macros(_MACROS))
+
+    def settings(self, ram_mib: int | None = None) -> tuple[Settings, list[str]]:
+        """The MEMWATCH_* settings, and a message for each one that is ignored."""
+        return settings.parse(self._macros, ram_mib)
+
+    def setting_text(self, macro: str) -> str:
+        return self._macros.get(macro, "")
+
+    def confinement(
+        self, kernel: Kernel, startd_pid: int | None, limits_of: int | str
+    ) -> Confinement | None:
+        """None if the admin wants the whole host to count."""
+        if not self.settings()[0].use_cgroup_limit:
+            return None
+        # Only a startd that root runs makes cgroups. Any other's jobs stay in its own.
+        placement = None
+        if self.base_cgroup and startd_pid and processes.real_uid(kernel, startd_pid) == 0:
+            placement = Placement(self.base_cgroup, self.version >= _CGROUPS_BESIDE_DAEMONS)
+        return Confinement(limits_of, placement, numa.bound_nodes(kernel, limits_of))
+
+    def settings_for(self, node: NodeSensor) -> tuple[Settings, list[str]]:
+        """A size may be given as a share of this node's RAM."""
+        return self.settings(node.read().ram_mib)
+
+    def startd_address(self) -> str:
+        path = self._macros.get("STARTD_ADDRESS_FILE", "")
+        try:
+            with open(path, encoding="utf-8", errors="replace") as file:
+                return file.readline().strip()
+        except OSError as error:
+            raise MemwatchError(f"no startd address in {path}: {error.strerror}") from None
+
+    def job_lists_without_hook(self) -> list[str]:
+        return self._macros_lacking("STARTD_CRON_JOBLIST", r"\bmemwatch\b", or_empty=True)
+
+    def starts_without_gate(self) -> list[str]:
+        return self._macros_lacking("START", GATE_MARK)
+
+    def policies_without_shedding(self) -> list[str]:
+        return self._macros_lacking(_SHEDDING_POLICY, _ORDER_MARK)
+
+    def _macros_lacking(self, names: str, mark: str, or_empty: bool = False) -> list[str]:
+        """The macros that some slot goes by, and that a later file has rid of our addition."""
+        return [
+            name
+            for name, text in self._macros.items()
+            if re.fullmatch(rf"(STARTD\.|SLOT_TYPE_\d+_)?({names})", name)
+            and f"STARTD.{name}" not in self._macros
+            and (text or or_empty)
+            and not re.search(mark, text.lower())
+        ]
+
+    def problems(self, chosen: Settings) -> list[str]:
+        """The ways in which the config has turned part of the plugin off."""
+        found = []
+        if not chosen.publish_only:
+            found = [f"{name} drops the gate" for name in self.starts_without_gate()]
+        if "MemoryHeadroom" not in self.startd_attrs:
+            found.append("STARTD_ATTRS is overwritten, which drops MemoryHeadroom and the gate")
+        if chosen.shed == "true" and chosen.publish_only:
+            found.append("publish-only evicts nothing, so MEMWATCH_SHED = true is a dry run")
+        elif chosen.sheds and not self.can_shed:
+            found.append("MEMWATCH_SHED is a dry run: set it before zz-memwatch.shed.conf is read")
+        elif chosen.sheds:
+            found += [f"{name} drops shedding" for name in self.policies_without_shedding()]
+        return found
+
+
+def defined_at(tools: Tools, macro: str) -> str:
+    """The file and line that gave the macro its value."""
+    match = re.search(r"# at: (.*)", tools.config_val("-verbose", macro))
+    return match[1] if match else "the config"
+
+
+def _startd_name(configured: str, host: str) -> str:
+    """What follows `slot1@` in the slots' names."""
+    if "@" in configured:
+        return configured
+    return host if configured in ("", host, host.partition(".")[0]) else f"{configured}@{host}"

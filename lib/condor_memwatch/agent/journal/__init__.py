@@ -1,0 +1,1 @@
+"""The node's record of its incidents. Start reading at recorder.py."""

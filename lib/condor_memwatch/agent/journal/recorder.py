@@ -1,0 +1,220 @@
+"""Turns what the hook has seen into entries, writes them, and advertises the last week's."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ...attributes import Value
+from ...linux.node import Memory
+from ...linux.processes import Outsider
+from .. import ads
+from ..accounting import Job
+from ..features import Turn
+from ..gate import HEALTHY, UNKNOWN
+from ..sampling import Sample
+from ..sensors import OUTSIDERS_NAMED
+from . import files, rollout
+from .entries import LONGEST_GAP_S, Entry, JobNote, Level, Victim
+from .victims import KillSearch, RecentIncidents
+
+if TYPE_CHECKING:
+    from ..main import Hook
+
+_LEVELS_KEPT_S = 60
+_MOST_JOBS = 1000
+_FIRST_GAP_S = 2  # Tallies come this soon after a change, and then ever more rarely.
+_SETTLED_GAP_S = 30
+
+
+class Recorder:
+    def __init__(self, hook: Hook) -> None:
+        self._hook = hook
+        self._files = files.JournalFiles(hook.config.log_folder)
+        self._recent = RecentIncidents()
+        for entry in self._files.recent_news():
+            self._recent.add(entry)
+        self._advertised: dict[str, Value] = {}
+
+        self._state = UNKNOWN
+        self._last_sample: Sample | None = None
+        self._levels: list[Level] = []
+        # These wait for a look at the jobs and the outsiders that is later than they are.
+        self._changes: list[tuple[Entry, float]] = []
+        self._kill: KillSearch | None = None
+        self._shed_keys: set[str] = set()  # These jobs could be mistaken for a kill's victims.
+
+        self._refusals = rollout.Refusals()
+        self._counted_at_kill: set[str] = set()
+        self._refused_s = self._tallied_s = -math.inf
+        self._gap_s: float = _FIRST_GAP_S
+        # These two are counted since the last entry that had them.
+        self._refused_jobs, self._idle_core_s = 0, 0.0
+        self._idle_cores = 0
+
+    def update(self, turn: Turn) -> None:
+        sample, memory = turn.sample, turn.sample.node.memory
+        if memory and turn.verdict.state != UNKNOWN:
+            for entry in sorted(self._entries(turn, memory), key=lambda entry: entry.time):
+                self._write(entry)
+            self._last_sample = sample
+        if self._changes or self._kill:
+            turn.next_sample.scan = True
+            turn.next_sample.outsiders |= sample.ranked_s < self._newest_event_s()
+        self._files.flush(sample.now_s)
+        self._hook.problems.set("journal", self._files.problem)
+        self._advertise(turn)
+
+    def _entries(self, turn: Turn, memory: Memory) -> list[Entry]:
+        level_before = self._levels[-1:]
+        self._note_level(turn.sample, memory)
+        # This comes first, since the count that follows forgets the jobs that have just died.
+        if self._hook.gate.new_kills:
+            self._begin_kill(turn, level_before)
+        self._count_for_rollout(turn)
+        entries = []
+        if turn.verdict.state != self._state:
+            self._begin_change(turn)
+        elif self._state != HEALTHY and turn.sample.now_s - self._tallied_s >= self._gap_s:
+            entries.append(self._tally(turn))
+        entries += self._shedding(turn)
+        return entries + self._finished_changes(turn.sample) + self._finished_kill(turn.sample)
+
+    def _note_level(self, sample: Sample, memory: Memory) -> None:
+        """One level a second is kept, and the latest."""
+        levels = self._levels
+        if len(levels) > 1 and 0 <= levels[-1].time - levels[-2].time < 1:
+            del levels[-1]
+        while len(levels) > 1 and abs(sample.wall_time - levels[1].time) >= _LEVELS_KEPT_S:
+            del levels[0]
+        levels.append(Level(round(sample.wall_time, 1), memory.available_mib, sample.outside_mib))
+
+    def _count_for_rollout(self, turn: Turn) -> None:
+        sample, now_s = turn.sample, turn.sample.now_s
+        if not self._hook.settings.publish_only:
+            if self._last_sample:
+                self._idle_core_s += self._idle_cores * (now_s - self._last_sample.now_s)
+            self._idle_cores = rollout.idle_cores(sample, turn.verdict)
+        elif refusals := self._refusals.count(sample.jobs, turn.verdict):
+            if now_s - self._refused_s >= LONGEST_GAP_S:
+                self._gap_s = _FIRST_GAP_S
+            self._refused_jobs, self._refused_s = self._refused_jobs + refusals, now_s
+
+    def _bare_entry(self, turn: Turn, event: str) -> Entry:
+        # Until the startd has answered, the config must give the very name that it will.
+        node = turn.sample.slots.node if turn.sample.slots else self._hook.config.startd_name
+        return Entry(turn.sample.wall_time, event, turn.verdict.state, node)
+
+    def _full_entry(self, turn: Turn, event: str) -> Entry:
+        return self._bare_entry(turn, event)._replace(
+            reason=turn.verdict.reason, ram_mib=turn.sample.node.ram_mib, samples=(*self._levels,)
+        )
+
+    def _with_counts(self, entry: Entry, now_s: float) -> Entry:
+        refused, idle_core_s = self._refused_jobs, round(self._idle_core_s, 1)
+        self._refused_jobs, self._idle_core_s, self._tallied_s = 0, 0, now_s
+        return entry._replace(would_have_refused=refused, idle_core_s=idle_core_s)
+
+    def _tally(self, turn: Turn) -> Entry:
+        self._gap_s = min(1.5 * self._gap_s, LONGEST_GAP_S)
+        # Only the startd knows if an owner has come, so each tally of a long incident asks anew.
+        is_settled = self._gap_s >= _SETTLED_GAP_S and not turn.next_sample.scan
+        turn.next_sample.slots |= is_settled and not self._hook.settings.publish_only
+        entry = self._bare_entry(turn, "tally")._replace(samples=(self._levels[-1],))
+        return self._with_counts(entry, turn.sample.now_s)
+
+    def _begin_change(self, turn: Turn) -> None:
+        entry = self._full_entry(turn, "start" if self._state == UNKNOWN else "state")
+        self._changes.append((self._with_counts(entry, turn.sample.now_s), turn.sample.now_s))
+        self._state, self._gap_s = turn.verdict.state, _FIRST_GAP_S
+        self._recent.add(entry)  # It can then go to the collector together with the new state.
+
+    def _finished_changes(self, sample: Sample) -> list[Entry]:
+        looked_s = min(sample.scanned_s, sample.ranked_s)
+        ready = [entry for entry, since_s in self._changes if since_s <= looked_s]
+        del self._changes[: len(ready)]
+        return [self._with_users_of_memory(entry, sample) for entry in ready]
+
+    def _begin_kill(self, turn: Turn, level_before: Sequence[Level]) -> None:
+        kills, now_s = self._hook.gate.new_kills, turn.sample.now_s
+        if self._kill:
+            self._kill.add_kills(kills, now_s)
+            return
+        # A kill frees memory, so the level before it is the one that tells most.
+        levels = tuple(dict.fromkeys([*self._levels[:-1], *level_before, self._levels[-1]]))
+        entry = self._full_entry(turn, "kill")._replace(oom_kills=kills, samples=levels)
+        before = self._last_sample or turn.sample
+        self._kill = KillSearch(entry, before, set(self._refusals.refused_keys), now_s)
+
+    def _finished_kill(self, sample: Sample) -> list[Entry]:
+        kill = self._kill
+        has_looked = kill and kill.killed_s <= min(sample.scanned_s, sample.ranked_s)
+        if not (kill and has_looked and kill.look(sample, self._shed_keys)):
+            return []
+        victims = kill.victims(self._hook.settings)
+        entry = kill.entry._replace(
+            victims=tuple(Victim.of(job, job.key in kill.refused_keys) for job in victims),
+            refused_at_kill=len(kill.refused_keys - self._counted_at_kill),
+        )
+        self._kill, self._counted_at_kill = None, kill.refused_keys
+        # The outsider that took the memory may have gone by now, or may only now be known.
+        is_recent = kill.killed_s - kill.before.ranked_s <= _LEVELS_KEPT_S
+        outsiders = [*kill.before.outsiders, *sample.outsiders] if is_recent else sample.outsiders
+        return [
+            self._with_users_of_memory(entry, kill.before._replace(outsiders=_largest(outsiders)))
+        ]
+
+    def _shedding(self, turn: Turn) -> list[Entry]:
+        entries = []
+        for kind, job, cause in turn.events:
+            if kind == "not-shed":
+                self._shed_keys.discard(job.key)
+                entries.append(self._bare_entry(turn, kind)._replace(victims=(Victim.of(job),)))
+                continue
+            if kind == "shed":
+                self._shed_keys.add(job.key)
+            entry = self._full_entry(turn, kind)._replace(reason=cause, victims=(Victim.of(job),))
+            entries.append(self._with_users_of_memory(entry, turn.sample))
+        if self._shed_keys and not self._kill:
+            self._shed_keys &= {job.key for job in turn.sample.jobs}
+        return entries
+
+    def _with_users_of_memory(self, entry: Entry, sample: Sample) -> Entry:
+        """Adds the largest jobs and outsiders, and the culprit among them."""
+        if not entry.is_news:
+            return entry._replace(samples=())
+        is_recovery = (entry.event, entry.state) == ("state", HEALTHY)
+        found = None if is_recovery else self._hook.gate.culprits.find(sample)
+        largest = sorted(sample.jobs, key=lambda job: -job.used_mib)[:_MOST_JOBS]
+        return entry._replace(
+            culprit=found.label if isinstance(found, Job) else found.name if found else None,
+            outsiders=tuple(sample.outsiders),
+            jobs=tuple(map(JobNote.of, largest)),
+        )
+
+    def _newest_event_s(self) -> float:
+        times_s = [since_s for _, since_s in self._changes]
+        return max([*times_s, self._kill.killed_s] if self._kill else times_s)
+
+    def _write(self, entry: Entry) -> None:
+        self._files.add(entry)
+        self._recent.add(entry)
+        if entry.is_news:
+            files.note_in_startd_log(self._hook.config.startd_log, entry)
+
+    def _advertise(self, turn: Turn) -> None:
+        slots, values = turn.sample.slots, self._recent.attributes(turn.sample.wall_time)
+        if slots and values != self._advertised:
+            # These go on the first slot alone, to spare the collector.
+            self._hook.startd.tell(ads.for_first_slot("story", slots.first, values))
+            # A new victim's owner may be about to ask.
+            victims = values.get("MemwatchVictims")
+            turn.push.now |= victims != self._advertised.get("MemwatchVictims")
+            self._advertised = values
+
+
+def _largest(outsiders: Sequence[Outsider]) -> list[Outsider]:
+    """Each process once, at the most that it was seen to use."""
+    by_pid = {each.pid: each for each in sorted(outsiders, key=lambda each: each.memory_mib)}
+    return sorted(by_pid.values(), key=lambda each: -each.memory_mib)[:OUTSIDERS_NAMED]

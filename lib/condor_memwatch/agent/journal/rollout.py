@@ -1,0 +1,60 @@
+"""Evidence for a rollout: whom the gate would keep out, or how many cores it keeps idle."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from .. import gate
+from ..accounting import Job
+from ..gate import Verdict
+from ..sampling import Sample
+
+
+class Refusals:
+    """Under publish-only, this keeps the ledger that the gate would have kept."""
+
+    def __init__(self) -> None:
+        self.refused_keys: set[str] = set()  # The running jobs that the gate would have kept out.
+        self._limits_mib: dict[str, int] = {}  # What was usable as each unjudged job started.
+        self._known_keys: set[str] | None = None
+
+    def count(self, jobs: Sequence[Job], verdict: Verdict) -> int:
+        """Returns how many more of these jobs the gate would have refused."""
+        running = {job.key for job in jobs}
+        limit_mib = verdict.limit_mib(if_healthy=None)
+        if limit_mib is not None and self._known_keys is not None:
+            self._limits_mib |= dict.fromkeys(running - self._known_keys, limit_mib)
+        self._known_keys = running
+        self.refused_keys &= running
+        self._limits_mib = {key: mib for key, mib in self._limits_mib.items() if key in running}
+
+        # A job that would have been refused promises nothing. The others' requests must be known.
+        others = [job for job in jobs if job.key not in self.refused_keys]
+        requests_mib = {job.key: job.request_mib for job in others if job.request_mib is not None}
+        if not self._limits_mib or len(requests_mib) < len(others):
+            return 0
+        promised_mib = sum(mib for key, mib in requests_mib.items() if key not in self._limits_mib)
+        refusals = 0
+        for job in sorted(others, key=lambda job: job.age_s or 0, reverse=True):
+            if job.key not in self._limits_mib:
+                continue
+            if promised_mib + requests_mib[job.key] > self._limits_mib.pop(job.key):
+                self.refused_keys.add(job.key)
+                refusals += 1
+            else:
+                promised_mib += requests_mib[job.key]
+        return refusals
+
+
+def idle_cores(sample: Sample, verdict: Verdict) -> int:
+    """The cores that the gate keeps from jobs now, whether or not any job wants them."""
+    limit_mib = verdict.limit_mib(if_healthy=None)
+    if limit_mib is None or sample.slots is None:
+        return 0
+    slots = [slot for slot in sample.slots.fixed if not slot.is_backfill]
+    free_cores = max(sum(slot.cpus for slot in slots) - sum(job.cpus for job in sample.jobs), 0)
+    return gate.idle_cores(
+        free_cores=min(free_cores, sum(slot.cpus for slot in slots if not slot.is_closed)),
+        free_mib=sample.slots.offer.total_mib - sample.promised_mib,
+        headroom_mib=limit_mib - sample.promised_mib,
+    )

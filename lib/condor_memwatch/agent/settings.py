@@ -1,0 +1,143 @@
+"""The MEMWATCH_* macros: their defaults, their limits, and how their text is read."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+PREFIX = "MEMWATCH_"
+MODES = ("publish-only", "gate", "shed")
+_SET_BY_INSTALL = ("MEMWATCH_PYTHON", "MEMWATCH_HOOKS")
+
+
+class Settings(NamedTuple):
+    """Field `reserve_mib` is macro MEMWATCH_RESERVE_MIB, and so on."""
+
+    publish_only: bool = False
+    reserve_mib: int = 256
+    allowance_mib: int | None = None
+    pressure_percent: int = 20
+    oom_hold_s: int = 60
+    reopen_s: int = 20
+    stale_s: int = 30
+    hold_s: int = 600
+    startup_wait_s: int = 20
+    close_on_silence: bool = False
+    use_cgroup_limit: bool = True
+    job_interval_s: int = 2
+    job_usage: bool | None = None
+    pss: bool = False
+    textfile: str | None = None
+    shed: str = "false"  # It may also be dry-run or true.
+    debug: bool = False
+
+    @property
+    def sheds(self) -> bool:
+        return self.shed == "true" and not self.publish_only
+
+    @property
+    def mode(self) -> str:
+        return "publish-only" if self.publish_only else "shed" if self.sheds else "gate"
+
+    @property
+    def reports_job_usage(self) -> bool:
+        return not self.publish_only if self.job_usage is None else self.job_usage
+
+    @property
+    def silence_s(self) -> int:
+        """How long the hook may be silent before the startd acts on it."""
+        return min(self.stale_s, self.hold_s)
+
+    def reserve_of(self, ram_mib: int) -> int:
+        """On a very small node, even the default reserve could be most of the RAM."""
+        return min(self.reserve_mib, ram_mib // 2)
+
+    def spare_of(self, mib: int, ram_mib: int) -> int:
+        """How much of `mib` may go to jobs."""
+        return max(mib - self.reserve_of(ram_mib), 0)
+
+
+_LIMITS = {
+    "reserve_mib": (0, 1 << 24),
+    "allowance_mib": (0, 1 << 26),
+    "pressure_percent": (1, 100),
+    "oom_hold_s": (0, 3600),
+    "reopen_s": (0, 3600),
+    "stale_s": (5, 3600),
+    "hold_s": (5, 86400),
+    "startup_wait_s": (0, 600),
+    "job_interval_s": (1, 300),
+}
+# These sizes may also be a share of RAM.
+_MOST_PERCENT = {"reserve_mib": 50, "allowance_mib": 100}
+# zz-memwatch.conf reads these too, by the same rules. It puts the text inside a ClassAd string,
+# so it cannot read a value with a double quote, even in a comment.
+READ_BY_THE_CONFIG = (
+    "publish_only",
+    "startup_wait_s",
+    "close_on_silence",
+    "job_usage",
+    "pss",
+    "shed",
+)
+YES, NO = "^(true|yes|on|1) *(#|$)", "^(false|no|off|0) *(#|$)"
+_UNITS = {
+    "mib": {"": 1, "m": 1, "mb": 1, "mib": 1, "g": 1024, "gb": 1024, "gib": 1024},
+    "s": {"": 1, "s": 1},
+    "percent": {"": 1, "%": 1},
+}
+
+
+def parse(macros: Mapping[str, str], ram_mib: int | None = None) -> tuple[Settings, list[str]]:
+    """The settings, and one message for each macro that was ignored."""
+    values: dict[str, Any] = {}
+    complaints = []
+    for macro, text in sorted(macros.items()):
+        if not macro.startswith(PREFIX) or macro in _SET_BY_INSTALL or not text:
+            continue
+        field = macro[len(PREFIX) :].lower()
+        if field not in Settings._fields:
+            complaints.append(f"{macro} is not a setting; check its spelling")
+            continue
+        try:
+            values[field] = _read(field, text, ram_mib)
+        except ValueError as wanted:
+            complaints.append(f"{macro} = {text[:40]} is not {wanted}; using the default")
+    return Settings(**values), complaints
+
+
+def _read(field: str, text: str, ram_mib: int | None) -> bool | int | str:
+    if field == "textfile":
+        path = text.strip('"')
+        if not (path.startswith("/") and path.endswith(".prom")):
+            raise ValueError("an absolute path that ends in .prom")
+        return path
+    if field in READ_BY_THE_CONFIG and '"' in text:
+        raise ValueError("free of double quotes")
+    if field in _LIMITS:
+        return _read_number(field, text, ram_mib)
+    if field == "shed" and re.match("dry[-_ ]?run *(#|$)", text, re.IGNORECASE):
+        return "dry-run"
+    for pattern, is_on in ((YES, True), (NO, False)):
+        if re.match(pattern, text, re.IGNORECASE | re.ASCII):
+            return str(is_on).lower() if field == "shed" else is_on
+    raise ValueError("true, false or dry-run" if field == "shed" else "true or false")
+
+
+def _read_number(field: str, text: str, ram_mib: int | None) -> int:
+    least, most = _LIMITS[field]
+    if field == "reserve_mib" and ram_mib:
+        most = ram_mib // 2  # A larger value is in the wrong unit, and would starve the node.
+    units = _UNITS[field.rpartition("_")[2]]
+    most_percent = _MOST_PERCENT.get(field)
+    if match := re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?) *([a-z%]*) *(?:#.*)?", text.lower()):
+        amount, unit = float(match[1]), match[2]
+        if unit in units and least <= round(amount * units[unit]) <= most:
+            return round(amount * units[unit])
+        if unit == "%" and most_percent and amount <= most_percent:
+            if not ram_mib:
+                raise ValueError("usable, since the size of RAM is unknown")
+            return int(amount * ram_mib / 100)
+    or_share = f", or up to {most_percent}% of RAM" if most_percent else ""
+    raise ValueError(f"a number from {least} to {most}{or_share}")

@@ -1,0 +1,1 @@
+"""Ends a job before the kernel kills one. Start reading at shedder.py."""

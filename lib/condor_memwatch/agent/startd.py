@@ -1,0 +1,231 @@
+"""The hook's three ways to reach its startd: print an ad, ask for the slots, and ask for a push."""
+
+from __future__ import annotations
+
+import math
+import re
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from ..errors import MemwatchError
+from ..linux.families import SLOT_NAME
+from . import debug
+from .config import Config
+from .tools import Tools
+
+_SLOW_ANSWER_S = 25
+_LONGEST_RETRY_S = 60
+# A START that names any of the job's attributes, but for those that the gate does, may be false
+# only for want of a job to judge.
+_IS_CLOSED = (
+    '(State == "Owner" || State == "Drained" || Start is false && '
+    '!unresolved(Start, "^(?!RequestMemory$|JobUniverse$|PartitionableSlot$|ConsumptionMemory$'
+    '|FirstUpdateMemwatch).")) is true'
+)
+# A tab or a line break in a name would end its column, and an empty name would make none.
+_AS_TEXT = 'replaceAll("[[:cntrl:]]", strcat("=", {} ?: ""), "?")'
+# Each column has the expression to ask for, and the pattern of the answer.
+_COLUMNS = (
+    ("Name", f"(?P<name>{SLOT_NAME})@(?P<node>.*)"),
+    ("SlotID", r"(?P<number>\d+)"),
+    ("TotalSlotMemory", r"(?P<memory>\d+)"),
+    ("DynamicSlot is true", "(?P<dynamic>true|false)"),
+    ("BackfillSlot is true", "(?P<backfill>true|false)"),
+    ("PartitionableSlot is true", "(?P<partitionable>true|false)"),
+    ("TotalMemory", r"(?P<offered>\d+)"),
+    ("DetectedMemory", r"(?P<detected>\d+)"),
+    ("int(TotalSlotCpus ?: 1)", r"(?P<cpus>\d+)"),
+    (_AS_TEXT.format("JobId"), "=(?P<job>.*)"),
+    (_AS_TEXT.format("RemoteUser"), "=(?P<owner>.*)"),
+    (_AS_TEXT.format("GlobalJobId"), "=(?P<global_id>.*)"),
+    (_IS_CLOSED, "(?P<closed>.*)"),  # The site's START can make this column anything at all.
+)
+_ROW = re.compile("\t".join(pattern for _, pattern in _COLUMNS))
+
+
+class JobName(NamedTuple):
+    number: str
+    owner: str
+    global_id: str
+
+
+class Slot(NamedTuple):
+    name: str
+    memory_mib: int
+    cpus: int = 1
+    is_dynamic: bool = False
+    is_backfill: bool = False
+    is_partitionable: bool = False
+    is_closed: bool = False  # The site has closed it, so it would take no job without the gate.
+    job: JobName | None = None
+
+
+class Offer(NamedTuple):
+    """The Memory that the slots can promise between them."""
+
+    total_mib: int
+    configured_mib: int = 0  # MEMORY less RESERVED_MEMORY, if the admin has set MEMORY.
+    share_of_detected: float = 1  # If not, a negative RESERVED_MEMORY puts this above 1.
+
+    def overcommit(self, ram_mib: int) -> float:
+        """How much Memory the admin means to offer for each MiB of RAM."""
+        return max(self.configured_mib / max(ram_mib, 1), self.share_of_detected, 1)
+
+    def real_mib(self, ram_mib: int) -> float:
+        """The RAM that the slots stand for."""
+        return self.total_mib / self.overcommit(ram_mib)
+
+
+class Slots(NamedTuple):
+    """One answer of the startd's."""
+
+    by_name: dict[str, Slot]
+    offer: Offer
+    node: str  # The startd's name.
+    # These jobs were running when we asked. A later job may have a slot of the same name.
+    job_keys: Collection[str] = ()
+    took_s: float = 0
+
+    @property
+    def fixed(self) -> list[Slot]:
+        """Those that last as long as the startd."""
+        return [slot for slot in self.by_name.values() if not slot.is_dynamic]
+
+    @property
+    def first(self) -> str:
+        return self.fixed[0].name
+
+
+class Startd:
+    def __init__(self, tools: Tools, config: Config) -> None:
+        self._tools, self._config = tools, config
+        # While a query is pending, only its thread writes these four, so they need no lock.
+        self.slots: Slots | None = None
+        self.failure = ""  # Why the last query failed, if it did.
+        self._failures_in_a_row = 0
+        self.is_asking = False
+        self.asked_s = -math.inf
+
+        self.push_failed = False
+        self._push: subprocess.Popen[bytes] | None = None
+        self._pushed_s = 0.0
+        self._wants_another_push = False
+
+    def tell(self, ads: str) -> None:
+        sys.stdout.buffer.write(ads.encode())
+        sys.stdout.buffer.flush()
+
+    def may_ask(self, now_s: float) -> bool:
+        failures = self._failures_in_a_row
+        retry_s = min(2**failures, _LONGEST_RETRY_S) if failures else 0
+        return not self.is_asking and now_s - self.asked_s >= retry_s
+
+    def ask_for_slots(self, job_keys: Collection[str], now_s: float) -> None:
+        """The query runs in a thread, since condor_status can take seconds to answer."""
+        self.is_asking, self.asked_s = True, now_s
+        try:
+            threading.Thread(target=self._ask, name="slots", args=[job_keys], daemon=True).start()
+        except RuntimeError as error:  # There is no memory for a thread.
+            self._note_failure(error)
+
+    def slots_problem(self, now_s: float) -> str:
+        cause = self.failure
+        if self.is_asking and now_s - self.asked_s > _SLOW_ANSWER_S:
+            cause = f"condor_status gave no answer in {_SLOW_ANSWER_S} s"
+        return cause and f"cannot list the startd's slots, which the ledger needs: {cause}"
+
+    def _ask(self, job_keys: Collection[str]) -> None:
+        try:
+            self.slots = slots = self.list_slots(job_keys)
+        except Exception as error:  # Whatever went wrong, the query must not stay pending.
+            self._note_failure(error)
+        else:
+            self.failure, self._failures_in_a_row, self.is_asking = "", 0, False
+            debug.log("the startd listed %d slots in %.2f s", len(slots.by_name), slots.took_s)
+
+    def _note_failure(self, error: Exception) -> None:
+        self.failure = str(error) or repr(error)
+        self._failures_in_a_row += 1
+        self.is_asking = False
+
+    def list_slots(self, job_keys: Collection[str]) -> Slots:
+        began_s = time.monotonic()
+        query = ["-direct", self._config.startd_address(), "-af:t"]
+        answer = self._tools.run("condor_status", *query, *(asked for asked, _ in _COLUMNS))
+        rows = sorted(map(_parse_row, answer.split("\n")[:-1]), key=lambda row: int(row["number"]))
+        if not rows:
+            raise MemwatchError("the startd lists no slots")
+        slots = list(map(_slot, rows))
+        if len({slot.name.lower() for slot in slots}) < len(slots):
+            raise MemwatchError("two slots have the same name")
+        return Slots(
+            by_name={slot.name: slot for slot in slots},
+            offer=self._offer(slots, int(rows[0]["offered"]), int(rows[0]["detected"])),
+            node=rows[0]["node"],
+            job_keys=job_keys,
+            took_s=time.monotonic() - began_s,
+        )
+
+    def _offer(self, slots: Sequence[Slot], offered_mib: int, detected_mib: int) -> Offer:
+        # Backfill slots hand out the same memory a second time.
+        fixed = [slot for slot in slots if not slot.is_dynamic]
+        total_mib = max(
+            sum(slot.memory_mib for slot in fixed if not slot.is_backfill),
+            sum(slot.memory_mib for slot in fixed if slot.is_backfill),
+        )
+        if self._config.memory_is_set:
+            return Offer(total_mib, configured_mib=offered_mib)
+        return Offer(total_mib, share_of_detected=offered_mib / (detected_mib or 1))
+
+    def push(self) -> None:
+        """Has the startd evaluate its policy and resend its ads, which a cron job cannot."""
+        if self._push and self._push.poll() is None:
+            if time.monotonic() - self._pushed_s < self._tools.timeout_s:
+                self._wants_another_push = True
+                return
+            self._push.kill()  # subprocess reaps it later, so that nothing waits here.
+        self._wants_another_push, self._pushed_s = False, time.monotonic()
+        try:
+            tool = self._tools.path("condor_update_machine_ad")
+            self._push = subprocess.Popen(
+                [tool, "-name", self._config.startd_address()],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
+            assert self._push.stdin
+            with self._push.stdin as update:
+                update.write(b'MyType = "Machine"\n')  # The startd ignores this attribute.
+        except (OSError, MemwatchError):
+            self._push, self.push_failed = None, True
+
+    def finish_push(self) -> None:
+        """Notes how the last push ended, if it has, and starts the one that waited for it."""
+        if self._push and self._push.poll() is not None:
+            self.push_failed, self._push = self._push.returncode != 0, None
+        if self._wants_another_push:
+            self.push()
+
+
+def _parse_row(line: str) -> re.Match[str]:
+    """A slot that was skipped would be missing from the promises, so none may be."""
+    if row := _ROW.fullmatch(line):
+        return row
+    raise MemwatchError(f"a slot's name has a space, colon, quote or backslash: {line[:40]}")
+
+
+def _slot(row: re.Match[str]) -> Slot:
+    return Slot(
+        name=row["name"],
+        memory_mib=int(row["memory"]),
+        cpus=int(row["cpus"]),
+        is_dynamic=row["dynamic"] == "true",
+        is_backfill=row["backfill"] == "true",
+        is_partitionable=row["partitionable"] == "true",
+        is_closed=row["closed"] == "true",
+        job=JobName(row["job"], row["owner"], row["global_id"]) if row["job"] else None,
+    )

@@ -1,0 +1,113 @@
+"""Jobs' ads from the schedd's queue and history, and their records."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator
+
+from ..condor import history
+from ..condor.ads import JobId, number, value
+from ..condor.daemons import Daemons
+from ..condor.history import Query
+from ..condor.jobad import JobAd
+from ..condor.streams import Listener
+from ..errors import MemwatchError
+from .fromad import PROJECTION, record_of
+from .record import Record
+from .selection import EVERY_JOB, Selection
+
+_MOST_ASKED_LIVE = 20
+_SCHEDULER_UNIVERSE = 7
+
+
+def in_queue(daemons: Daemons, job_id: JobId) -> list[JobAd]:
+    return list(map(JobAd.of, daemons.queued(job_id.constraint, PROJECTION)))
+
+
+def search(
+    daemons: Daemons, job_id: JobId, listener: Listener, selection: Selection = EVERY_JOB
+) -> list[JobAd]:
+    """A job, a cluster's jobs, or a DAG's nodes."""
+    chosen, query = selection.query.constraint, Query.for_job(job_id)
+    query = query._replace(constraint=f"{query.constraint} && {chosen}")
+    ads = _newest(select(daemons, query, listener))
+    if not job_id.proc and all(map(_is_dag, ads)):  # With no ads, DAGMan's own may be gone.
+        since = ads[0].number("QDate") if ads else None
+        ads = _nodes(daemons, job_id.cluster, chosen, since, listener) or ads
+    if not ads and selection != EVERY_JOB and not listener.warnings:
+        raise MemwatchError(f"nothing in the queue or the history is {job_id} and is selected")
+    if not ads:
+        raise history.not_found(job_id, listener)
+    return ads
+
+
+def select(daemons: Daemons, query: Query, listener: Listener) -> Iterator[JobAd]:
+    """The queue is asked first, so that a job which ends meanwhile is found, and only once."""
+    queued = set()
+    for ad in map(JobAd.of, daemons.queued(query.constraint, PROJECTION)):
+        queued.add(_identity(ad))
+        query = query.knowing(ad)
+        yield ad
+    if not (queued and query.is_single):
+        for ad in history.ended(daemons, query, PROJECTION, listener):
+            if not queued or _identity(ad) not in queued:
+                yield ad
+
+
+def _identity(ad: JobAd) -> tuple[str, float | None]:
+    return ad.job, ad.number("QDate")
+
+
+def _newest(ads: Iterable[JobAd]) -> list[JobAd]:
+    """An older job may have had the same number."""
+    kept: dict[tuple[float, float], JobAd] = {}
+    for ad in ads:
+        key = ad.number("ClusterId") or 0, ad.number("ProcId") or 0
+        if key not in kept or (ad.number("QDate") or 0) > (kept[key].number("QDate") or 0):
+            kept[key] = ad
+    return [kept[key] for key in sorted(kept)]
+
+
+def _is_dag(ad: JobAd) -> bool:
+    return ad.number("JobUniverse") == _SCHEDULER_UNIVERSE and "dagman" in ad.string("Cmd")
+
+
+def _nodes(
+    daemons: Daemons, dag: int, chosen: str, since: float | None, listener: Listener
+) -> list[JobAd]:
+    """A node may be a DAG in turn. Each level takes one search."""
+    nodes: list[JobAd] = []
+    dags, seen = {dag}, set[int]()
+    while dags := dags - seen:
+        seen |= dags
+        constraint = (
+            f"member(DAGManJobId, {{{', '.join(map(str, dags))}}}) && "
+            f"(JobUniverse == {_SCHEDULER_UNIVERSE} || {chosen})"
+        )
+        containing = f"DAGManJobId = {min(dags) if len(dags) == 1 else ''}"
+        found = list(select(daemons, Query(constraint, since, containing), listener))
+        nodes += [ad for ad in found if not _is_dag(ad)]
+        dags = {int(ad.number("ClusterId") or 0) for ad in found if _is_dag(ad)}
+    return _newest(nodes)
+
+
+def records(daemons: Daemons, ads: Iterable[JobAd]) -> list[Record]:
+    """The schedd's figures for a running job are minutes old, so a few startds are asked too."""
+    found, running = [], []
+    for ad in ads:
+        found.append(record_of(ad))
+        if found[-1].status == "running":
+            running.append((found[-1], ad.string("RemoteHost")))
+    for record, slot_name in running if len(running) <= _MOST_ASKED_LIVE else []:
+        with contextlib.suppress(MemwatchError):
+            slot = daemons.slot_now(slot_name)
+            if slot is not None and value(slot, "GlobalJobId") == record.global_id:
+                record.take_samples(lambda name, slot=slot: number(value(slot, name)))  # type: ignore[misc]
+    return found
+
+
+def log_path(ad: JobAd) -> str | None:
+    log = ad.string("UserLog")
+    path = os.path.join(ad.string("Iwd"), log)
+    return path if log and os.path.isfile(path) and os.access(path, os.R_OK) else None

@@ -1,0 +1,179 @@
+"""One reading of the node: the host, or the part of it that jobs are confined to."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from . import cgroup, host, numa, zfs
+from .kernel import Fault, Kernel, Reader
+
+_TIGHT_SHARE = 0.15
+
+
+class Confinement(NamedTuple):
+    """What may keep jobs from part of the host's memory. Jobs inherit it from the startd."""
+
+    pid: int | str = "self"  # The startd, or a process in the same cgroup.
+    placement: cgroup.Placement | None = None
+    numa_nodes: Sequence[int] = ()
+
+
+class Memory(NamedTuple):
+    """The figures that every decision needs, once they are known."""
+
+    ram_mib: int
+    available_mib: int
+    used_mib: int  # Under a cgroup's limit, this leaves out the rest of the host.
+
+    @property
+    def tight_mib(self) -> float:
+        return _TIGHT_SHARE * self.ram_mib
+
+    @property
+    def is_tight(self) -> bool:
+        """With more than 15% available, pressure or a kill comes from one job's own limit."""
+        return self.available_mib < self.tight_mib
+
+
+class NodeReading(NamedTuple):
+    ram_mib: int | None
+    available_mib: int | None
+    memory: Memory | None  # None if a figure is unknown, or leaves out a cache of unknown size.
+    unused_mib: int | None = None  # The part of `available_mib` that is not cache.
+    cache_adjusted_mib: int | None = None
+    cache_floor_mib: int = 0  # Cache that is never given up, and so counts as used.
+    free_swap_mib: int | None = None
+    pressure_some_percent: float | None = None
+    pressure_full_percent: float | None = None
+    oom_kills: int | None = None
+    reclaims: int | None = None
+    huge_anon_kib: int | None = None
+    cgroup_path: str | None = None  # The cgroup whose limit is the node's size.
+    limited_by: str | None = None  # Why the node is smaller than its host, in words.
+    host: Memory | None = None  # The whole host, where the node is only a part of it.
+    faults: Sequence[Fault] = ()
+
+
+class _Region(NamedTuple):
+    """The host, or a part of it that jobs cannot leave."""
+
+    ram_kib: int | None
+    room_kib: int | None
+    free_kib: int | None = None
+    cache_floor_kib: int = 0
+    description: str | None = None
+    cgroup: cgroup.Cgroup | None = None
+
+
+class NodeSensor:
+    def __init__(self, kernel: Kernel, confinement: Confinement | None) -> None:
+        """With no confinement, the node is the whole host."""
+        self._kernel, self.confinement = kernel, confinement
+        self._mounts: list[cgroup.Mount] | None = None
+
+    def read(self) -> NodeReading:
+        reader = Reader(self._kernel)
+        meminfo = host.read_meminfo(reader)
+        arc = zfs.read_arc(reader, meminfo.reclaimable_slab_kib)
+        whole = _whole_host(meminfo, arc or zfs.Arc())
+        parts = self._numa_part(reader, meminfo, arc or zfs.Arc())
+        parts += self._cgroup_parts(reader, (parts or [whole])[0].ram_kib)
+
+        # The smallest part gives the node its size, but each part's room caps what is available.
+        node = min(parts, key=lambda part: part.ram_kib or 0, default=whole)
+        caps_kib = [part.room_kib for part in parts]
+        caps_kib += [region.ram_kib for region in (whole, *parts) if region.ram_kib]
+        available_kib = _least(whole.room_kib, *caps_kib)
+        pressure, kills = _read_distress(reader, node.cgroup)
+        return NodeReading(
+            ram_mib=_mib(node.ram_kib),
+            available_mib=_mib(available_kib),
+            memory=_memory(node, available_kib) if arc else None,
+            unused_mib=_mib(_least(node.free_kib, available_kib)),
+            cache_adjusted_mib=_mib(_least(meminfo.cache_adjusted_kib, *caps_kib)),
+            cache_floor_mib=node.cache_floor_kib // 1024,
+            free_swap_mib=_mib(meminfo.swap_free_kib),
+            pressure_some_percent=pressure.some_percent,
+            pressure_full_percent=pressure.full_percent,
+            oom_kills=kills.oom_kills,
+            reclaims=kills.reclaims,
+            huge_anon_kib=meminfo.huge_anon_kib,
+            cgroup_path=(node.cgroup.path or "/") if node.cgroup else None,
+            limited_by=node.description,
+            host=_memory(whole, whole.room_kib) if parts else None,
+            faults=reader.faults,
+        )
+
+    def _numa_part(self, reader: Reader, meminfo: host.Meminfo, arc: zfs.Arc) -> list[_Region]:
+        nodes = self.confinement.numa_nodes if self.confinement else ()
+        sizes = numa.read_sizes(reader, nodes)
+        if not (sizes and meminfo.total_kib and sizes.total_kib < meminfo.total_kib):
+            return []
+        # The ARC, and the cache that the kernel keeps back, are taken to be spread evenly.
+        share = sizes.total_kib / meminfo.total_kib
+        kept_kib = max((meminfo.cache_adjusted_kib or 0) - (meminfo.available_kib or 0), 0)
+        room_kib = max(sizes.free_kib + sizes.cache_kib - int(share * kept_kib), 0)
+        region = _Region(
+            ram_kib=sizes.total_kib,
+            room_kib=room_kib + int(share * arc.extra_kib),
+            free_kib=sizes.free_kib,
+            cache_floor_kib=int(share * arc.floor_kib),
+            description=f"the startd's binding to NUMA nodes {','.join(map(str, nodes))}",
+        )
+        return [region]
+
+    def _cgroup_parts(self, reader: Reader, ram_kib: int | None) -> list[_Region]:
+        if self.confinement is None:
+            return []
+        if self._mounts is None:
+            self._mounts = cgroup.read_mounts(reader)
+        startds = cgroup.of_process(self._kernel, self._mounts or [], self.confinement.pid)
+        if startds is None:
+            return []
+        around_jobs = cgroup.of_jobs(self._kernel, startds, self.confinement.placement)
+        return [
+            _Region(
+                ram_kib=limit.limit_kib,
+                room_kib=limit.room_kib,
+                description=f"the limit of cgroup {limit.cgroup.path or '/'}",
+                cgroup=limit.cgroup,
+            )
+            for limit in cgroup.read_limits(reader, around_jobs, ram_kib)
+        ]
+
+
+def _whole_host(meminfo: host.Meminfo, arc: zfs.Arc) -> _Region:
+    room_kib = None if meminfo.available_kib is None else meminfo.available_kib + arc.extra_kib
+    return _Region(meminfo.total_kib, room_kib, meminfo.free_kib, arc.floor_kib)
+
+
+def _read_distress(
+    reader: Reader, limited: cgroup.Cgroup | None
+) -> tuple[host.Pressure, host.Kills]:
+    """Under a cgroup's limit, the pressure and the kills that count are the cgroup's own."""
+    hosts = host.read_kills(reader)
+    if limited is None:
+        return host.read_pressure(reader), hosts
+    own = cgroup.read_kills(reader, limited)
+    # A shortage of the whole host kills inside the cgroup too, so the host's reclaims are added.
+    reclaims = None if own.reclaims is None else own.reclaims + (hosts.reclaims or 0)
+    pressure = host.read_pressure(reader, f"{limited.folder}/memory.pressure")
+    return pressure, host.Kills(own.oom_kills, reclaims)
+
+
+def _memory(region: _Region, available_kib: int | None) -> Memory | None:
+    if region.ram_kib is None or region.room_kib is None or available_kib is None:
+        return None
+    used_kib = max(region.ram_kib - region.room_kib, 0)
+    return Memory(region.ram_kib // 1024, available_kib // 1024, used_kib // 1024)
+
+
+def _least(*sizes: int | None) -> int | None:
+    """None if any is unknown, since that one might be the least."""
+    known = [size for size in sizes if size is not None]
+    return min(known) if len(known) == len(sizes) else None
+
+
+def _mib(kib: int | None) -> int | None:
+    return None if kib is None else kib // 1024

@@ -1,1 +1,0 @@
-"""What admins and users are told of nodes: this one, the pool, `why` and `check`."""

@@ -1,1 +1,0 @@
-"""A decision in, ClassAd, Prometheus or journal text out. No I/O."""

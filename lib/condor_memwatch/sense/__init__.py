@@ -1,1 +1,0 @@
-"""Kernel files in, frozen readings out, each with its faults. The root can be swapped."""

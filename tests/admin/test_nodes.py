@@ -1,0 +1,216 @@
+import json
+
+import classad2
+import pytest
+
+from condor_memwatch.admin import causes, nodes, offers
+from condor_memwatch.cli import arguments, pool
+from condor_memwatch.condor.ads import JobId, checked_constraint
+from condor_memwatch.condor.daemons import Daemons
+from condor_memwatch.errors import MemwatchError
+
+SLOT = {
+    "State": "Unclaimed", "Cpus": 8, "Memory": 8192, "TotalMemory": 8192, "MyCurrentTime": 100,
+    "PartitionableSlot": True, "TotalSlotMemory": 8192, "TotalSlotCpus": 8,
+}  # fmt: skip
+FIGURES = {
+    "DetectedFreeMemory": 7900, "MemoryHeadroom": 8192, "MemorySampleTime": 95,
+    "MemwatchMode": "gate", "MemwatchVersion": "1.1.0", "MemwatchWithheld": 0,
+}  # fmt: skip
+STARVED = {**FIGURES, "MemoryStarved": True, "MemoryHeadroom": 0, "MemwatchWithheld": 8192}
+
+
+def slot(name, *figures, start="true", **more):
+    gated = classad2.ExprTree(f"({start}) && (MemwatchWithheld == 0 || TARGET.Cmd is undefined)")
+    given = {"Name": f"slot1@{name}", "Machine": name, "Start": gated, **dict(*figures), **more}
+    return classad2.ClassAd({**SLOT, **given})
+
+
+@pytest.fixture
+def show(monkeypatch, capsys):
+    """Runs `pool` on these ads. The live tests prove what a real collector makes of its queries."""
+
+    def run(ads, *typed):
+        def slots(_, constraint, __):
+            condition = classad2.ExprTree(constraint)
+            return [ad for ad in ads if condition.eval(ad) is True]
+
+        monkeypatch.setattr(Daemons, "slots", slots)
+        pool.run(arguments.parser().parse_args(["pool", *typed]))
+        shown = capsys.readouterr().out
+        return json.loads(shown) if "--json" in typed else shown
+
+    return run
+
+
+@pytest.fixture
+def mixed_pool(monkeypatch):
+    ads = [
+        slot("ok", FIGURES),
+        slot("bare"),
+        slot("short", FIGURES, MemoryHeadroom=2048, DetectedFreeMemory=2304),
+        slot("typed", FIGURES, DetectedFreeMemory="lots", MemoryStarved=3, Cpus="x"),
+        slot("silent", FIGURES, MemorySampleTime=1),
+        slot("mute", MemwatchWithheld=0),
+        *[slot("sick\x1b[2J", FIGURES, MemoryStarved=True, MemoryStarvedReason="a\nb")] * 2,
+    ]
+    monkeypatch.setattr(Daemons, "slots", lambda *_: ads)
+
+
+def test_each_node_once_and_worst_first(mixed_pool):
+    found = nodes.worst_first(Daemons(1), [])
+    assert [(node.node[:4], node.status, node.cores_idle_for_memory) for node in found] == [
+        ("sick", "starved", 16), ("mute", "stale", 0), ("sile", "stale", 0),
+        ("type", "bad-attributes", 0), ("shor", "short", 6), ("bare", "no-plugin", 0),
+        ("ok", "ok", 0),
+    ]  # fmt: skip
+
+
+def test_names_stay_text_on_the_terminal(mixed_pool, capsys):
+    pool.run(arguments.parser().parse_args(["pool"]))
+    shown = capsys.readouterr().out
+    assert "sick?[2J" in shown and "a?b" in shown and "22 cores idle" in shown
+
+
+@pytest.mark.parametrize(
+    ("differences", "is_counted"),
+    [
+        ({}, True),
+        ({"MemwatchMode": "shed"}, True),
+        ({"start": "TARGET.Wanted"}, True),
+        ({"start": "TARGET.Wanted is true"}, True),
+        ({"start": 'Owner =?= "boss" || KeyboardIdle > 900', "KeyboardIdle": 1}, True),
+        ({"MemwatchProblem": "a bad setting"}, True),
+        ({"MemwatchMode": "publish-only"}, False),
+        ({"start": "false"}, False),
+        ({"start": "0"}, False),
+        ({"start": "KeyboardIdle > 900 && TARGET.Wanted is true", "KeyboardIdle": 1}, False),
+        ({"start": "MY.IsHealthy is true", "IsHealthy": False}, False),
+        ({"start": "CurrentTime < 5"}, False),
+        ({"State": "Owner"}, False),
+        ({"State": "Drained"}, False),
+        ({"Offline": True}, False),
+        ({"Memory": 0}, False),
+        ({"Start": True, "MemwatchProblem": "START drops the gate"}, False),
+    ],
+    ids=str,
+)
+def test_only_what_the_gate_withholds_is_idle_for_memory(show, differences, is_counted):
+    report = show([slot("n", STARVED, GPUs=2, **differences)], "--json")
+    assert report["statuses"] == {"starved": 1}
+    idle = report["cores_idle_for_memory"], report["gpus_idle_for_memory"]
+    assert idle == ((8, 2) if is_counted else (0, 0))
+
+
+@pytest.mark.parametrize(("headroom", "cores", "gpus"), [(7000, 2, 0), (2048, 6, 1), (0, 8, 1)])
+def test_a_short_nodes_only_gpu_is_stranded_once_most_memory_is_gone(show, headroom, cores, gpus):
+    ad = slot("n", FIGURES, GPUs=1, MemoryHeadroom=headroom, MemwatchWithheld=8192 - headroom)
+    assert f"{cores} cores{' and 1 GPU' * gpus} idle for lack of memory" in show([ad])
+
+
+def test_static_slots_that_are_withheld_whole_are_idle_whole(show):
+    half = {"Cpus": 4, "GPUs": 1, "Memory": 4096, "MemwatchWithheld": 4096, "MemoryHeadroom": 4000}
+    ads = [slot("n", FIGURES | half, Name=f"slot{n}@n", PartitionableSlot=False) for n in (1, 2)]
+    assert "8 cores and 2 GPUs idle" in show(ads)
+
+
+def test_modes_and_versions_are_tallied_where_they_are_advertised(show):
+    first = {"DetectedFreeMemory": 7900, "MemorySampleTime": 95}
+    ads = [
+        slot("a", FIGURES), slot("b", FIGURES, MemwatchMode="shed"), slot("bare"),
+        slot("old", first), slot("old-gate", first, MemwatchWithheld=0),
+        slot("odd", FIGURES, MemwatchMode=["x"], MemwatchVersion="\x1b[2J"),
+    ]  # fmt: skip
+    report = show(ads, "--json")
+    assert report["modes"] == {"gate": 1, "shed": 1}
+    assert report["versions"] == {"1.1.0": 2, "\x1b[2J": 1}
+    assert "Modes: gate on 1, shed on 1." in show(ads)
+    assert "?[2J on 1" in show(ads)
+
+
+@pytest.mark.parametrize(("bare", "lists_bare"), [(1, True), (pool.SMALL_POOL + 1, False)])
+def test_a_large_pool_lists_what_needs_attention_and_counts_the_rest(show, bare, lists_bare):
+    ads = [slot(f"fine{n}", FIGURES) for n in range(pool.SMALL_POOL)]
+    assert show(ads).count("fine") == len(ads)
+    ads += [slot(f"bare{n}") for n in range(bare)]
+    ads += [slot("sick", STARVED), slot("odd", FIGURES, MemwatchProblem="x")]
+    ads += [slot("mended", FIGURES, MemwatchLastIncident=5)]
+    shown = show(ads)
+    rows = {line.split()[0] for line in shown.split("\n\n")[0].split("\n")[1:] if line[0] != " "}
+    assert rows == {"sick", "odd", "mended", *["bare0"] * lists_bare}
+    assert f"Not listed: {len(ads) - len(rows)} nodes" in shown
+    assert show(ads, "--all").count("fine") == pool.SMALL_POOL
+    assert len(show(ads, "--json")["nodes"]) == len(ads)
+
+
+@pytest.mark.parametrize("typed", ["n1.example.org", "N1", "slot1_1@n1.example.org", " n1 "])
+def test_one_node_in_full_by_any_of_its_names(show, typed):
+    job = {"DynamicSlot": True, "DSlotId": 1, "JobId": "7.0", "RemoteUser": "a\nb", "Memory": 512}
+    ads = [
+        slot("n1.example.org", STARVED | job, Name="slot1_1@n1.example.org", State="Claimed"),
+        slot("n1.example.org", STARVED), slot("n10.example.org", FIGURES),
+    ]  # fmt: skip
+    [node] = show(ads, typed, "--json")["nodes"]
+    assert [(s["name"], s["job"]) for s in node["slots"]] == [("slot1", None), ("slot1_1", "7.0")]
+    assert (node["cores_idle_for_memory"], node["ad"]["MemoryStarved"]) == (8, True)
+    assert "7.0 a?b" in show(ads, typed) and "n10" not in show(ads, typed)
+
+
+@pytest.mark.parametrize("typed", ["n", "", '" || true || "'])
+def test_an_unknown_node_is_named(show, typed):
+    with pytest.raises(MemwatchError, match="the pool has no node"):
+        show([slot("n1", FIGURES)], typed)
+
+
+@pytest.mark.parametrize(
+    ("slots", "reason"),
+    [
+        ([{}], None),
+        ([{"start": "TARGET.Wanted is true"}], None),
+        ([{"start": "false"}, {}], None),
+        ([{**STARVED, "Start": True}], None),
+        ([{"start": "false"}], "the site's own START is false"),
+        ([{"start": "false", **STARVED}], "the site's own START is false"),
+        ([{"State": "Owner"}], "its owner is using it"),
+        ([{"Draining": True}], "it is draining"),
+        ([{**STARVED, "MemoryStarvedReason": "why"}], "why"),
+        ([{"Memory": 0, "MemoryHeadroom": 0, "Start": True}], "all the memory that jobs can have"),
+        ([{"MemwatchWithheld": 8192, "MemoryHeadroom": 0}], "all the memory that jobs can have"),
+        ([{"MemwatchWithheld": 8192, "MemoryHeadroom": 372}], "no job fits in the 372 MiB"),
+        ([{"MemwatchWithheld": 8192, "DetectedFreeMemory": None}], "there is no fresh figure"),
+        ([{"Cpus": 0}], "its jobs have taken all the cores"),
+    ],
+)
+def test_why_a_node_takes_no_job(slots, reason):
+    found = offers.why_no_job_fits([slot("n", FIGURES, **each) for each in slots])
+    assert found is None if reason is None else found.startswith(reason)
+
+
+@pytest.mark.parametrize(
+    ("requirements", "cause", "detail"),
+    [
+        ("TARGET.Cpus >= 4", "other-resources", ""),
+        ("TARGET.GPUs >= 1", "other-resources", "GPUs"),
+        ('(A =?= "x&&y" || B) && (true && C > 1)', "job-requirements", "|| B and C > 1"),
+        ("DetectedFreeMemory > 9000", "real-memory", "requirements want more"),
+    ],
+)
+def test_a_busy_slot_is_told_from_an_unsuitable_one(requirements, cause, detail):
+    job = classad2.ClassAd(f"[RequestMemory = 1; RequestCpus = 1; Requirements = {requirements}]")
+    ad = slot("n", FIGURES, Start=True, Requirements=True, Cpus=2, GPUs=0, TotalSlotGPUs=1)
+    found = causes.Matcher(job).explain(ad, nodes.describe("n", [ad]))
+    assert found.cause == cause and detail in found.detail
+
+
+@pytest.mark.parametrize(
+    ("text", "parsed"),
+    [("12", (12, None)), ("12.3", (12, 3)), ("(012.000.000)", (12, 0)), ("1 || true", None)],
+)
+def test_job_numbers(text, parsed):
+    assert JobId.parse(text) == parsed
+
+
+@pytest.mark.parametrize("text", ["", "Memory >", "a b", "a) || (b", "a; b = c", '"open', r"a \ b"])
+def test_a_malformed_constraint_is_refused(text):
+    with pytest.raises(MemwatchError, match="not a ClassAd expression"):
+        checked_constraint(text)

@@ -1,0 +1,225 @@
+"""A made-up node on which the real hook runs, with no clock and no pool."""
+
+import functools
+import math
+import re
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import expanded
+from condor_memwatch.agent.config import Config
+from condor_memwatch.agent.journal import entries, files
+from condor_memwatch.agent.main import Hook
+from condor_memwatch.agent.sensors import Scan
+from condor_memwatch.agent.startd import JobName, Offer, Slot, Slots, Startd
+from condor_memwatch.agent.tools import Tools
+from condor_memwatch.errors import MemwatchError
+from condor_memwatch.linux.jobs import JobReading
+from condor_memwatch.linux.node import Memory, NodeReading
+from condor_memwatch.linux.processes import Outsider
+
+EPOCH = 1_800_000_000
+expanded_macros = functools.cache(expanded.macros)
+
+
+def config(folder="/nonexistent", macros=(), **settings):
+    """`reserve_mib=0` stands for MEMWATCH_RESERVE_MIB = 0."""
+    site = "".join(f"MEMWATCH_{name.upper()} = {value}\n" for name, value in settings.items())
+    places = {"LOG": str(folder), "LOCK": str(folder), "FULL_HOSTNAME": "node"}
+    typed = {f"MEMWATCH_{name.upper()}": str(value) for name, value in settings.items()}
+    return Config({**expanded_macros(site), **typed, **places, **dict(macros)})
+
+
+def reading(available, ram=8192, **more):
+    memory = None if available is None else Memory(ram, available, ram - available)
+    return NodeReading(**{"ram_mib": ram, "available_mib": available, "memory": memory, **more})
+
+
+def slots(*each, total_mib=8192, job_keys=()):
+    return Slots({slot.name: slot for slot in each}, Offer(total_mib), "node", job_keys)
+
+
+@dataclass
+class Process:
+    mib: float
+    request_mib: int = 256
+    started_s: float = -100
+    rate_mib_s: float = 0
+    goal_mib: float = 0
+    ends_s: float = math.inf
+
+
+class MadeUpStartd(Startd):
+    """Stands in for the tools alone. The live tests prove what a startd makes of the ads."""
+
+    def __init__(self, world):
+        super().__init__(Tools(), world.config)
+        self._world = world
+
+    def tell(self, ads):
+        self._world.printed += [
+            (self._world.now_s, ad) for ad in re.findall(r"(?ms).*?^-.*?\n", ads)
+        ]
+
+    def ask_for_slots(self, job_keys, now_s):
+        self.is_asking, self.asked_s, self._job_keys = True, now_s, job_keys
+        self._world.queries_s.append(now_s)
+
+    def answer(self):
+        if self.is_asking and self._world.now_s - self.asked_s >= self._world.answer_s:
+            self._ask(self._job_keys)
+
+    def list_slots(self, job_keys):
+        world = self._world
+        if world.denial:
+            raise MemwatchError(world.denial)
+        whole = Slot("slot1", world.ram_mib, 8, is_partitionable=True, is_closed=world.is_closed)
+        carved = [
+            Slot(
+                name, job.request_mib, is_dynamic=True, job=JobName(name, "ann@ap", f"ap#{name}#1")
+            )
+            for name, job in world.jobs.items()
+        ]
+        return slots(whole, *carved, total_mib=world.ram_mib, job_keys=job_keys)
+
+    def push(self):
+        self.push_failed = self._world.refuses_push
+
+
+class World:
+    """It is the hook's clock and its sensors too."""
+
+    startd_pid, confinement = 1, None
+
+    def __init__(self, ram_mib=2048, jobs=4, exit_s=0.5, answer_s=0, macros=(), **settings):
+        self.ram_mib, self.exit_s, self.answer_s = ram_mib, exit_s, answer_s
+        self._scratch = tempfile.TemporaryDirectory()
+        self.folder = Path(self._scratch.name)
+        self.config = config(self.folder, macros, **{"job_usage": False, **settings})
+        self.jobs = {f"1.{n}": Process(240, started_s=n - 100) for n in range(jobs)}
+        self.outsiders = {"sshd": Process(17)}
+        self.unnamed_mib, self.kills, self.reclaims = 200, 0, 0
+        self.is_closed, self.refuses_push, self.denial = False, False, ""
+        self.more = {}  # More fields for each reading of the node.
+        self.scan_cpu_s, self.scan_takes_s, self.ranking_takes_s = 0.0001, 0, 0
+        self.now_s, self.clock_step_s, self.lowest_mib = 0.0, 0, ram_mib
+        self.turns, self.printed, self.queries_s, self.scans_s, self.rankings_s = [], [], [], [], []
+        self._scanned_jobs = set()
+        self.node = self
+        self.restart_hook(after_s=0)
+
+    def restart_hook(self, after_s=5):
+        self._pass(after_s)
+        self.startd = MadeUpStartd(self)
+        self.startd.ask_for_slots((), self.now_s)
+        self.hook = Hook(self.config, self, self.startd, self)
+        return self
+
+    # What happens on the node.
+
+    @property
+    def available_mib(self):
+        everyone = [*self.jobs.values(), *self.outsiders.values()]
+        return int(self.ram_mib - self.unnamed_mib - sum(process.mib for process in everyone))
+
+    def leave(self, mib):
+        """At once, and by no process, as a tmpfs would."""
+        self.unnamed_mib += self.available_mib - mib
+        return self
+
+    def grow(self, name, goal_mib, rate_mib_s):
+        process = self.jobs.get(name) or self.outsiders.setdefault(name, Process(0))
+        process.goal_mib, process.rate_mib_s = goal_mib, rate_mib_s
+        return self
+
+    def kill(self, job):
+        del self.jobs[job]
+        self.kills, self.reclaims = self.kills + 1, self.reclaims + 1
+        return self
+
+    def run(self, seconds, may_fail=False):
+        end_s = self.now_s + seconds
+        while self.now_s < end_s:
+            self.startd.answer()
+            self.turns.append(turn := self.hook.step())
+            for event in turn.events:
+                if event.kind == "shed":
+                    self.jobs[event.job.key].ends_s = self.now_s + self.exit_s
+            self._pass(max(min(self.hook.sampler.wait_s, end_s - self.now_s), 0) + 1e-6)
+        assert may_fail or not [problem for problem in self.problems if " at " in problem]
+        return self
+
+    def _pass(self, seconds):
+        self.now_s += seconds
+        for process in [*self.jobs.values(), *self.outsiders.values()]:
+            grown_mib = process.mib + process.rate_mib_s * seconds
+            process.mib = max(process.mib, min(grown_mib, process.goal_mib))
+        self.lowest_mib = min(self.lowest_mib, self.available_mib)
+        self.jobs = {name: job for name, job in self.jobs.items() if job.ends_s > self.now_s}
+
+    # What the hook has made of it.
+
+    @property
+    def verdict(self):
+        return self.turns[-1].verdict
+
+    @property
+    def problems(self):
+        return self.hook.problems.messages
+
+    def entries(self, *events):
+        path = self.folder / files.NAME
+        every = map(entries.parse, path.read_text().splitlines() if path.exists() else ())
+        return [entry for entry in every if entry.event in events or not events]
+
+    def victims(self, event="shed"):
+        return [victim.job for entry in self.entries(event) for victim in entry.victims]
+
+    def times_s(self, text):
+        """When an ad with this text was printed."""
+        return [at_s for at_s, ad in self.printed if text in ad]
+
+    @property
+    def pushes_s(self):
+        return self.times_s("- update:true")
+
+    @property
+    def cleared(self):
+        """MemwatchVictims, as it is advertised now."""
+        stories = ["", *(ad for _, ad in self.printed if "- story" in ad)]
+        return "".join(re.findall(r'MemwatchVictims = "(.*)"', stories[-1]))
+
+    # The hook's clock and sensors.
+
+    def monotonic(self):
+        return self.now_s
+
+    def time(self):
+        return EPOCH + self.now_s + self.clock_step_s
+
+    def read(self):
+        counters = {"oom_kills": self.kills, "reclaims": self.reclaims}
+        return reading(max(self.available_mib, 0), self.ram_mib, **counters, **self.more)
+
+    def ended(self, keys):
+        return set(keys) - self.jobs.keys()
+
+    def has_new_sandbox(self):
+        return self.jobs.keys() != self._scanned_jobs
+
+    def scan(self, node, own_slots_mib):
+        self.scans_s.append(self.now_s)
+        self._scanned_jobs, began_at = set(self.jobs), self.time()
+        readings = [
+            JobReading(name, name, *[int(job.mib) << 10] * 2, 0, self.now_s - job.started_s, 40)
+            for name, job in self.jobs.items()
+        ]
+        self._pass(self.scan_takes_s)
+        return Scan(readings, began_at=began_at, cpu_s=self.scan_cpu_s)
+
+    def largest_outsiders(self):
+        self.rankings_s.append(self.now_s)
+        self._pass(self.ranking_takes_s)
+        named = (Outsider(n, sum(n.encode()), int(p.mib)) for n, p in self.outsiders.items())
+        return sorted(named, key=lambda outsider: -outsider.memory_mib)

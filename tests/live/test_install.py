@@ -1,0 +1,50 @@
+"""`install` says what HTCondor will read, since it asks HTCondor."""
+
+import pytest
+
+from condor_memwatch.admin import choices
+from testbed.pool import CONFIG_DIR
+
+# Each site's file, and the stages that it overrides.
+SITES = {
+    "MEMWATCH_PUBLISH_ONLY = true": {"gate", "shed-dry-run", "shed"},
+    "X = true\nMEMWATCH_PUBLISH_ONLY = $(X)": {"gate", "shed-dry-run", "shed"},
+    "MEMWATCH_PUBLISH_ONLY = $(FROM_THE_MAIN_FILE)": {"gate", "shed-dry-run", "shed"},
+    "if false\nMEMWATCH_PUBLISH_ONLY = true\nendif": set(),
+    "memwatch_publish_only=No # now\r": {"publish-only"},
+    "STARTD.MEMWATCH_SHED = true": {"gate", "shed-dry-run"},
+    "MEMWATCH_SHED = dry-run": {"shed"},
+    "#MEMWATCH_SHED = true": set(),
+}
+
+
+@pytest.mark.core
+def test_a_stage_that_a_setting_would_override_is_refused(pool):
+    pool.run("echo 'FROM_THE_MAIN_FILE = true' >>/etc/condor/condor_config")
+    pool.configure("MEMWATCH_PUBLISH_ONLY = true", name="50-site.rpmsave")
+    contents = f"tail -n +1 {CONFIG_DIR}/*"
+    for text, overridden in SITES.items():
+        pool.configure(text)
+        for stage in choices.STAGES:
+            before = pool.run(contents)
+            done = pool.attempt(f"condor_memwatch install --{stage}")
+            if stage in overridden:
+                assert f"{CONFIG_DIR}/50-site, line" in done.stderr, (text, stage)
+                assert f"would override --{stage};" in done.stderr and done.returncode == 1
+                assert pool.run(contents) == before
+            else:
+                mode = "gate" if stage == "shed-dry-run" else stage
+                assert f"Mode: {mode}" in done.stdout and not done.stderr, (text, stage)
+
+
+def test_the_mode_is_what_htcondor_reads_in_a_folder_of_its_own_too(pool):
+    pool.run("mkdir '/tmp/a pilot'")
+    pool.write("/tmp/a pilot/1", "X = true\nMEMWATCH_PUBLISH_ONLY = $(X)\n")
+    assert "Mode: publish-only" in pool.run("condor_memwatch install --config-dir /tmp/a*")
+    assert "Mode: gate" in pool.install()
+
+
+def test_a_later_start_is_warned_of(pool):
+    pool.configure("start = true", name="zzz-late")
+    warning = f"START at {CONFIG_DIR}/zzz-late, line 1 drops the gate"
+    assert warning in pool.attempt("condor_memwatch install").stderr
