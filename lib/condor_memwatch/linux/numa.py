@@ -33,7 +33,7 @@ def bound_nodes(kernel: Kernel, pid: int | str) -> list[int]:
     everything = listed(f"{_FOLDER}/has_memory") or listed(f"{_FOLDER}/online")
     if len(everything) < 2:
         return []
-    allowed = everything & (listed(f"/proc/{pid}/status", b"\nMems_allowed_list:\t") or everything)
+    allowed = everything & (listed(f"/proc/{pid}/status", b"Mems_allowed_list:\t") or everything)
     # Each line of numa_maps has the policy, and the kernel would be slow to make the other lines.
     with contextlib.suppress(OSError), open(f"{kernel.root}/proc/{pid}/numa_maps", "rb", 0) as maps:
         first = os.read(maps.fileno(), 256).partition(b"\n")[0]
