@@ -70,7 +70,7 @@ def test_bad_input_names_its_cause(call, message):
 
 
 def test_every_public_name_exists_and_is_documented():
-    page = (CHECKOUT / "docs/api.md").read_text()
+    page = "".join((CHECKOUT / f"docs/{name}.md").read_text() for name in ("api", "reference"))
     for name in condor_memwatch.__all__:
         fields = getattr(getattr(condor_memwatch, name), "_fields", ())
         assert [word for word in (name, *fields) if f"`{word}" not in page] == []

@@ -3,21 +3,24 @@
 import re
 
 import pytest
-from condor_memwatch.publish import prometheus
 
 from agent.world import World
-from condor_memwatch import attributes, settings
+from condor_memwatch import attributes
 from condor_memwatch.admin import causes, nodes, why
-from condor_memwatch.agent import versions
+from condor_memwatch.agent import settings, versions
 from condor_memwatch.jobs import submitfile
 from testbed.roots import CHECKOUT
 
-PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+PAGES = [
+    CHECKOUT / "README.md",
+    CHECKOUT / "CHANGELOG.md",
+    *sorted((CHECKOUT / "docs").glob("*.md")),
+]
 
 
 def table(page, heading):
     text = (CHECKOUT / page).read_text().split(f"\n| {heading}")[1].split("\n\n")[0]
-    rows = text.strip().split("\n")[2:]
+    rows = text.split("---|\n")[1].strip().split("\n")
     return [tuple(cell.strip() for cell in row.split("|")[1:-1]) for row in rows]
 
 
@@ -27,12 +30,12 @@ def first_column(page, heading):
 
 def test_machine_attributes():
     expected = [(f"`{a.name}`", a.unit, a.meaning) for a in attributes.MACHINE]
-    assert table("README.md", "attribute |") == expected
+    assert table("docs/reference.md", "attribute | unit | meaning |\n") == expected
 
 
 def test_job_attributes():
     expected = [(f"`{a.name}`", a.unit, a.meaning, f"`{key}`") for key, a in attributes.JOB.items()]
-    assert table("docs/users.md", "attribute |") == expected
+    assert table("docs/reference.md", "attribute | unit | meaning | key") == expected
 
 
 def test_faulty_versions():
@@ -43,7 +46,8 @@ def test_faulty_versions():
         ", ".join(f"{shown(first)} to {shown(last)}" for first, last in fault)
         for fault in (versions.NO_PUSH, versions.LAGGING_START, versions.UNCHECKED_CLAIMS)
     ]
-    assert [row[0] for row in table("docs/admins.md", "versions |")] == expected
+    page = " ".join((CHECKOUT / "docs/gate.md").read_text().split())
+    assert re.findall(r"\*\*, in (2.*?)\. ", page) == expected
 
 
 def test_settings_and_their_defaults():
@@ -51,20 +55,21 @@ def test_settings_and_their_defaults():
         (settings.PREFIX + field.upper(), "" if value is None else str(value).lower())
         for field, value in settings.Settings()._asdict().items()
     ]
-    rows = table("docs/admins.md", "macro |")
+    rows = table("docs/reference.md", "macro |")
     assert [(macro.strip("`"), default.strip("`")) for macro, default, _ in rows] == defaults
     config = (CHECKOUT / "condor_config.d/99-memwatch.conf").read_text()
-    assert re.findall(r"(?m)^#(\w+) = ?(.*)$", config) == defaults[:-1]  # see contributing.md
+    assert re.findall(r"(?m)^#(\w+) = ?(.*)$", config) == defaults
 
 
-def test_causes_statuses_and_metrics():
+def test_causes_statuses_and_metrics(tmp_path):
     assert first_column("docs/users.md", "cause |") == list(causes.ORDER) == list(why.NEXT_STEPS)
-    assert first_column("docs/fleet.md", "status |") == list(nodes.WORST_FIRST)
-    world = World(jobs=1).leave(900)
-    world.node = dict.fromkeys((a.reading for a in attributes.MACHINE if a.reading), 0)
-    del world.node["available_mib"], world.node["oom_kills"]
-    text = prometheus.decision_textfile(world.run(1).decisions[-1], "gate", prometheus.Counts())
-    assert first_column("docs/fleet.md", "metric") == re.findall(
+    assert first_column("docs/admins.md", "status |") == list(nodes.WORST_FIRST)
+    world = World(jobs=1, textfile=tmp_path / "m.prom").leave(900)
+    world.more = dict.fromkeys((a.reading for a in attributes.MACHINE if a.reading), 0)
+    del world.more["available_mib"], world.more["oom_kills"]
+    world.run(1)
+    text = (tmp_path / "m.prom").read_text()
+    assert first_column("docs/reference.md", "metric") == re.findall(
         r"TYPE condor_memwatch_(\w+)", text
     )
 
@@ -80,6 +85,6 @@ def test_links_lead_somewhere(page):
 
 
 def test_both_forms_of_retries():
-    page = (CHECKOUT / "docs/advice.md").read_text()
+    page = (CHECKOUT / "docs/users.md").read_text()
     for form in (submitfile.lines, submitfile.lines_for_older_pools):
         assert "\n".join(["```", *form([1024, 4096, 8192]), "```"]) in page

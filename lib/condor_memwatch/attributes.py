@@ -110,7 +110,7 @@ MACHINE = (
     Attribute(
         "MemwatchProblem",
         "string",
-        "a bad setting, an unreadable file, or why the gate cannot work",
+        "a bad setting, an unreadable file, or a part of the plugin that cannot work",
     ),
     Attribute("MemwatchVersion", "string", "the version of the hook that is running"),
     Attribute("MemwatchMode", "string", "`publish-only`, `gate` or `shed`"),

@@ -133,7 +133,7 @@ def test_bad_settings_are_named_and_cost_no_job(pool):
 
 def test_files_copied_by_hand_work(pool):
     roots.copy_of_checkout(pool.share)
-    manual = (roots.CHECKOUT / "README.md").read_text()
+    manual = (roots.CHECKOUT / "docs/install.md").read_text()
     commands = manual.split("by hand")[1].split("```sh\n")[1].split("```")[0]
     pool.start(available=3700, plugin=False)
     pool.run("rm -r /opt/memwatch; set -e; cd /share/source\n" + commands.replace("sudo ", ""))

@@ -122,7 +122,8 @@ def package(version):
 @functools.cache
 def system_packages(source=CHECKOUT):
     """The folder with the .deb and the .rpm of this checkout, or of a copy of another commit."""
-    parts = ("lib", "hooks", "condor_config.d", "packaging", "monitoring", "docs", "README.md")
+    parts = ("lib", "hooks", "condor_config.d", "packaging", "monitoring", "docs")
+    parts += ("README.md", "CHANGELOG.md")
     folder = CACHE / "packages" / digest(*(source / part for part in parts))
     with locked("packages"):
         if not list(folder.glob("*.deb")):

@@ -22,7 +22,7 @@ _BLOWS = ("kill", "shed", "would-shed")
 
 class Loss(NamedTuple):
     time: float
-    event: str  # one of _BLOWS
+    event: str  # This is one of _BLOWS.
     victim: Victim
 
     @property

@@ -13,7 +13,7 @@ class DeadmanSwitch:
     def __init__(self, timeout_s: int) -> None:
         self._librt = ctypes.CDLL("librt.so.1")
         self._timer = ctypes.c_void_p()
-        self._once = (ctypes.c_long * 4)(0, 0, timeout_s, 0)  # struct itimerspec
+        self._once = (ctypes.c_long * 4)(0, 0, timeout_s, 0)  # This is a struct itimerspec.
         # A struct sigevent has a pointer-sized value, the signal, and SIGEV_SIGNAL, which is 0.
         event = (ctypes.c_int * 16)()
         event[ctypes.sizeof(ctypes.c_void_p) // ctypes.sizeof(ctypes.c_int)] = signal.SIGKILL

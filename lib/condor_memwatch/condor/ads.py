@@ -15,7 +15,7 @@ with warnings.catch_warnings():  # A machine with only event logs has no config,
     import classad2 as classad2
     import htcondor2 as htcondor2
 
-Ad = Any  # classad2.ClassAd, which has no type information
+Ad = Any  # This stands for classad2.ClassAd, which has no type information.
 
 # HTCondor 23's own bindings raise only built-in exceptions.
 FAILURES = (

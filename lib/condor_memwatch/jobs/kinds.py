@@ -23,7 +23,7 @@ _INTERPRETER = re.compile(r"(?:ba|z|t?c)?sh|python[0-9.]*|perl|Rscript|julia|jav
 
 class Kind(NamedTuple):
     name: str
-    folder: str = ""  # tells two executables of one name apart
+    folder: str = ""  # This tells two executables of one name apart.
 
 
 def kind_of(record: Record, by: str = "auto") -> Kind:
@@ -60,7 +60,7 @@ def forget_logs_of_single_jobs(records: Sequence[Record]) -> None:
 @functools.lru_cache(maxsize=256)
 def constant_part(name: str) -> str:
     kept = _VARYING.sub("", name)
-    if kept == name:  # as in node7
+    if kept == name:  # The number may be joined to the name, as in node7.
         kept = re.sub(r"[0-9]+", "", name)
     return kept.strip("-_.:+ ")
 

@@ -34,7 +34,7 @@ class Record:
     started_at: float | None = None
     run_s: float | None = None
     from_log: bool = False
-    sampled: dict[str, float] = field(default_factory=dict)  # by the keys of attributes.JOB
+    sampled: dict[str, float] = field(default_factory=dict)  # Its keys are attributes.JOB's.
     incidents: tuple[Incident, ...] = ()
     maxima: tuple[tuple[float, float], ...] = ()  # (time, MiB) of event 006
     runs: list[Run] = field(default_factory=list)

@@ -33,13 +33,13 @@ class JobUsage(NamedTuple):
     run_s: float | None
     htcondor_peak_memory_mib: float | None
     pss_note: str | None
-    incidents: list[dict[str, str]]  # each has a kind and a reason
+    incidents: list[dict[str, str]]  # Each has a kind and a reason.
     recommended_request_mib: int | None
     recommendation_reason: str
     memory_trouble: str | None = None
-    release_command: str | None = None  # for a job that is held through no fault of its own
+    release_command: str | None = None  # Only a job that is wrongly held has this.
     exit_code: int | None = None
-    held_commands: Sequence[str] = ()  # for a job that is held for memory, whoever's fault it is
+    held_commands: Sequence[str] = ()  # Any job that is held for memory has these.
     runs: Sequence[dict[str, Any]] = ()
     note: str | None = None
 

@@ -22,7 +22,8 @@ _NEAR_LIMIT = 0.9
 _NODE_RAN_OUT = re.compile(r"node is out of memory")
 _KERNEL_KILLED = re.compile(r"over (?:cgroup )?memory limit of|encountered an out-of-memory event")
 _POLICY_STOPPED = re.compile(r"memory usage exceeded request_memory")
-_DISK_RAN_OUT = re.compile(r"(?i)\b(?:disk|scratch)\b")  # before it had a subcode of its own
+# Older versions give a hold for disk no subcode of its own.
+_DISK_RAN_OUT = re.compile(r"(?i)\b(?:disk|scratch)\b")
 _LIMIT = re.compile(r"(?i)memory limit of ([0-9]{1,9}) (?:megabytes|Mb)")
 _USAGE = re.compile(r"(?i)usage: ([0-9]{1,9}) megabytes")
 _BY_POLICY = re.compile(r"' evaluated to TRUE")
@@ -32,13 +33,13 @@ _BY_POLICY = re.compile(r"' evaluated to TRUE")
 class Run:
     started_at: float | None = None
     request_mib: float | None = None
-    limit_mib: float | None = None  # its slot's memory
+    limit_mib: float | None = None  # Its slot's memory.
     peak_mib: float | None = None
     ended_at: float | None = None
     ending: str | None = None  # None while it runs
     trouble: str | None = None
-    ran_out: bool = False  # a limit stopped it, so it needs more than it was seen to use
-    ceiling_mib: float | None = None  # that limit, if it is known
+    ran_out: bool = False  # A limit stopped it, so it needs more than it was seen to use.
+    ceiling_mib: float | None = None  # That limit, if it is known.
     peaked_at: float | None = None
 
     @property

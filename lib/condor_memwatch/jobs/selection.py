@@ -12,7 +12,7 @@ from ..condor.history import Query
 class Selection(NamedTuple):
     owners: Sequence[str] = ()
     constraints: Sequence[str] = ()
-    since: float | None = None  # jobs that ended since then, and those that have not ended
+    since: float | None = None  # This leaves out the jobs that ended before then.
 
     @property
     def needs_ads(self) -> bool:

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 # The next jobs will differ a little from those seen. This spares most of the retries for that.
 SLACK = 1.02
 MOST_RETRIED = 0.1
-FEWEST_JOBS = 10  # with fewer, not one could be left to a retry
+FEWEST_JOBS = 10  # With fewer jobs, not one could be left to a retry.
 
 
 def step(mib: float) -> int:

@@ -1,4 +1,4 @@
-"""Is the node about to run out, and how much must be freed? docs/shedding.md has the rules."""
+"""Is the node about to run out, and how much must be freed? docs/incidents.md has the rules."""
 
 from __future__ import annotations
 
