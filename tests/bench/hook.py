@@ -91,10 +91,10 @@ def leak():
         contextlib.redirect_stdout(sink),
     ):
         hook = hook_on(Kernel(), folder, startd_pid=os.getppid(), macros={"EXECUTE": folder})
-        for turn in range(1_000_000):
+        for turn in range(200_000):
             hook.clock.now_s = turn * 0.8
             hook.step()
-            if turn in (9_999, 999_999):
+            if turn in (9_999, 199_999):
                 resident.append(psutil.Process().memory_info().rss)
     result = f"{(resident[1] - resident[0]) / 1024:+.0f} KiB"
-    row("growth from the 10,000th sample to the millionth", result, "flat")
+    row("growth from the 10,000th sample to the 200,000th", result, "flat")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import os
 import shutil
 import sys
 from collections.abc import Container, Mapping, Sequence
@@ -43,7 +44,8 @@ def paint(text: str, style: str) -> str:
 
 
 def _has_colour() -> bool:
-    return bool(_console().color_system) and not _console().no_color
+    # An empty NO_COLOR means nothing, but older versions of rich take it for a no.
+    return bool(_console().color_system) and not os.environ.get("NO_COLOR")
 
 
 def bar(part: float, whole: float, width: int, style: str = "") -> str:
