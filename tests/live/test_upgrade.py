@@ -71,7 +71,10 @@ def test_an_upgrade_keeps_the_gate_the_jobs_their_usage_and_the_settings(pool, r
     wait_until(lambda: [(pss or 0) >= 60 for *_, pss in figures()] == [True] * 3)
     (pool.share / "shrink").touch()
     wait_until(lambda: all(now < 40 for now, *_ in figures()))
-    old_hook, headroom = pool.hook_pids(), pool.live("MemoryHeadroom")
+    # The made-up meminfo never shows the freed pages, and the hook waits a moment for them.
+    headroom = 3700 + sum(now for now, *_ in figures()) - 300 - 3 * 1024
+    wait_until(lambda: abs(pool.live("MemoryHeadroom") - headroom) < 24)
+    old_hook = pool.hook_pids()
     journal = pool.attempt(f"cat {JOURNAL}").stdout
     assert bool(journal) == (release != "1.0")
 
@@ -79,7 +82,7 @@ def test_an_upgrade_keeps_the_gate_the_jobs_their_usage_and_the_settings(pool, r
     wait_until(lambda: pool.hook_pids() not in ([], old_hook))
     pool.expect_starts(3, seconds=15)
     wait_until(lambda: pool.memwatch("check")["status"] == "OK")
-    assert abs(pool.live("MemoryHeadroom") - headroom) < 24 and headroom < 3700 + 180 - 300 - 3000
+    assert abs(pool.live("MemoryHeadroom") - headroom) < 24
     assert pool.run(f"cat {CONFIG_DIR}/99-memwatch.conf").startswith(settings)
     assert pool.live("MemwatchVersion") == __version__
     if route in HAS_INSTALL:
