@@ -37,6 +37,11 @@ def _text(value):
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def now():
+    """By the clock of ClassAds, which begins each second a few milliseconds after Python's."""
+    return classad2.ExprTree("time()").eval()
+
+
 def old_syntax(text):
     """SlotEval exists only in the startd. With one slot, it is the same as its second argument."""
     return classad2.parseOne(

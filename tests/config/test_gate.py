@@ -2,7 +2,6 @@
 
 import functools
 import re
-import time
 from pathlib import Path
 
 import classad2
@@ -34,7 +33,7 @@ macros = functools.cache(expanded.macros)
 
 
 def slot(verdict, site="", late="", age_s=0, uptime_s=999, kind=PARTITIONABLE, spare=3444, **more):
-    config, now, printed = macros(site, late), int(time.time()), ""
+    config, now, printed = macros(site, late), expanded.now(), ""
     if verdict:
         hooks, slots = Config(config), world.slots(Slot("slot1", kind["TotalSlotMemory"]))
         sample = Sample(0, now - age_s, world.reading(spare + 256), slots=slots)

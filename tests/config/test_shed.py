@@ -1,7 +1,5 @@
 """The policy that carries out an order, evaluated without a pool."""
 
-import time
-
 import classad2
 import pytest
 
@@ -24,7 +22,7 @@ JOB = Job("key", "slot1_1", 200, 256, name=JobName("7.0", "ann", "ap#7.0#1"))
 
 
 def policy(*jobs, age_s=0, started_s=-5, **changes):
-    given_at = int(time.time()) - age_s
+    given_at = expanded.now() - age_s
     orders = [Order(job, 0, given_at, given_at) for job in jobs]
     slot = {"Name": "slot1_1@node", "JobId": "7.0", "GlobalJobId": "ap#7.0#1", **changes}
     printed = orders_ad(Config(ON), orders)
