@@ -13,7 +13,7 @@ def one_job(**options):
 
 def hold(world, mib, seconds, key="20.1"):
     world.jobs = {key: Process(mib, 1024, started_s=0)}
-    return world.run(seconds).hook.features["job usage"].by_slot[key].figures()
+    return world.run(seconds).hook.features["job usage"].usages[key].figures()
 
 
 def test_the_average_is_weighted_by_time_not_by_samples():

@@ -107,7 +107,7 @@ class Matcher:
         if job_agrees and is_on_offer and _is_true(_REQUIREMENTS, slot, job):
             return Finding("fits", "")
         request = _Request(self._memory(slot) or 0, self._cpus(slot) or 1)
-        if found := _too_big_for(slot, node, request) or _closed_by_site(slot):
+        if found := _too_big_for(slot, node, request) or _owner_or_draining(slot):
             return found
 
         gate_refuses = not _is_true(_START, slot, job)
@@ -181,7 +181,7 @@ def _too_big_for(slot: Ad, node: Node, request: _Request) -> Finding | None:
     return None
 
 
-def _closed_by_site(slot: Ad) -> Finding | None:
+def _owner_or_draining(slot: Ad) -> Finding | None:
     if value(slot, "State") == "Owner":
         return Finding("owner", "the slot is in Owner state")
     if offers.is_draining(slot):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ..agent.settings import MODES, Settings
@@ -115,19 +115,18 @@ def describe(name: str, slots: Sequence[Ad]) -> Node:
 
 
 def worst_first(daemons: Daemons, constraints: Sequence[str]) -> list[Node]:
-    wanted = names_meeting(daemons, constraints)
+    is_wanted = name_filter(daemons, constraints)
     nodes = by_node(daemons.slots(FIRST_OR_FREE, ATTRIBUTES))
-    return judged(
-        daemons, {n: slots for n, slots in nodes.items() if wanted is None or n in wanted}
-    )
+    return judged(daemons, {name: slots for name, slots in nodes.items() if is_wanted(name)})
 
 
-def names_meeting(daemons: Daemons, constraints: Sequence[str]) -> Collection[str] | None:
+def name_filter(daemons: Daemons, constraints: Sequence[str]) -> Callable[[str], bool]:
     """This needs its own query, since a constraint may be true of only a dynamic slot."""
     if not constraints:
-        return None
+        return lambda _: True
     constraint = " && ".join(f"({checked_constraint(text)})" for text in constraints)
-    return by_node(daemons.slots(constraint, ["Name"]))
+    wanted = by_node(daemons.slots(constraint, ["Name"]))
+    return lambda name: name in wanted
 
 
 def judged(daemons: Daemons, nodes: Mapping[str, Sequence[Ad]]) -> list[Node]:

@@ -47,8 +47,8 @@ def find(daemons: Daemons, typed: str, constraints: Sequence[str]) -> list[FullN
     if not meant:
         raise MemwatchError(f"the pool has no node {typed}; `pool --all` lists those it has")
     by_name = nodes.by_node(daemons.slots(nodes.named(meant), _ATTRIBUTES))
-    wanted = nodes.names_meeting(daemons, constraints)
-    by_name = {n: by_name[n] for n in meant if n in by_name and (wanted is None or n in wanted)}
+    is_wanted = nodes.name_filter(daemons, constraints)
+    by_name = {name: by_name[name] for name in meant if name in by_name and is_wanted(name)}
     for slots in by_name.values():
         slots.sort(key=lambda slot: (offers.figure(slot, "SlotID"), offers.figure(slot, "DSlotId")))
     fixed = {node: offers.fixed_slots(slots) for node, slots in by_name.items()}

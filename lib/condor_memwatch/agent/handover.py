@@ -48,15 +48,11 @@ class Handover:
         state, now_s = turn.verdict.state, turn.sample.now_s
         is_due = state != HEALTHY and now_s - self._saved_s >= _SAVE_INTERVAL_S
         if state != UNKNOWN and (state != self._saved_state or self._gate.new_kills or is_due):
-            self._saved_state, self._saved_s = state, now_s
-            try:
+            self._saved_state = UNKNOWN  # If the save fails, this has the next turn try again.
+            failure = f"cannot keep the gate's state in {self._hook.config.state_folder}"
+            with self._hook.problems.using_files("handover", failure):
                 self._save(state, now_s)
-                self._hook.problems.set("handover")
-            except OSError as error:
-                folder = self._hook.config.state_folder
-                problem = f"cannot keep the gate's state in {folder}: {error.strerror}"
-                self._hook.problems.set("handover", problem)
-                self._saved_state = UNKNOWN
+                self._saved_state, self._saved_s = state, now_s
 
     def _save(self, state: str, now_s: float) -> None:
         if not self._has_noted_subject:

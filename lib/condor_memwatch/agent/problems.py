@@ -47,6 +47,16 @@ class Problems:
         except Exception as error:
             self.note_failure(feature, f"{feature} failed: {error!r} at {_place(error)}")
 
+    @contextlib.contextmanager
+    def using_files(self, topic: str, if_it_fails: str) -> Iterator[None]:
+        """A failure stands until a later try under the same topic works."""
+        try:
+            yield
+        except OSError as error:
+            self.set(topic, f"{if_it_fails}: {error.strerror}")
+        else:
+            self.set(topic)
+
     def complain(self, message: str) -> None:
         if message not in self._complaints and len(self._complaints) < _MOST_COMPLAINTS:
             self._complaints.add(message)

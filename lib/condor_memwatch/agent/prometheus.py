@@ -40,12 +40,9 @@ class Textfile:
             self._is_in_incident = turn.verdict.state != HEALTHY
         # The file is as fresh as the startd's figures.
         if shed_jobs or self._hook.advertiser.printed_at == turn.sample.wall_time:
-            try:
+            failure = f"cannot write MEMWATCH_TEXTFILE {self._path}"
+            with self._hook.problems.using_files("textfile", failure):
                 write_atomically(self._path, self._text(turn))
-                self._hook.problems.set("textfile")
-            except OSError as error:
-                problem = f"cannot write MEMWATCH_TEXTFILE {self._path}: {error.strerror}"
-                self._hook.problems.set("textfile", problem)
 
     def _text(self, turn: Turn) -> str:
         sample, verdict = turn.sample, turn.verdict

@@ -6,7 +6,7 @@ docs/reference.md describes the format.
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ...linux.processes import Outsider
@@ -98,7 +98,11 @@ _FIELDS = {key: field for field, key in _KEYS.items()}
 
 
 def by_key(record: Any) -> dict[str, Any]:
-    return {_KEYS.get(field, field): value for field, value in record._asdict().items()}
+    return _keyed(record._asdict().items())
+
+
+def _keyed(fields: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    return {_KEYS.get(name, name): value for name, value in fields}
 
 
 def line(entry: Entry) -> str:
@@ -110,8 +114,9 @@ def line(entry: Entry) -> str:
 
 
 def _changed(record: Any) -> dict[str, Any]:
-    defaults = {_KEYS.get(field, field): value for field, value in record._field_defaults.items()}
-    return {k: v for k, v in by_key(record).items() if k not in defaults or v != defaults[k]}
+    defaults = record._field_defaults
+    fields = record._asdict().items()
+    return _keyed((name, v) for name, v in fields if name not in defaults or v != defaults[name])
 
 
 def parse(text: str) -> Entry:

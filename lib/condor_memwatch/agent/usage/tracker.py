@@ -30,23 +30,21 @@ class Tracker:
         self._hook, self._with_pss = hook, hook.settings.pss
         self._sandboxes = Sandboxes(hook.config.execute_folders, hook.config.sandboxes_are_nested)
         self._store = Store(hook.config.state_folder, hook.sensors.startd_pid)
-        self._usages: dict[str, Usage] = {}
-        self.by_slot: dict[str, Usage] = {}
+        self._store_failure = f"cannot keep job usage in {self._store.folder}"
+        self.usages: dict[str, Usage] = {}  # These are by the jobs' keys.
         self._scanned_s: float | None = None
         self._wants_push = False
         self._is_saved = self._is_printed = False
         self._printed_s = -math.inf
-        try:
-            self._usages = self._store.load()
-        except OSError as error:
-            self._note(error)
+        with hook.problems.using_files("usage", self._store_failure):
+            self.usages = self._store.load()
 
     def update(self, turn: Turn) -> None:
         sample, jobs = turn.sample, turn.sample.scan.jobs
         if sample.is_scanned:
             gap_s = 0 if self._scanned_s is None else sample.now_s - self._scanned_s
             self._scanned_s = sample.now_s
-            if jobs or self._usages or not self._is_saved:
+            if jobs or self.usages or not self._is_saved:
                 self._measure(jobs, sample.now_s, gap_s)
                 self._hand_to_starters(jobs)
                 self._save()
@@ -54,12 +52,13 @@ class Tracker:
         turn.push.soon |= self._wants_push
         is_due = self._wants_push or sample.now_s - self._printed_s >= _PRINT_INTERVAL_S
         if sample.slots and not self._is_printed and is_due:
-            self._hook.startd.tell(table_ad(sample.slots.first, self.by_slot, sample.scan.began_at))
+            by_slot = {j.slot: self.usages[j.key] for j in jobs if j.slot and j.key in self.usages}
+            self._hook.startd.tell(table_ad(sample.slots.first, by_slot, sample.scan.began_at))
             self._is_printed, self._printed_s = True, sample.now_s
 
     def _measure(self, jobs: Sequence[JobReading], now_s: float, gap_s: float) -> None:
         pss_mib = self._store.new_pss_mib() if self._with_pss else {}
-        last_usages, self._usages, self.by_slot = self._usages, {}, {}
+        last_usages, self.usages = self.usages, {}
         for job in jobs:
             usage = figures.after_scan(last_usages.get(job.key), job, now_s, gap_s)
             if usage is None:
@@ -67,14 +66,12 @@ class Tracker:
             if job.key in pss_mib:
                 pss = figures.extend(usage.pss_mib, pss_mib[job.key], now_s)
                 usage = usage._replace(pss_mib=pss)
-            self._usages[job.key] = usage
-            if job.slot:
-                self.by_slot[job.slot] = usage
+            self.usages[job.key] = usage
 
     def _hand_to_starters(self, jobs: Sequence[JobReading]) -> None:
         young_jobs_missed = 0
         for job in jobs:
-            if usage := self._usages.get(job.key):
+            if usage := self.usages.get(job.key):
                 # The PSS helper can write in the sandboxes that the hook cannot.
                 is_handed = self._sandboxes.deliver(job.key, usage.assignments()) or self._with_pss
                 if not is_handed and _YOUNG_FROM_S <= (job.age_s or 0) < _YOUNG_UNTIL_S:
@@ -83,16 +80,9 @@ class Tracker:
         self._wants_push = 2 * young_jobs_missed > len(jobs)
 
     def _save(self) -> None:
-        try:
-            self._store.save(self._usages, for_helper=self._with_pss)
+        with self._hook.problems.using_files("usage", self._store_failure):
+            self._store.save(self.usages, for_helper=self._with_pss)
             self._is_saved = True
-            self._hook.problems.set("usage")
-        except OSError as error:
-            self._note(error)
-
-    def _note(self, error: OSError) -> None:
-        problem = f"cannot keep job usage in {self._store.folder}: {error.strerror}"
-        self._hook.problems.set("usage", problem)
 
 
 def table_ad(first_slot: str, by_slot: Mapping[str, Usage], sampled_at: float) -> str:
