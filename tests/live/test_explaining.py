@@ -51,6 +51,7 @@ def test_causes_on_a_node_that_is_short_of_memory(pool):
 def test_causes_on_a_healthy_node(pool):
     pool.start()
     running = pool.submit("request_cpus = 6", memory=7000)
+    pool.wait_for_busy_slots(1)
     wait_until(lambda: pool.advertised("Cpus") == 2)
     assert why(pool, running)["status"] == "running"
     assert cause(pool, pool.submit(memory=2000)) == "slot-memory"
@@ -137,6 +138,7 @@ def test_cache_is_not_blamed(pool):
     pool.start(MEMORY=7500, RESERVED_MEMORY=2000)
     pool.submit(memory=1500, count=4)
     pool.expect_starts(3, seconds=5)
+    pool.wait_for_busy_slots(3)
     wait_until(lambda: pool.advertised("Cpus") == 5)
     shown = pool.run("condor_memwatch why 1", "submitter")
     assert "Page cache is not the cause" in shown and "slot-memory: 1 node" in shown
@@ -166,6 +168,7 @@ def test_the_example_in_the_api_manual(pool):
     pool.start(available=3700)
     pool.submit(run="/share/hold mib=30 sleep=999", count=4)
     wait_until(lambda: pool.slots("RealMemoryUsage > 0", direct=True).count([True]) == 3)
+    pool.wait_for_busy_slots(3)
     wait_until(lambda: pool.advertised("Cpus") == 5)
     page = (roots.CHECKOUT / "docs/api.md").read_text()
     pool.write("/tmp/example.py", page.split("```python\n")[1].split("```")[0])
@@ -227,7 +230,7 @@ def test_never_is_not_said_of_a_job_that_may_flock(pool):
 
 def test_a_large_pool_and_one_of_its_nodes(pool):
     pool.start(MEMWATCH_SHED="true").submit(run="/share/hold mib=20 sleep=999")
-    wait_until(lambda: len(pool.slots("Name")) == 2)
+    pool.wait_for_busy_slots(1)
     pool.stop_matching()
     pool.add_nodes([f"node{n}" for n in range(1, 100)])
     shown = pool.run("condor_memwatch pool", "submitter")

@@ -202,6 +202,10 @@ class Pool:
         ready = "condor_status -af Name | grep -q . && condor_status -schedd -af Name | grep -q ."
         wait_until(lambda: self.attempt(ready).returncode == 0, timeout=180)
 
+    def wait_for_busy_slots(self, count):
+        """The collector hears of a claim first, and of the job that runs on it only later."""
+        wait_until(lambda: self.slots("isString(JobId)").count([True]) == count)
+
     def reconfigure(self, text="", name="60-change", **macros):
         self.configure(text, name, **macros)
         self.run("condor_reconfig")
