@@ -89,9 +89,22 @@ def test_row_1_a_partitionable_slot_that_has_just_killed_its_children(children, 
     assert not starts(slot(STARVED, late=late, Memory=8192 - 1024, **WORKING_COPY, **rollup))
 
 
-def test_a_partitionable_slot_that_a_schedd_has_claimed_is_still_gated():
-    assert not starts(slot(STARVED, **GRANTED), _condor_SEND_LEFTOVERS=True)
-    assert starts(slot(STARVED, **GRANTED), _condor_CLAIM_PARTITIONABLE_SLOT=True)
+@pytest.mark.parametrize("verdict", [STARVED, None], ids=["starved", "hook-never-spoke"])
+def test_a_claimed_partitionable_slot_says_no_in_its_ad_but_refuses_no_request(verdict):
+    ad = slot(verdict, CLOSE, **GRANTED)
+    assert not starts(advertised(ad))
+    ad["MemwatchWithheld"] = ad.eval("MemwatchWithheld")  # SlotEval sees no job.
+    assert starts(ad, _condor_SEND_LEFTOVERS=True)
+
+
+def test_a_slot_carved_from_a_claimed_one_judges_only_its_first_job_as_that_starts():
+    def carved(**state):
+        late = "_MEMWATCH_PARENT_IS_CLAIMED = true"  # which takes a real SlotEval
+        return slot(STARVED, late=late, age_s=60, kind=STATIC, DynamicSlot=True, **state)
+
+    assert starts(carved(State="Owner"), _condor_SEND_LEFTOVERS=True)
+    assert not starts(carved(**GRANTED))
+    assert starts(carved(**GRANTED, TotalTimeClaimedBusy=5))  # It has evicted another job.
 
 
 def test_a_claim_that_was_granted_unchecked_is_judged_when_its_job_starts():

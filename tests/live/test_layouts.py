@@ -53,12 +53,24 @@ def test_a_claim_on_an_outdated_match_is_turned_back(pool):
     pool.expect_no_more_matches()
 
 
-def test_a_partitionable_slot_that_a_schedd_claims_whole_is_gated(pool):
-    pool.start(available=3700, ENABLE_CLAIMABLE_PARTITIONABLE_SLOTS="true")
+@pytest.mark.core
+@pytest.mark.parametrize("ads", ["current", "outdated"])
+def test_a_partitionable_slot_that_a_schedd_claims_whole_is_gated_without_a_crash(pool, ads):
+    if ads == "outdated":  # No ad says that the node is short, so the startd must say no itself.
+        pool.configure(name="zzz-late", MemwatchWithheld=0)
+    # Stock HTCondor crashes if a second cycle comes before the collector has heard of the claim.
+    pool.start(
+        available=3700, ENABLE_CLAIMABLE_PARTITIONABLE_SLOTS="true", NEGOTIATOR_CYCLE_DELAY=20,
+        MEMWATCH_STALE_S=9,
+    )  # fmt: skip
+    if ads == "outdated":  # With a silent hook, a new dynamic slot has a say too.
+        pool.run(f"kill -STOP {pool.hook_pids()[0]}")
+        wait_until(lambda: pool.live("MemoryStale"))
     pool.submit(count=8)
     wait_until(pool.started)
-    # Stock HTCondor 25.14 starts only one job on such a slot.
+    # Stock HTCondor 25 starts only one job on such a slot.
     stays(lambda: pool.started() <= 3 and not pool.events(4), seconds=15)
+    assert pool.live("State") == "Claimed"
 
 
 def test_without_the_plugin_all_eight_start(pool):
