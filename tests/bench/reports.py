@@ -2,7 +2,7 @@
 
 import json
 
-from testbed.pool import PYTHON, Pool, wait_until
+from testbed.pool import PYTHON, Pool
 
 from . import row
 
@@ -42,7 +42,7 @@ def _prepare(pool, config, running):
     pool.start(config, STARTD_ENVIRONMENT="")
     if running:
         pool.submit(memory=128, count=running)
-        wait_until(lambda: pool.slots("Activity").count(["Busy"]) == running)
+        pool.wait_for_busy_slots(running)
     pool.stop_matching()
     pool.write("/tmp/best_times.py", BEST_TIMES)
     wants = "requirements = DetectedFreeMemory > 2000"
