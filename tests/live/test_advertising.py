@@ -57,8 +57,9 @@ def test_a_job_is_not_started_on_the_collectors_old_figure(pool):
 def test_a_starved_node_says_why_starts_nothing_and_recovers(pool):
     pool.start(available=6000)
     pool.run("""cp /bin/bash $'/tmp/a"b\\n\\\\\\e[2J'""")
-    pool.run("""setsid -f /tmp/a\\"b* -c 'printf -v x %60000000s; sleep 999; :' &>/dev/null""")
-    time.sleep(3)
+    grow = "printf -v x %60000000s; touch /share/grown; sleep 999; :"
+    pool.run(f"""setsid -f /tmp/a\\"b* -c '{grow}' &>/dev/null""")
+    wait_until((pool.share / "grown").exists)
     pool.set_available(200)
     wait_until(lambda: pool.advertised("MemoryStarved"), timeout=20)
     reason = pool.advertised("MemoryStarvedReason")

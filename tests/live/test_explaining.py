@@ -167,7 +167,7 @@ def test_failures_are_one_line_and_in_time(pool):
 def test_the_example_in_the_api_manual(pool):
     pool.start(available=3700)
     pool.submit(run="/share/hold mib=30 sleep=999", count=4)
-    wait_until(lambda: pool.slots("RealMemoryUsage > 0", direct=True).count([True]) == 3)
+    wait_until(lambda: pool.slots("RealMemoryUsage >= 30", direct=True).count([True]) == 3)
     pool.wait_for_busy_slots(3)
     wait_until(lambda: pool.advertised("Cpus") == 5)
     page = (roots.CHECKOUT / "docs/api.md").read_text()

@@ -57,7 +57,7 @@ def test_another_startds_jobs_do_not_make_a_healthy_host_short(pool):
     pool.add_startd("pilot")
     on_pilot = 'requirements = splitSlotName(TARGET.Name)[1] == "pilot@node"'
     pool.submit(on_pilot, run="/share/hold mib=400 sleep=999")
-    wait_until(lambda: pool.attempt("ps -o rss= -C hold | awk '$1 > 409600'").stdout)
+    wait_until(lambda: sum(pool.held_mib()) >= 400)
     pool.set_available(7942 - 400)
     pool.submit(count=8)
     pool.expect_starts(8)

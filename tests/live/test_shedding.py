@@ -1,5 +1,6 @@
 """Rule 6, and what the startd makes of an order to shed."""
 
+import re
 import time
 
 import pytest
@@ -39,10 +40,9 @@ def running(pool):
 def start_jobs(pool, *runs, memory=256):
     """Each has grown, and is at least 2 s younger than the one before."""
     for run in runs:
-        before = running(pool)
+        before, mib = running(pool), int(re.search(r"mib=(\d+)", run)[1])
         pool.submit(run=run, memory=memory)
-        wait_until(lambda before=before: running(pool) > before, interval=0.3)
-        wait_until(lambda: "R" not in pool.run("ps -C hold -o state="), interval=0.3)
+        wait_until(lambda n=before, mib=mib: sum(pool.held_mib()[n:]) >= mib, interval=0.3)
         time.sleep(2)
 
 
@@ -109,7 +109,7 @@ def test_a_job_far_over_its_request_is_named_and_held(pool):
 def test_a_backfill_job_goes_first_however_old(pool):
     pool.start(BACKFILL, MEMWATCH_SHED="true")
     pool.submit("+BackfillJob = true", run=JOB, memory=256)
-    wait_until(lambda: running(pool))
+    wait_until(lambda: sum(pool.held_mib()) >= 200)
     start_jobs(pool, "/share/hold mib=300 sleep=999")
     shed_one(pool)
     wait_until(lambda: starts(pool) == [[IDLE, 1], [RUNNING, 1]])
@@ -128,6 +128,7 @@ def test_neither_a_dip_nor_a_shortage_that_jobs_cannot_cure_sheds_anything(pool)
         pool.set_available(7000)
         time.sleep(2)
     (pool.share / "shrink").touch()
+    wait_until(lambda: max(pool.held_mib()) < 50)
     time.sleep(2)
     pool.set_available(20)
     stays(lambda: starts(pool) == [[RUNNING, 1]] * 2, seconds=15)

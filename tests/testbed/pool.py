@@ -206,6 +206,11 @@ class Pool:
         """The collector hears of a claim first, and of the job that runs on it only later."""
         wait_until(lambda: self.slots("isString(JobId)").count([True]) == count)
 
+    def held_mib(self):
+        """What each process of `hold` has in RAM, oldest first. A job takes a while to grow."""
+        listed = self.attempt("ps -o rss= --sort pid -C hold").stdout
+        return [int(kib) // 1024 for kib in listed.split()]
+
     def reconfigure(self, text="", name="60-change", **macros):
         self.configure(text, name, **macros)
         self.run("condor_reconfig")
