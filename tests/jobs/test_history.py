@@ -68,9 +68,13 @@ def test_htcondors_own_figures():
     assert (found.run_s, found.average_cpu_cores, found.recommended_request_mib) == (100, 0.5, 512)
 
 
-@pytest.mark.parametrize(("covered_s", "peak"), [(98, 350), (20, 400)])
-def test_our_peak_counts_if_it_covers_the_run(covered_s, peak):
-    [found] = read(ended=[job(**{**SAMPLED, "SampledSecondsUsage": covered_s})])
+@pytest.mark.parametrize(
+    ("run_s", "covered_s", "peak"),
+    [(100, 98, 350), (100, 20, 400), (11, 9, 350), (11, 1, 400), (11, 0, 400), (24, 10, 400)],
+)
+def test_our_peak_counts_if_it_covers_the_run(run_s, covered_s, peak):
+    sampled = {**SAMPLED, "SampledSecondsUsage": covered_s}
+    [found] = read(ended=[job(**sampled, JobCurrentStartTransferOutputDate=100 + run_s)])
     assert (found.peak_memory_mib, found.average_memory_mib) == (peak, 200)
 
 

@@ -131,7 +131,9 @@ class Record:
         if not self.sampled:
             return self.htcondor_peak_mib or None
         run_s = self.run_s or 0
-        is_whole = run_s - self.sampled.get("covered_s", run_s) <= max(15, 0.1 * run_s)
+        missed_s = run_s - self.sampled.get("covered_s", run_s)
+        # Starting and ending take some seconds, but a short job may do all its growing in them.
+        is_whole = missed_s <= max(15, run_s / 10) and missed_s <= run_s / 2
         if is_whole and self.sampled.get("peak_memory_mib") and not self.incidents:
             return self.sampled["peak_memory_mib"]
         return self.highest_mib
