@@ -124,13 +124,18 @@ MACHINE = (
         "string",
         "the last 100 jobs that were killed or shed through no fault of theirs; likewise",
     ),
+    Attribute(
+        "MemwatchPossibleVictims",
+        "string",
+        "the last 100 jobs that ended at such a kill, where the node cannot tell if it struck them",
+    ),
 )
 
 # The starter copies only names of the forms FooUsage, FooAverageUsage and RecentFooUsage.
 # The keys are those of `condor_memwatch job --json`.
 JOB = {
-    "current_memory_mib": Attribute("RecentRealMemoryUsage", "MiB", "memory at the last sample"),
-    "peak_memory_mib": Attribute("RealMemoryUsage", "MiB", "peak memory"),
+    "current_memory_mib": Attribute("RecentRealMemoryUsage", "MiB", "RAM at the last sample"),
+    "peak_memory_mib": Attribute("RealMemoryUsage", "MiB", "peak memory, with swap"),
     "average_memory_mib": Attribute("RealMemoryAverageUsage", "MiB", "time-weighted average"),
     "average_cpu_cores": Attribute("RealCpusAverageUsage", "cores", "average CPU use"),
     "covered_s": Attribute("SampledSecondsUsage", "seconds", "how much of the run these cover"),
@@ -138,6 +143,10 @@ JOB = {
     "peak_pss_mib": Attribute("PssUsage", "MiB", "peak PSS"),
     "average_pss_mib": Attribute("PssAverageUsage", "MiB", "time-weighted average PSS"),
 }
+# The starter copies this one too. It is the same for all the jobs of a node.
+IMAGE_SIZE_IS_PEAK = Attribute(
+    "ImageSizeIsPeakUsage", "boolean", "the job's `ImageSize` is the peak of its memory"
+)
 
 
 def literal(value: Value) -> str:

@@ -15,7 +15,9 @@ from condor_memwatch.agent.sensors import Scan
 from condor_memwatch.agent.startd import JobName, Offer, Slot, Slots, Startd
 from condor_memwatch.agent.tools import Tools
 from condor_memwatch.errors import MemwatchError
+from condor_memwatch.linux.host import Contents
 from condor_memwatch.linux.jobs import JobReading
+from condor_memwatch.linux.kills import Kills
 from condor_memwatch.linux.node import Memory, NodeReading
 from condor_memwatch.linux.processes import Outsider
 
@@ -87,6 +89,20 @@ class MadeUpStartd(Startd):
         self.push_failed = self._world.refuses_push
 
 
+class MadeUpKills:
+    """tests/linux/test_kills.py proves what the real sensor makes of the kernel's counters."""
+
+    def __init__(self):
+        self.next = Kills()
+
+    def watch(self, jobs):
+        pass
+
+    def read(self, node, now_s):
+        found, self.next = self.next, Kills()
+        return found
+
+
 class World:
     """It is the hook's clock and its sensors too."""
 
@@ -99,7 +115,8 @@ class World:
         self.config = config(self.folder, macros, **{"job_usage": False, **settings})
         self.jobs = {f"1.{n}": Process(240, started_s=n - 100) for n in range(jobs)}
         self.outsiders = {"sshd": Process(17)}
-        self.unnamed_mib, self.kills, self.reclaims = 200, 0, 0
+        self.unnamed_mib, self.kills, self.reclaims = 200, MadeUpKills(), 0
+        self.hides_processes = self.has_cgroups = False
         self.is_closed, self.refuses_push, self.denial = False, False, ""
         self.more = {}  # More fields for each reading of the node.
         self.scan_cpu_s, self.scan_takes_s, self.ranking_takes_s = 0.0001, 0, 0
@@ -133,9 +150,11 @@ class World:
         process.goal_mib, process.rate_mib_s = goal_mib, rate_mib_s
         return self
 
-    def kill(self, job):
-        del self.jobs[job]
-        self.kills, self.reclaims = self.kills + 1, self.reclaims + 1
+    def kill(self, job=None, evidence=None):
+        """By default, the job's cgroup proves that it died of the node."""
+        self.jobs.pop(job, None)
+        self.kills.next = Kills(1, victims={job} - {None}) if evidence is None else evidence
+        self.reclaims += 1
         return self
 
     def run(self, seconds, may_fail=False):
@@ -199,8 +218,16 @@ class World:
         return EPOCH + self.now_s + self.clock_step_s
 
     def read(self):
-        counters = {"oom_kills": self.kills, "reclaims": self.reclaims}
-        return reading(max(self.available_mib, 0), self.ram_mib, **counters, **self.more)
+        anon_mib = int(sum(each.mib for each in [*self.jobs.values(), *self.outsiders.values()]))
+        contents = Contents(anon_mib << 10, max(self.unnamed_mib - 200, 0) << 10)
+        known = {"reclaims": self.reclaims, "contents": contents, **self.more}
+        return reading(max(self.available_mib, 0), self.ram_mib, **known)
+
+    def are_processes_hidden(self):
+        return self.hides_processes
+
+    def has_v2_job_cgroups(self):
+        return self.has_cgroups
 
     def ended(self, keys):
         return set(keys) - self.jobs.keys()

@@ -131,6 +131,11 @@ class Pool:
         lines = "".join(f"{macro} = {value}\n" for macro, value in macros.items())
         self.write(f"{CONFIG_DIR}/{name}", f"{lines}{text}\n")
 
+    def allow_everyone(self):
+        """For daemons that an ordinary user runs, who cannot read the pool's token."""
+        levels = ("WRITE", "DAEMON", "NEGOTIATOR", "ADMINISTRATOR")
+        self.configure(name="11-open", **{f"ALLOW_{level}": "*" for level in levels})
+
     def install(self, flags=""):
         return self.run(f"condor_memwatch install --config-dir {CONFIG_DIR} {flags}")
 
@@ -162,6 +167,7 @@ class Pool:
         if plugin:
             self.install(flags)
         if user != "root":
+            self.allow_everyone()
             self.run(f"chown -R {user} /var/{{log,lib,spool}}/condor /run/{{,lock/}}condor")
         self.run("condor_master", None if user == "root" else user)
         self.wait_for_daemons()
@@ -314,7 +320,8 @@ class Guest(Pool):
     def _boot(self):
         (self.share / "run.sh").write_text(
             ". /share/pool.sh; cp /share/hold /usr/local/bin; cd /share\n"
-            "echo +cpu +io +memory +pids >/sys/fs/cgroup/cgroup.subtree_control  # as systemd\n"
+            "[[ -d /run/systemd/system ]] ||  # systemd does this itself\n"
+            "echo +cpu +io +memory +pids >/sys/fs/cgroup/cgroup.subtree_control\n"
             "echo 'NEGOTIATOR_INTERVAL = 5' >>/etc/condor/config.d/10-pool\n"
             "mount -o remount,size=2g /dev/shm; mkfifo /tmp/idle; touch ready\n"
             "echo -1000 >/proc/self/oom_score_adj; export LANG=C.UTF-8; exec </dev/null\n"
@@ -322,11 +329,14 @@ class Guest(Pool):
             "(echo 0 >/proc/self/oom_score_adj; cd /; bash /share/$n.sh) >$n.out 2>$n.err\n"
             "echo $? >status; mv status $n.status; done\n"
         )
-        self._launcher = subprocess.Popen(
+        self._launcher = self._launch()
+        wait_until((self.share / "ready").exists, timeout=400)
+
+    def _launch(self):
+        return subprocess.Popen(
             [roots.HERE / "in-vm", roots.root("23"), self.share, str(self._ram_mib)],
             stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
         )  # fmt: skip
-        wait_until((self.share / "ready").exists, timeout=400)
 
     def _halt(self):
         for process in self._processes():

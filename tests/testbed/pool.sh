@@ -9,13 +9,11 @@ rm -f /etc/condor/config.d/00*
 cat >/etc/condor/config.d/10-pool <<'CONFIG'
 CONDOR_HOST = 127.0.0.1
 NETWORK_INTERFACE = 127.0.0.1
-DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD STARTD
-SEC_DEFAULT_AUTHENTICATION_METHODS = FS
-ALLOW_READ = *
-ALLOW_WRITE = *
-ALLOW_DAEMON = *
-ALLOW_NEGOTIATOR = *
-ALLOW_ADMINISTRATOR = *
+use role:get_htcondor_central_manager
+use role:get_htcondor_submit
+use role:get_htcondor_execute
+# The last role wins, so the startd has an execute node's security. Only the schedd takes local users.
+SCHEDD.ALLOW_WRITE = *
 UID_DOMAIN = node
 FILESYSTEM_DOMAIN = node
 TRUST_UID_DOMAIN = true
@@ -34,6 +32,11 @@ MAX_PERIODIC_EXPR_INTERVAL = 5
 # As root, the master would otherwise change the kernel's settings.
 ENABLE_KERNEL_TUNING = false
 CONFIG
-[[ -e /sys/fs/cgroup/cgroup.controllers ]] || echo 'BASE_CGROUP =' >>/etc/condor/config.d/10-pool
-tar -xf /share/package.tar -C /opt/memwatch
-ln -s /opt/memwatch/bin/condor_memwatch /usr/local/bin/
+(umask 077; mkdir -p /etc/condor/{passwords,tokens}.d; echo made-up >/etc/condor/passwords.d/POOL
+    condor_token_create -identity condor@127.0.0.1 >/etc/condor/tokens.d/condor)
+[[ -e /sys/fs/cgroup/cgroup.controllers || -e /sys/fs/cgroup/memory ]] ||
+    echo 'BASE_CGROUP =' >>/etc/condor/config.d/10-pool
+if [[ -d /opt/memwatch ]]; then
+    tar -xf /share/package.tar -C /opt/memwatch
+    ln -s /opt/memwatch/bin/condor_memwatch /usr/local/bin/
+fi

@@ -102,6 +102,15 @@ def root(version):
 
 
 @functools.cache
+def site_node():
+    path = CACHE / f"node-{digest(HERE / 'build-node')}"
+    with locked("node"):
+        if not path.with_suffix(".img").exists():
+            quietly(HERE / "build-node", path)
+    return path
+
+
+@functools.cache
 def package(version):
     """What `pip install` of our wheel adds to that venv, as a tar file."""
     if version in LTS:

@@ -3,34 +3,21 @@
 from __future__ import annotations
 
 import re
-import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import psutil
 
-from ..agent import versions
 from ..agent.config import MAIN_FILE, Config, defined_at
 from ..agent.settings import Settings
-from ..condor.ads import Ad, number, value
-from ..condor.daemons import Daemons
 from ..errors import MemwatchError
-from ..linux import host
-from ..linux.kernel import Kernel, Reader
-from . import local, offers, this_node
+from ..linux.kernel import Kernel
+from . import local, this_node
+from .findings import CRITICAL, UNKNOWN, WARNING, WORST_FIRST, Finding
 from .local import TOOLS
 
-OK, WARNING, CRITICAL, UNKNOWN = range(4)  # Nagios exit codes
 
-
-class Finding(NamedTuple):
-    level: int
-    message: str
-    fix: str = ""
-
-
-def findings(daemons: Daemons) -> list[Finding]:
+def findings(timeout_s: float) -> list[Finding]:
     """Worst first."""
     config = Config.read(TOOLS)
     if not config.is_installed:
@@ -47,18 +34,14 @@ def findings(daemons: Daemons) -> list[Finding]:
     found = [*_hook(config), *lost, *_job_usage(config, chosen)]
     found += _lost_shedding(config) if chosen.sheds and config.can_shed else ()
     found += [Finding(WARNING, bad, "correct it, then run condor_reconfig") for bad in bad_settings]
+    wants_gate = not (chosen.publish_only or lost)
     try:
-        slots = daemons.startd_slots(config.startd_address())
+        from . import check_startd  # Only this part needs the bindings, which may be too old.
     except MemwatchError as error:
-        found.append(Finding(CRITICAL, str(error), "start HTCondor, with STARTD in DAEMON_LIST"))
+        found.append(Finding(UNKNOWN, f"cannot ask the startd: {error}"))
     else:
-        if slots:
-            found += _sample(slots[0], chosen, bad_settings)
-            found += _version(slots[0])
-            found += _pressure(slots[0])
-        if not (chosen.publish_only or lost):
-            found += _running_gate(slots)
-    return sorted(found, key=lambda finding: -finding.level)
+        found += check_startd.findings(config, chosen, bad_settings, wants_gate, timeout_s)
+    return sorted(found, key=lambda finding: WORST_FIRST.index(finding.level))
 
 
 def _hook(config: Config) -> Iterator[Finding]:
@@ -86,66 +69,6 @@ def _lost_shedding(config: Config) -> Iterator[Finding]:
         policy = re.sub(r"^(STARTD\.|SLOT_TYPE_\d+_)", "", name)
         fix = f"set {policy} alone, in a file that is read before {MAIN_FILE}"
         yield Finding(CRITICAL, f"{name} at {defined_at(TOOLS, name)} drops shedding", fix)
-
-
-def _running_gate(slots: list[Ad]) -> Iterator[Finding]:
-    for slot in slots:
-        name = value(slot, "Name")
-        if value(slot, "Draining"):  # condor_drain brings its own START.
-            continue
-        if not offers.has_gate(slot):
-            yield Finding(CRITICAL, f"the START of {name} has no gate", "run condor_reconfig")
-            return
-        if number(value(slot, "MemwatchWithheld")) is None:
-            fix = "if STARTD_ATTRS is set later, write `STARTD_ATTRS = $(STARTD_ATTRS) ...` there"
-            yield Finding(CRITICAL, f"{name} has no MemwatchWithheld, so its gate is open", fix)
-            return
-
-
-def _sample(slot: Ad, chosen: Settings, reported: list[str]) -> Iterator[Finding]:
-    sampled = number(value(slot, "MemorySampleTime"))
-    fix = "run condor_reconfig; STARTD_CRON_LOG_NON_ZERO_EXIT = true puts the cause in StartLog"
-    if sampled is None:
-        yield Finding(CRITICAL, "the startd has never heard from the hook", fix)
-    elif (age_s := abs(time.time() - sampled)) > chosen.stale_s:
-        yield Finding(CRITICAL, f"the sample is stale: the hook last spoke {age_s:.0f} s ago", fix)
-    elif (available := value(slot, "DetectedFreeMemory")) is None:
-        yield Finding(CRITICAL, "the hook cannot measure available memory")
-    elif value(slot, "MemoryStarved") is True:
-        yield Finding(OK, f"the node is starved: {value(slot, 'MemoryStarvedReason')}")
-    else:
-        mode = "publish-only" if chosen.publish_only else "the gate is on"
-        if chosen.sheds:
-            mode += ", and so is shedding"
-        yield Finding(OK, f"{available} MiB available, sampled {age_s:.0f} s ago; {mode}")
-    problem = str(value(slot, "MemwatchProblem") or "")
-    for message in reported:
-        problem = problem.replace(message, "").strip("; ")
-    if problem:
-        yield Finding(WARNING, f"the hook reports: {problem}")
-
-
-def _version(slot: Ad) -> Iterator[Finding]:
-    version = versions.parse(str(value(slot, "CondorVersion")))
-    known = f"HTCondor {'.'.join(map(str, version))} has a known update fault"
-    if versions.has_fault(version, versions.NO_PUSH):
-        # If that tool fails, the hook reports it.
-        yield Finding(OK, f"{known}: it ignores a cron push, so condor_update_machine_ad is used")
-    elif versions.has_fault(version, versions.LAGGING_START):
-        lag = "START can lag the hook by UPDATE_INTERVAL, which the gate lowers to 30 s"
-        yield Finding(WARNING, f"{known}: {lag}", "upgrade HTCondor")
-
-
-def _pressure(slot: Ad) -> Iterator[Finding]:
-    """This is no warning, since it is the default on many nodes, and the rest of the gate works."""
-    reader = Reader(Kernel())
-    host.read_pressure(reader)
-    if value(slot, "MemoryPressureFull") is None and any(f.is_absence for f in reader.faults):
-        yield Finding(
-            OK,
-            "the kernel has no pressure figures, so thrashing alone does not close the gate",
-            "boot with psi=1, which RHEL's kernels need: grubby --update-kernel=ALL --args=psi=1",
-        )
 
 
 def _job_usage(config: Config, chosen: Settings) -> Iterator[Finding]:

@@ -18,12 +18,12 @@ FIRST_OR_FREE = f"DynamicSlot isnt true && !({_IS_TAKEN})"
 _MOST_NAMED = 256
 _SIZES = ("DetectedFreeMemory", "NonCondorMemory", "MemoryHeadroom", "MemorySampleTime")
 _OF_THE_SLOT = (
-    "Name State Cpus GPUs Memory TotalMemory PartitionableSlot BackfillSlot MyCurrentTime"
+    "Name State Cpus GPUs Memory TotalMemory PartitionableSlot BackfillSlot MyCurrentTime Offline"
 )
 _OF_THE_PLUGIN = """MemoryStarved MemoryStarvedReason MemoryStale MemwatchWithheld MemwatchProblem
     MemwatchLastIncident MemwatchMode MemwatchVersion"""
 ATTRIBUTES = (*_OF_THE_SLOT.split(), *_OF_THE_PLUGIN.split(), *_SIZES)
-WORST_FIRST = ("starved", "stale", "bad-attributes", "short", "no-plugin", "ok")
+WORST_FIRST = ("starved", "stale", "bad-attributes", "short", "no-plugin", "offline", "ok")
 
 
 class Node(NamedTuple):
@@ -86,7 +86,9 @@ def describe(name: str, slots: Sequence[Ad]) -> Node:
         wrong.append("MemoryStarved")
 
     status, detail = "ok", str(value(ad, "MemwatchProblem") or "")
-    if wrong:
+    if any(value(slot, "Offline") is True for slot in slots):
+        status, detail, available, outside, headroom = "offline", "", None, None, None
+    elif wrong:
         status, detail = "bad-attributes", f"wrong type: {', '.join(wrong)}"
     elif sampled is None and available is None:
         status = "no-plugin"

@@ -33,6 +33,8 @@ def has_gate(slot: Ad) -> bool:
 
 def closed_by_site(slot: Ad) -> str | None:
     """Why the slot would take no job without the plugin either, if that is so."""
+    if value(slot, "Offline"):
+        return "it is offline"
     if is_draining(slot):
         return "it is draining"
     if value(slot, "State") == "Owner":

@@ -38,12 +38,15 @@ class FullNode(NamedTuple):
     slots: list[Slot]
 
 
-def find(daemons: Daemons, typed: str, constraints: Sequence[str]) -> list[FullNode]:
-    """A host's name finds each of its startds. A slot's finds the node that has it."""
+def is_named(typed: str) -> str:
+    """A constraint. A host's name finds each of its startds, and a slot's the node that has it."""
     name = quoted(typed.strip())
     names = ["Name", "splitSlotName(Name)[1]", "Machine", 'split(Machine, ".")[0]']
-    is_meant = " || ".join(f"({known} == {name}) is true" for known in names)
-    meant = nodes.by_node(daemons.slots(is_meant, ["Name"]))
+    return " || ".join(f"({known} == {name}) is true" for known in names)
+
+
+def find(daemons: Daemons, typed: str, constraints: Sequence[str]) -> list[FullNode]:
+    meant = nodes.by_node(daemons.slots(is_named(typed), ["Name"]))
     if not meant:
         raise MemwatchError(f"the pool has no node {typed}; `pool --all` lists those it has")
     by_name = nodes.by_node(daemons.slots(nodes.named(meant), _ATTRIBUTES))

@@ -7,12 +7,13 @@ import os
 import socket
 import time
 from collections.abc import Iterator, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 import psutil
 
 from .. import attributes
-from ..agent import ads, handover
+from ..agent import ads, handover, outside
 from ..agent.config import Config
 from ..agent.gate import Gate
 from ..agent.sampling import Sample, Sampler
@@ -49,6 +50,9 @@ class NodeReport(NamedTuple):
     largest: list[OutsideProcess]
     problems: list[str]
     limited_by: str | None = None  # Why `total_mib` is less than the host's RAM.
+    outside_by_kind: Mapping[str, int] = MappingProxyType({})  # These add up to `outside_mib`.
+    swap_mib: int = 0  # What is in the host's swap.
+    jobs_swap_mib: int = 0
 
 
 class Measurement(NamedTuple):
@@ -127,7 +131,7 @@ def report(root: str) -> NodeReport:
         node=socket.gethostname(),
         cgroup=node.cgroup_path,
         total_mib=node.ram_mib,
-        jobs_mib=sample.accounts.jobs_mib if sample.accounts else None,
+        jobs_mib=outside.jobs_mib(sample),
         outside_mib=sample.outside_mib,
         available_mib=node.available_mib,
         cache_mib=cache_mib,
@@ -138,6 +142,9 @@ def report(root: str) -> NodeReport:
         largest=largest,
         problems=problems,
         limited_by=node.limited_by,
+        outside_by_kind=outside.by_kind(sample),
+        swap_mib=node.used_swap_mib,
+        jobs_swap_mib=sum(job.swap_kib for job in sample.scan.jobs) // 1024,
     )
 
 
@@ -161,12 +168,12 @@ def _advertised(config: Config) -> tuple[dict[str, Value], str | None] | None:
     """The startd's ad, and why it takes no job. None if it has nothing to say, or is silent."""
     if not config.is_installed:
         return None
-    # A machine without HTCondor need not have the bindings.
-    from ..condor.ads import value
-    from ..condor.daemons import Daemons
-    from . import offers
-
     with contextlib.suppress(MemwatchError):
+        # A machine without HTCondor need not have the bindings.
+        from ..condor.ads import value
+        from ..condor.daemons import Daemons
+        from . import offers
+
         slots = Daemons(_STARTD_TIMEOUT_S).startd_slots(config.startd_address())
         for slot in slots:
             if "MemorySampleTime" in slot:

@@ -53,6 +53,9 @@ _FROM_HISTORY = (
     "GlobalJobId",
     "JobCurrentStartDate",
     "EnteredCurrentStatus",
+    "ExitBySignal",
+    "ExitSignal",
+    "ExitCode",
 )
 
 
@@ -138,7 +141,10 @@ def _as_victim(daemons: Daemons, job: Ad, status: str) -> victims.Victim | None:
         found = in_new_child(lambda: victims.by_job(daemons)).get(job_name(job), [])
     except MemwatchError:  # The answer stands without the node's word.
         return None
+    run = fromad.record_of(JobAd.of(job)).last_run
     for victim in reversed(found):
+        if not victim.agrees_with(run.was_sigkilled, run.was_oom_killed):
+            continue
         # An idle job may have been released since, and a held one may be held for something else.
         is_last = victim.ended_run(started_at, victim.time if status == "idle" else ended_at)
         if is_last and victim.global_id == value(job, "GlobalJobId"):

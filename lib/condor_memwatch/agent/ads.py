@@ -12,8 +12,9 @@ from collections.abc import Mapping, Sequence
 
 from .. import __version__, attributes
 from ..attributes import Value, literal, plain_ad
+from ..linux.node import Memory
 from .config import Config
-from .gate import Verdict
+from .gate import SHORT, STARVED, Verdict
 from .sampling import Sample
 from .settings import Settings
 from .startd import Slot
@@ -34,6 +35,11 @@ def tagged(tag: str, values: Mapping[str, Value], **expressions: str) -> str:
 def for_first_slot(tag: str, slot: str, values: Mapping[str, Value], **expressions: str) -> str:
     """SlotName matches by prefix, so the @ keeps slot1 apart from slot1_1 and slot10."""
     return tagged(tag, {"SlotName": f"{slot}@", **values}, **expressions)
+
+
+def push_ad(is_meant: str) -> str:
+    """On the versions that can, this sends the collector only the slots that are meant."""
+    return f"{_lines({'SlotMergeConstraint': is_meant})}- push update:true\n"
 
 
 def figures(sample: Sample, verdict: Verdict) -> dict[str, Value]:
@@ -89,11 +95,28 @@ def overlay_ads(config: Config, settings: Settings, sample: Sample, verdict: Ver
             "FirstUpdateMemwatchUsable": None,
         },
     }
+    if verdict.state in (SHORT, STARVED) and sample.node.memory:
+        overlays["WhenAsleep"] = _as_if_healthy(settings, sample.node.memory)
+    else:
+        overlays["WhenAsleep"] = {}
     blanks = {"stale_s": literal(settings.stale_s), "hold_s": literal(settings.hold_s)}
     return [
         tagged(tag, values, SlotMergeConstraint=fill(config, tag, **blanks))
         for tag, values in overlays.items()
     ]
+
+
+def _as_if_healthy(settings: Settings, memory: Memory) -> dict[str, Value]:
+    """Only waking the node can show what it has by then, so no job is to pass it over."""
+    free_mib = settings.spare_of(memory.ram_mib, memory.ram_mib)
+    plenty: dict[str, Value] = {a.name: a.plenty for a in attributes.MACHINE if a.plenty == 0}
+    return plenty | {
+        "DetectedFreeMemory": free_mib,
+        "CacheAdjustedFreeMemory": free_mib,
+        "MemoryStarvedReason": "",
+        "FirstUpdateMemwatchUsable": None,
+        "FirstUpdateMemwatchLimit": free_mib,
+    }
 
 
 def promises_ads(config: Config, slots: Sequence[Slot]) -> str:

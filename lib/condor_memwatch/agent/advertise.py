@@ -12,15 +12,12 @@ from .gate import Verdict
 from .problems import Problems
 from .sampling import Sample
 from .settings import Settings
-from .startd import Startd
+from .startd import REFUSED, Startd
 
 # A push resends the ad of every slot, so all but the urgent ones are this far apart.
 _PUSH_INTERVAL_S = 60
 _CLAIM_SETTLES_S = 10  # A slot stays claimed for a moment after its job has ended.
-_PUSH_REFUSED = (
-    "this HTCondor version ignores a cron job's push, and condor_update_machine_ad failed: "
-    "give user condor WRITE access to its own startd, or set UPDATE_INTERVAL = 60"
-)
+_PUSH_REFUSED = f"the collector's figures lag: {REFUSED}, or set UPDATE_INTERVAL = 60"
 
 
 class _News(NamedTuple):
@@ -42,7 +39,6 @@ class PushWishes:
 
     def __init__(self) -> None:
         self.now = False
-        self.soon = False
         self.not_now = False  # A push would keep the startd busy, and so must wait its turn.
 
 
@@ -89,7 +85,7 @@ class Advertiser:
             return
         news, now_s = self._news(sample, verdict), sample.now_s
         self._note_what_collector_lacks(news, wishes, now_s)
-        is_owed = wishes.soon or self._push_owed_s > self._routine_push_s
+        is_owed = self._push_owed_s > self._routine_push_s
         is_due = is_owed and now_s - self._routine_push_s >= _PUSH_INTERVAL_S
         if wishes.not_now or not (self._urgent_cause or is_due):
             return

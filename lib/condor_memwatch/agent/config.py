@@ -29,6 +29,8 @@ _MACROS = (
     "|LOCK|LOG|LOCAL_CONFIG_DIR|(DETECTED_)?MEMORY|CONDOR_VERSION|BASE_CGROUP|FULL_HOSTNAME"
     "|STARTD_(ADDRESS_FILE|ATTRS|CRON_JOBLIST|LOG|NAME)"
 )
+# These differ between any two modes, and between a config with the plugin and one without.
+_SWITCHES = tuple(f"_MEMWATCH_{part}_IS_ON" for part in ("GATE", "SHED", "USAGE", "PSS"))
 _CGROUPS_BESIDE_DAEMONS = (23, 8, 1)
 
 
@@ -66,7 +68,8 @@ class Config:
         }
         self.is_installed = "MEMWATCH_HOOKS" in macros
         self.missing_parts = [name for name in PARTS if name not in get("_MEMWATCH_FILES").split()]
-        self.has_gate_file = "TERM" in self.templates
+        self.switches = list(map(get, _SWITCHES))
+        self.has_gate_file = "WHENASLEEP" in self.templates  # An older release's file lacks this.
         self.can_shed = "ORDER" in self.templates  # zz-memwatch.shed.conf adds this when it is on.
 
     @staticmethod
@@ -103,6 +106,11 @@ class Config:
                 return file.readline().strip()
         except OSError as error:
             raise MemwatchError(f"no startd address in {path}: {error.strerror}") from None
+
+    def switches_in_startd(self, tools: Tools) -> list[str]:
+        """The same as `switches`, by the config that the running startd last read."""
+        answer = tools.run("condor_config_val", "-address", self.startd_address(), *_SWITCHES)
+        return ["" if line == "Not defined" else line for line in answer.splitlines()]
 
     def job_lists_without_hook(self) -> list[str]:
         return self._macros_lacking("STARTD_CRON_JOBLIST", r"\bmemwatch\b", or_empty=True)

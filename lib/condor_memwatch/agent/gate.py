@@ -8,9 +8,10 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from ..linux.kills import rise
 from ..linux.node import Memory
 from ..text import size
-from . import debug
+from . import debug, outside
 from .accounting import MARGIN_MIB, healthy_mib
 from .culprit import CulpritFinder
 from .sampling import Sample
@@ -18,7 +19,10 @@ from .settings import Settings
 from .startd import Offer
 
 HEALTHY, SHORT, STARVED, UNKNOWN = "healthy", "short", "starved", "unknown"
-_RECLAIM_TO_KILL_S = 5  # A kill this soon after the whole node had to reclaim is due to the node.
+# Where no cgroup tells why the kernel killed, the node must have had to reclaim this recently, and
+# have had almost nothing left. A fast fall can hide that much between two samples.
+_RECLAIM_TO_KILL_S = 5
+_ALMOST_NOTHING_MIB, _ALMOST_NOTHING_SHARE = 512, 0.002
 
 
 class Verdict(NamedTuple):
@@ -95,8 +99,7 @@ class Gate:
         # Calm is the share of the time that is free of pressure, so that it too is bad when low.
         self.calm_percent = SlowRise(settings.pressure_percent / 2, settings.reopen_s)
 
-        self.oom_kills: int | None = None
-        self.reclaims: int | None = None
+        self._reclaims: int | None = None
         self.reclaimed_s = self.killed_s = -math.inf
         self.new_kills = 0  # The node-wide OOM kills that the last sample showed.
 
@@ -118,9 +121,7 @@ class Gate:
         self._has_had_slots |= not sample.awaits_slots
         cause, usable_mib = self._cause_of_starvation(sample, memory), self._usable(sample, memory)
         if cause:
-            reason = f"{size(memory.available_mib)} available, {cause}"
-            if sample.outside_mib:
-                reason += f"; {size(sample.outside_mib)} is held outside HTCondor"
+            reason = f"{size(memory.available_mib)} available, {cause}{outside.clause(sample)}"
             return Verdict(True, reason + self.culprits.clause(sample), usable_mib)
         # Without the slots, a short node looks healthy. A new hook that said so would open the
         # gate that the last hook left shut.
@@ -133,32 +134,36 @@ class Gate:
     def _cause_of_starvation(self, sample: Sample, memory: Memory) -> str:
         settings, now_s = self._settings, sample.now_s
         believed_mib = int(self.available.follow(memory.available_mib, now_s))
-        was_tight = Memory(memory.ram_mib, believed_mib, memory.used_mib).is_tight
+        believed = memory._replace(available_mib=believed_mib)
         calm_percent = 100 - (sample.node.pressure_full_percent or 0)
         pressure_percent = 100 - self.calm_percent.follow(calm_percent, now_s)
-        self._count_kills(sample, was_tight)
+        self._count_kills(sample, believed)
 
         reserve_mib = settings.reserve_of(memory.ram_mib)
         if memory.available_mib < reserve_mib:
             return f"less than the {size(reserve_mib)} reserve"
         if believed_mib < reserve_mib:
             return f"and still recovering from {size(believed_mib)}"
-        if was_tight and pressure_percent >= settings.pressure_percent:
+        if believed.is_tight and pressure_percent >= settings.pressure_percent:
             return f"and tasks stalled for memory {pressure_percent:.0f}% of the time"
         if now_s - self.killed_s < settings.oom_hold_s:
             return "just after the node ran out and the kernel killed a process"
         return self._closed_for
 
-    def _count_kills(self, sample: Sample, was_tight: bool) -> None:
-        """A job that dies at its own limit, on a node with memory to spare, is no concern here."""
-        node, now_s = sample.node, sample.now_s
-        if node.reclaims is None or _rise(self.reclaims, node.reclaims):
+    def _count_kills(self, sample: Sample, believed: Memory) -> None:
+        kills, reclaims, now_s = sample.kills, sample.node.reclaims, sample.now_s
+        if reclaims is None or rise(self._reclaims, reclaims):
             self.reclaimed_s = now_s
-        if was_tight and now_s - self.reclaimed_s <= _RECLAIM_TO_KILL_S:
-            self.new_kills = _rise(self.oom_kills, node.oom_kills)
+        self._reclaims = reclaims
+        # With memory to spare, an outsider died of some shortage of its own, as on one NUMA node.
+        if believed.is_tight or kills.victims or kills.possible_victims:
+            self.new_kills = kills.of_shortage
+        almost_nothing_mib = max(_ALMOST_NOTHING_MIB, _ALMOST_NOTHING_SHARE * believed.ram_mib)
+        had_run_out = believed.is_tight and believed.available_mib < almost_nothing_mib
+        if had_run_out and now_s - self.reclaimed_s <= _RECLAIM_TO_KILL_S:
+            self.new_kills += kills.unexplained
         if self.new_kills:
             self.killed_s = now_s
-        self.oom_kills, self.reclaims = node.oom_kills, node.reclaims
 
     def _usable(self, sample: Sample, memory: Memory) -> int | None:
         """None unless the node is short, or the memory that it shares with other startds is."""
@@ -194,7 +199,3 @@ def idle_cores(free_cores: float, free_mib: float, headroom_mib: float) -> int:
     if free_mib <= 0:
         return 0
     return math.ceil(free_cores * (1 - min(max(headroom_mib, 0) / free_mib, 1)))
-
-
-def _rise(before: int | None, now: int | None) -> int:
-    return 0 if before is None or now is None else max(now - before, 0)

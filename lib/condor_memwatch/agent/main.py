@@ -26,7 +26,7 @@ from .sensors import Sensors
 from .startd import Startd
 from .tools import Tools
 
-_NO_GATE_FILE = "the config lacks zz-memwatch.gate.conf: run condor_memwatch install, and reconfig"
+_NO_GATE_FILE = "zz-memwatch.gate.conf is missing or old: run condor_memwatch install, and reconfig"
 
 
 class Hook:

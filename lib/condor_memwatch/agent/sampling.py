@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+from ..linux.kills import Kills
 from ..linux.node import Memory, NodeReading
 from ..linux.processes import Outsider
 from . import accounting, debug
@@ -35,6 +36,7 @@ class Sample(NamedTuple):
     wall_time: float
     node: NodeReading
     age_s: float = 0  # How long before `now_s` the node was read.
+    kills: Kills = Kills()
     accounts: Accounts | None = None  # None if a job or the node cannot be measured.
     slots: Slots | None = None
     awaits_slots: bool = False  # The verdict depends on an answer that the startd has yet to give.
@@ -139,17 +141,24 @@ class Sampler:
         last, began_s = self._last, self._clock.monotonic()
         # This comes first, so that the reading of the node shows what these jobs have freed.
         ended = set() if is_healthy else self._sensors.ended(job.key for job in last.jobs)
+        self._sensors.kills.watch(last.scan.jobs)
         read_s, node = began_s, self._sensors.node.read()
+        if kills := self._sensors.kills.read(node, began_s):
+            debug.log("the kernel has killed: %s", kills)
         scan, outsiders = None, None
-        if reason := self._reason_to_scan(node, began_s):
+        if (
+            reason := "the kernel has killed a process"
+            if kills
+            else self._reason_to_scan(node, began_s)
+        ):
             scan = self._sensors.scan(node, last.own_slots_mib)
             debug.log("scanned %d jobs in %.4f s of CPU: %s", len(scan.jobs), scan.cpu_s, reason)
             # A scan takes a while, and the accounts need the node as it is at the end.
             read_s, node = self._clock.monotonic(), self._sensors.node.read()
-        if self._wants_outsiders(node, began_s):
+        if kills or self._wants_outsiders(node, began_s):
             outsiders = self._sensors.largest_outsiders()
             self._available_at_ranking_mib = node.memory.available_mib if node.memory else math.inf
-            debug.log("largest outside HTCondor: %s", outsiders)
+            debug.log("the largest outside HTCondor use %s MiB", [o.memory_mib for o in outsiders])
 
         # The clock comes last, because on a thrashing node all that can take a minute.
         now_s = self._clock.monotonic()
@@ -158,6 +167,7 @@ class Sampler:
             wall_time=self._clock.time(),
             node=node,
             age_s=now_s - read_s,
+            kills=kills,
             slots=self._startd.slots if self._startd else None,
             jobs=last.jobs,
             scan=scan or last.scan,
@@ -181,8 +191,6 @@ class Sampler:
         last = self._last
         if self.wishes.scan:
             return "a feature wants it"
-        if self._has_new_kill(node):
-            return "the kernel has killed a process"
         if now_s >= self._budget.due_s and (last.jobs or self._may_share_a_shortage()):
             return "it is due"
         if now_s >= max(self._budget.due_s, last.scanned_s + _IDLE_SCAN_S):
@@ -194,10 +202,6 @@ class Sampler:
         if not last.jobs and self._sensors.has_new_sandbox():
             return "a first job may have started"
         return None
-
-    def _has_new_kill(self, node: NodeReading) -> bool:
-        before = self._last.node.oom_kills
-        return before is not None and node.oom_kills is not None and node.oom_kills > before
 
     def _may_share_a_shortage(self) -> bool:
         """Whether it would matter if the host had another startd, which only a scan can find."""
@@ -227,12 +231,12 @@ class Sampler:
         return accounting.healthy_mib(node, node.memory.ram_mib, slots.offer, self._settings)
 
     def _wants_outsiders(self, node: NodeReading, now_s: float) -> bool:
-        """They are ranked as the node nears starvation, so that its reason can name one.
+        """They are ranked as the node nears starvation, so that the journal can name one.
 
         A healthy node has them ranked now and then too, to tell later on who has grown.
         """
         age_s, memory = now_s - self._last.ranked_s, node.memory
-        if self.wishes.outsiders or self._has_new_kill(node) or age_s >= _USUAL_RANKING_S:
+        if self.wishes.outsiders or age_s >= _USUAL_RANKING_S:
             return True
         if memory is None:
             return False

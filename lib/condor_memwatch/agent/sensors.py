@@ -7,9 +7,10 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ..linux import processes
+from ..linux import cgroup, processes
 from ..linux.jobs import JobReading, JobSensor
 from ..linux.kernel import Kernel
+from ..linux.kills import KillSensor
 from ..linux.node import NodeReading, NodeSensor
 from ..linux.processes import Outsider
 from .peers import Peers, PeerSensor
@@ -39,11 +40,23 @@ class Sensors:
         self._kernel, self.node, self._execute_folders = kernel, node, execute_folders
         self.startd_pid = startd_pid
         self._jobs = JobSensor(kernel, [startd_pid] if startd_pid else [])
+        self.kills = KillSensor(kernel, self._jobs.mounts)
         self._peers = PeerSensor(kernel, self._jobs, startd_pid or "self")
         self._sandboxes_changed_ns: list[int] = []
 
     def ended(self, job_keys: Iterable[str]) -> set[str]:
         return self._jobs.ended(job_keys)
+
+    def are_processes_hidden(self) -> bool:
+        return processes.are_hidden(self._kernel)
+
+    def has_v2_job_cgroups(self) -> bool:
+        """Whether HTCondor will give each job a cgroup of version 2."""
+        confinement = self.node.confinement
+        startds = cgroup.of_process(self._kernel, self._jobs.mounts, "self")
+        if not (confinement and startds and startds.version == 2):
+            return False
+        return cgroup.of_jobs(self._kernel, startds, confinement.placement) != startds
 
     def has_new_sandbox(self) -> bool:
         """A starter makes its sandbox first. Looking for one costs far less than a scan."""
@@ -56,7 +69,7 @@ class Sensors:
 
     def scan(self, node: NodeReading, own_slots_mib: int) -> Scan:
         began_at, cpu_before_s = time.time(), time.process_time()
-        jobs, is_complete = self._jobs.read(node.huge_anon_kib)
+        jobs, is_complete = self._jobs.read(node.huge_anon_kib, node.used_swap_mib > 0)
         peers = self._peers.read(node, own_slots_mib)
         return Scan(jobs, is_complete, peers, began_at, time.process_time() - cpu_before_s)
 

@@ -17,6 +17,10 @@ from . import debug
 from .config import Config
 from .tools import Tools
 
+REFUSED = (
+    "the startd refuses the hook's condor_update_machine_ad; "
+    "let the hook's user through DENY_WRITE and ALLOW_WRITE_STARTD"
+)
 _SLOW_ANSWER_S = 25
 _LONGEST_RETRY_S = 60
 # A START that names any of the job's attributes, but for those that the gate does, may be false

@@ -1,4 +1,7 @@
-"""The HTCondor versions with a fault that matters to us. Each range includes both its ends."""
+"""The HTCondor versions with a fault that matters to us. Each range includes both its ends.
+
+zz-memwatch.versions.conf lists the first three sets too.
+"""
 
 from __future__ import annotations
 
@@ -14,19 +17,31 @@ NO_PUSH = (
     ((25, 0, 0), (25, 0, 7)),
     ((25, 1, 0), (25, 6, 1)),
 )
-# START sees the hook's output only at the next update. zz-memwatch.versions.conf lists these too.
+# START sees the hook's output only at the next update.
 LAGGING_START = (
     ((24, 0, 18), (24, 0, 20)),
     ((24, 12, 18), (24, 12, 20)),
     ((25, 0, 8), (25, 0, 10)),
     ((25, 7, 2), (25, 10, 1)),
 )
-# A static slot's claim is granted without a look at START. That file lists these too.
+# A static slot's claim is granted without a look at START.
 UNCHECKED_CLAIMS = (
     ((23, 7, 2), (23, 10, 22)),
     ((24, 0, 0), (24, 0, 6)),
     ((24, 1, 1), (24, 6, 1)),
 )
+# Under cgroup v2, ImageSize includes file cache. In later ones it is the peak of the job's memory.
+CACHE_IN_IMAGE_SIZE = (
+    ((0, 0, 0), (23, 0, 18)),
+    ((23, 1, 0), (23, 10, 18)),
+    ((24, 0, 0), (24, 0, 1)),
+    ((24, 1, 0), (24, 2, 0)),
+)
+
+
+def pushes_one_slot(version: Version) -> bool:
+    """The cure for NO_PUSH also made a push send only the slots that its ad is for."""
+    return version > NO_PUSH[0][0] and not has_fault(version, NO_PUSH)
 
 
 def has_fault(version: Version, fault: tuple[tuple[Version, Version], ...]) -> bool:

@@ -44,6 +44,8 @@ _COMMANDS = {
         "what happened when memory ran short",
         {
             "incidents --since 02:30 --until 03:30": "on this node",
+            "incidents node7 --since 2d": "on another, if you are its administrator",
+            "incidents -global": "the pool's worst nodes and culprits",
             "incidents copies/": "from copies of journals",
         },
     ),
@@ -122,13 +124,13 @@ def _add_shared(commands: dict[str, argparse.ArgumentParser]) -> None:
             command.add_argument(
                 "--json", action="store_true", default=argparse.SUPPRESS, help="print JSON alone"
             )
-        if name in ("why", "job", "waste", "pool"):
+        if name in ("why", "job", "waste", "pool", "incidents"):
             command.add_argument(
                 "-pool", "--pool", metavar="HOST[:PORT]", help="the collector to ask"
             )
         if name in ("why", "job", "waste"):
             command.add_argument("-name", "--name", metavar="SCHEDD", help="the schedd to ask")
-        if name in ("why", "job", "waste", "pool", "check"):
+        if name in ("why", "job", "waste", "pool", "incidents", "check"):
             # A schedd takes 10 s or more to send a long history.
             default_s = 120 if name == "waste" else DEFAULT_TIMEOUT_S
             command.add_argument(
@@ -212,7 +214,13 @@ def _add_pool(command: argparse.ArgumentParser) -> None:
 
 def _add_incidents(command: argparse.ArgumentParser) -> None:
     command.add_argument(
-        "journals", nargs="*", metavar="JOURNAL", help="a copy, or a folder; default: this node's"
+        "journals",
+        nargs="*",
+        metavar="NODE|JOURNAL",
+        help="a node, a copy of a journal, or a folder of them; default: this node",
+    )
+    command.add_argument(
+        "-global", "--global", dest="is_global", action="store_true", help="ask every node"
     )
     for bound in ("since", "until"):
         command.add_argument(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from ..admin import check
-from ..condor.daemons import Daemons
+from ..admin.findings import UNKNOWN, Finding
 from ..errors import MemwatchError
 from .terminal import print_json, say
 
@@ -15,10 +15,10 @@ _STYLES = ("green", "yellow", "red", "magenta")
 
 def run(options: argparse.Namespace) -> int:
     try:
-        findings = check.findings(Daemons(options.timeout))
+        findings = check.findings(options.timeout)
     except (MemwatchError, OSError) as error:
-        findings = [check.Finding(check.UNKNOWN, str(error))]
-    worst = findings[0] if findings else check.Finding(check.UNKNOWN, "the startd has no slots")
+        findings = [Finding(UNKNOWN, str(error))]
+    worst = findings[0] if findings else Finding(UNKNOWN, "the startd has no slots")
     if options.json:
         listed = [{**finding._asdict(), "level": _LEVELS[finding.level]} for finding in findings]
         print_json({"status": _LEVELS[worst.level], "findings": listed})

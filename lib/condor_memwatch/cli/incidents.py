@@ -1,42 +1,52 @@
-"""`condor_memwatch incidents`."""
+"""`condor_memwatch incidents`: finds the journals, and prints the report."""
 
 from __future__ import annotations
 
 import argparse
+import json
+import os
+import sqlite3
 import time
+from collections.abc import Sequence
 from typing import Any
 
-from ..admin import incidents
-from ..admin.incidents import Incident, Loss, Report
+from ..admin.incident_report import Harm, Report
+from ..admin.incidents import Incident
+from ..admin.journals import Journals, temporary_database
 from ..admin.local import TOOLS
-from ..agent.accounting import NOTICEABLE_MIB
 from ..agent.config import Config
 from ..agent.journal import entries as journal
+from ..condor.streams import Listener
 from ..errors import MemwatchError
-from ..text import size
-from . import times
-from .terminal import chart, count, print_json, say, warn
-
-_TOLD_IN_FULL = 5
-_JOBS_LISTED = 5
+from . import incident_view, progress, times
+from .terminal import warn
 
 
 def run(options: argparse.Namespace) -> int:
     since, until = times.period(options.since, options.until, time.time())
-    warnings: list[str] = []
-    entries = incidents.read(options.journals or [_log_folder()], warnings.append)
-    report = incidents.report(entries, since, until)
-    for warning in warnings:
-        warn(warning)
-    if options.json:
-        listed = list(map(_plain, report.incidents))
-        print_json({**report._asdict(), "incidents": listed, "warnings": warnings})
-        return 0
-    for incident in report.incidents[:-_TOLD_IN_FULL]:
-        say(f"{_heading(incident)}; culprit: {incident.culprit or 'unknown'}")
-    for incident in report.incidents[-_TOLD_IN_FULL:]:
-        _tell(incident)
-    _sum_up(report)
+    if options.is_global and options.journals:
+        raise MemwatchError("give -global or some nodes and journals, not both")
+    # A file is taken before a node of the same name, and no node's name has a slash.
+    paths = [name for name in options.journals if os.path.exists(name) or "/" in name]
+    nodes = [name for name in options.journals if name not in paths]
+    try:
+        with temporary_database() as database:
+            report = Report(database, since, until)
+            warnings: list[str] = []
+            unreached: dict[str, str] = {}
+            if paths or not (nodes or options.is_global):
+                warnings += _add_copies(report, paths or [_log_folder()])
+            if nodes or options.is_global:
+                warnings += _add_nodes(report, nodes, options, unreached)
+            warnings += [f"{node}: {cause}" for node, cause in sorted(unreached.items())]
+            for warning in warnings:
+                warn(warning)
+            if options.json:
+                _print_json(report, warnings, sorted(unreached))
+            else:
+                incident_view.show(report, sorted(unreached), lists_all=not options.is_global)
+    except sqlite3.OperationalError as error:
+        raise MemwatchError(f"cannot sort the journals: {error}; set TMPDIR") from None
     return 0
 
 
@@ -44,17 +54,100 @@ def _log_folder() -> str:
     try:
         return Config.read(TOOLS).log_folder
     except MemwatchError as error:
-        raise MemwatchError(f"{error}; away from the node, name a copy of its journal") from None
+        raise MemwatchError(
+            f"{error}; away from the node, name it or a copy of its journal"
+        ) from None
+
+
+def _add_copies(report: Report, paths: Sequence[str]) -> list[str]:
+    with progress.bar() as listener, temporary_database() as database:
+        journals = Journals(database, listener)
+        for path in paths:
+            if os.path.isdir(path):
+                journals.add_folder(path)
+            else:
+                journals.add_file(path, path)
+        report.add(journals)
+    return listener.warnings
+
+
+def _add_nodes(
+    report: Report, typed: Sequence[str], options: argparse.Namespace, unreached: dict[str, str]
+) -> list[str]:
+    """Returns the warnings. It is an error if there are nodes, and none of them answers."""
+    # Copies of journals can be read on a machine that lacks the bindings.
+    from ..admin import fetching
+    from ..condor.daemons import Daemons
+
+    daemons, listener = Daemons(options.timeout, options.pool), Listener()
+    sources = set(fetching.every_node(daemons) if options.is_global else ())
+    for name in typed:
+        found = fetching.nodes_named(daemons, name) if daemons.has_collector else []
+        if not found:
+            unreached[name] = "no such file, and the pool has no such node; it may be down"
+        sources.update(found)
+    by_node = {source.node: source for source in sorted(sources)}
+    with progress.bar("Fetching") as bar:
+        bar.expect(len(by_node))
+        for fetched in fetching.fetch([*by_node.values()], options.pool, options.timeout):
+            with temporary_database() as database:
+                journals = Journals(database, listener)
+                try:
+                    for path in fetched.paths:
+                        journals.add_file(path, f"the journal of {fetched.node}", fetched.node)
+                except MemwatchError as error:
+                    listener.warn(str(error))
+                report.add(journals)
+            if fetched.failure:
+                unreached[fetched.node] = fetched.failure
+            bar.advance(1)
+    if unreached and report.covered_since is None:
+        node, cause = min(unreached.items())
+        others = f"; nor did the other {len(unreached) - 1} answer" if len(unreached) > 1 else ""
+        raise MemwatchError(f"{node}: {cause}{others}")
+    return listener.warnings
+
+
+def _print_json(report: Report, warnings: list[str], unreached: list[str]) -> None:
+    """The incidents are printed one at a time, since a pool's may not fit in memory."""
+    print('{"incidents": [', end="")
+    for number, incident in enumerate(report.oldest_first()):
+        print(", " if number else "", json.dumps(_plain(incident)), sep="", end="")
+    rollout = report.rollout
+    rest = {
+        "would_have_refused": round(rollout.refused),
+        "would_have_refused_killed": round(rollout.refused_killed),
+        "would_have_refused_running_at_kill": round(rollout.refused_at_kill),
+        "gate_cost_core_hours": round(rollout.idle_core_s / 3600, 3),
+        "covered_since": report.covered_since,
+        "nodes": [{"node": node, **_figures(harm)} for node, harm in report.worst_nodes()],
+        "culprits": [
+            {"culprit": name, "kind": kind, "nodes": len(harm.nodes), **_figures(harm)}
+            for (name, kind), harm in report.worst_culprits()
+        ],
+        "unreached": unreached,
+        "warnings": warnings,
+    }
+    print("], " + json.dumps(rest).removeprefix("{"))
+
+
+def _figures(harm: Harm) -> dict[str, float]:
+    return {
+        "incidents": harm.incidents,
+        "hours": round(harm.hours, 3),
+        "oom_kills": harm.oom_kills,
+        "victims": harm.victims,
+    }
 
 
 def _plain(incident: Incident) -> dict[str, Any]:
     def names(event: str) -> list[str]:
-        return [loss.name for loss in incident.losses if loss.event == event]
+        return [loss.victim.name for loss in incident.losses if loss.event == event]
 
-    innocent = (x for x in incident.losses if x.event != "would-shed" and not x.victim.is_at_fault)
     return {
         **incident._asdict(),
-        "victims": list(dict.fromkeys(loss.name for loss in innocent)),
+        "victims": incident.victims,
+        "possible_victims": [victim.name for victim in incident.possible_victims],
         "killed": names("kill"),
         "shed": names("shed"),
         "would_shed": names("would-shed"),
@@ -64,65 +157,3 @@ def _plain(incident: Incident) -> dict[str, Any]:
             for name in ("outsiders", "jobs", "samples")
         },
     }
-
-
-def _heading(incident: Incident) -> str:
-    state = "in danger" if incident.state == "healthy" else incident.state
-    lasted = times.duration(incident.end - incident.start)
-    lasted += "" if incident.has_ended else " so far"
-    kills = f", {count(incident.oom_kills, 'OOM kill')}" if incident.oom_kills else ""
-    return f"{times.shown(incident.start)}  {incident.node}  {state}, {lasted}{kills}"
-
-
-def _tell(incident: Incident) -> None:
-    say()
-    say(_heading(incident), "bold red" if incident.losses or incident.oom_kills else "bold")
-    if incident.samples:
-        first, last = incident.samples[0].time, incident.samples[-1].time
-        form = "%H:%M:%S" if last - first < 86400 else "%m-%d %H:%M"
-        ticks = [(last - first) * quarter / 4 for quarter in range(5)]
-        chart(
-            [(sample.time - first, sample.available_mib) for sample in incident.samples],
-            f"available MiB, of {size(incident.ram_mib)}",
-            x_ticks={tick: times.shown(first + tick, form) for tick in ticks},
-        )
-        lowest = min(incident.samples, key=lambda sample: sample.available_mib)
-        say(f"Lowest: {size(lowest.available_mib)}, at {times.shown(lowest.time, form)}.")
-    if incident.reason:
-        say(f"At its worst: {incident.reason}.")
-    say(f"Culprit: {incident.culprit or 'no one process or job; perhaps a tmpfs or the kernel'}")
-    for name, pid, mib in incident.outsiders:
-        if mib >= NOTICEABLE_MIB:
-            say(f"  {size(mib):>10}  {name} (pid {pid}), outside HTCondor")
-    for job in incident.jobs[:_JOBS_LISTED]:
-        request = size(job.request_mib)
-        say(f"  {size(job.used_mib):>10}  {journal.who(job)}, which requested {request}")
-    if len(incident.jobs) > _JOBS_LISTED:
-        say(f"  and {count(len(incident.jobs) - _JOBS_LISTED, 'smaller job')}, which --json lists")
-    for loss in incident.losses:
-        say(_fate(loss), "red")
-
-
-def _fate(loss: Loss) -> str:
-    is_at_fault = loss.victim.is_at_fault
-    ordered = "held" if is_at_fault else "shed"
-    verb = {"kill": "killed", "shed": ordered}.get(loss.event, f"would have been {ordered}")
-    blame = "far over its request" if is_at_fault else "through no fault of its own"
-    return (
-        f"{times.shown(loss.time, '%H:%M:%S')}  {journal.describe([loss.victim])} {verb}, {blame}"
-    )
-
-
-def _sum_up(report: Report) -> None:
-    if report.incidents:
-        say()
-    since = report.covered_since and f" The journal begins at {times.shown(report.covered_since)}."
-    say(f"{count(len(report.incidents), 'incident')}.{since or ''}", "bold")
-    if report.would_have_refused:
-        say(
-            f"The gate would have kept out {count(report.would_have_refused, 'job')}. Of those, "
-            f"{report.would_have_refused_running_at_kill} ran during an OOM kill, and "
-            f"{report.would_have_refused_killed} died of one."
-        )
-    if report.gate_cost_core_hours:
-        say(f"The gate kept {report.gate_cost_core_hours:g} core-hours from jobs, at most.")

@@ -16,7 +16,7 @@ from ..errors import MemwatchError
 from ..jobs import groups, kinds, report, schedd, sources
 from ..jobs.record import Record
 from ..jobs.selection import EVERY_JOB, Selection
-from . import job_view, reading, spreadsheet
+from . import job_view, progress, reading, spreadsheet
 from .terminal import print_json, warn
 
 _FOLLOW_S = 4
@@ -38,7 +38,7 @@ def run(options: argparse.Namespace) -> int:
     if not (options.jobs or selection.needs_ads):
         since = time.time() - _RECENT_S if selection.since is None else selection.since
         selection = Selection([_own_name()], (), since)
-    with reading.progress_bar() as listener:
+    with progress.bar() as listener:
         records, warnings = sources.gather(daemons, job_ids, paths, selection, listener)
     for warning in warnings:
         warn(warning)

@@ -63,7 +63,8 @@ def _show_job(record: Record, followed: Points) -> None:
     say(f"Job {record.job}: {record.status}{code}{ran}", "bold")
     _show_figures(job)
     if job["covered_s"] is not None:
-        say(f"The samples cover {job['covered_s']:.0f} s of the run.")
+        too_little = "" if record.is_half_covered else ", which is too little for an average"
+        say(f"The samples cover {job['covered_s']:.0f} s of the run{too_little}.")
     elif record.started_at and not record.from_log:
         say("No average: the job ended too soon for its node to report, or that has no plugin.")
     if job["pss_note"] and record.started_at and not record.from_log:

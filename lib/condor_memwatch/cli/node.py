@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..admin import this_node
+from ..agent import outside
 from ..attributes import literal, plain_ad
 from ..text import size
 from .terminal import bar, print_json, say, warn
@@ -38,6 +39,20 @@ def ad(options: argparse.Namespace) -> int:
     return 0
 
 
+def _rows(report: Mapping[str, Any]) -> Iterator[tuple[str, int | None, str]]:
+    """The rows that are not indented add up to the RAM."""
+    yield "HTCondor's jobs", report["jobs_mib"], "blue"
+    yield "outside HTCondor", report["outside_mib"], "yellow"
+    for name, mib in outside.largest_first(report["outside_by_kind"]):
+        yield f"  {name}", mib, "yellow"
+    parts_mib = [report[key] for key in ("jobs_mib", "outside_mib", "available_mib")]
+    if None not in parts_mib and (beyond_mib := report["total_mib"] - sum(parts_mib)) > 0:
+        yield outside.BEYOND_LIMIT, beyond_mib, "magenta"
+    yield "available", report["available_mib"], "green"
+    if report["cache_mib"] is not None:
+        yield "  of it, cache", report["cache_mib"], "cyan"
+
+
 def _show(report: Mapping[str, Any]) -> None:
     ad = report["ad"]
     if not report["taking_jobs"]:
@@ -55,15 +70,13 @@ def _show(report: Mapping[str, Any]) -> None:
     limit = f", by {report['limited_by']}" if report["limited_by"] else ""
     say()
     say(f"RAM: {size(report['total_mib'])}{limit}")
-    for label, key, style in (
-        ("HTCondor's jobs", "jobs_mib", "blue"),
-        ("outside HTCondor", "outside_mib", "yellow"),
-        ("available", "available_mib", "green"),
-        ("  of it, cache", "cache_mib", "cyan"),
-    ):
-        if report[key] is not None or key != "cache_mib":
-            drawn = bar(report[key] or 0, report["total_mib"] or 0, 40, style)
-            print(f"  {label:<17} {drawn} {size(report[key]):>10}")
+    for label, mib, style in _rows(report):
+        drawn = bar(mib or 0, report["total_mib"] or 0, 36, style)
+        print(f"  {label:<29} {drawn} {size(mib):>10}")
+    if report["swap_mib"]:
+        say(
+            f"In swap: {size(report['swap_mib'])}, of which jobs have {size(report['jobs_swap_mib'])}"
+        )
     say()
     say("Advertised:" if report["is_advertised"] else "No startd advertises this. It would say:")
     for name, figure in ad.items():

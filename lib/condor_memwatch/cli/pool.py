@@ -24,6 +24,7 @@ _STYLES = {
     "bad-attributes": "magenta",
     "short": "yellow",
     "no-plugin": "dim",
+    "offline": "dim",
     "ok": "green",
 }
 
@@ -67,7 +68,7 @@ def _worth_a_row(found: Sequence[Node]) -> Sequence[Node]:
         return found
     # A few nodes without the plugin were missed. Many are a rollout that is under way.
     is_rollout = sum(node.status == "no-plugin" for node in found) > SMALL_POOL
-    quiet = ("ok", "no-plugin") if is_rollout else ("ok",)
+    quiet = ("ok", "offline", "no-plugin") if is_rollout else ("ok", "offline")
     return [n for n in found if n.status not in quiet or n.detail or n.last_incident]
 
 
@@ -89,7 +90,7 @@ def _show_totals(totals: Mapping[str, Any], found: Sequence[Node], unlisted: int
             say(f"{key.title()}: {tally}.")
     _show_idle(totals["cores_idle_for_memory"], totals["gpus_idle_for_memory"])
     if troubled := sum(node.last_incident is not None for node in found):
-        say(f"{count(troubled, 'node')} had an incident this week; see `incidents` there.")
+        say(f"{count(troubled, 'node')} had an incident this week; see `incidents -global`.")
     if unlisted:
         say(f"Not listed: {count(unlisted, 'node')} with nothing to report. --all lists them too.")
 

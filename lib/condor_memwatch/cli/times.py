@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import datetime
+import math
 import re
 import time
 
@@ -14,11 +15,15 @@ _LATEST = 1e11  # This is in the year 5138.
 _AGO = re.compile(
     r"-?([0-9]{1,9}(?:\.[0-9]+)?) *(s|m|h|d|w|(?:sec|second|min|minute|hour|day|week)s?)(?: ago)?"
 )
+_DAY = re.compile(r"today|yesterday|[0-9]{4}-[0-9]{2}-[0-9]{2}|[0-9]{8}")
 _ON_A_DAY = re.compile(r"(today|yesterday)? *(?:([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}))?)?")
 
 
 def period(since: str | None, until: str | None, now: float) -> tuple[float, float]:
-    """A time of day alone is its last occurrence; for `until`, the first after `since`."""
+    """A time of day alone is its last occurrence; for `until`, the first after `since`.
+
+    A day alone is included whole.
+    """
     start = -float("inf") if since is None else _parse(since, now)
     if until is None:
         return start, float("inf")
@@ -26,6 +31,9 @@ def period(since: str | None, until: str | None, now: float) -> tuple[float, flo
     if since is not None and re.fullmatch(r"[0-9:]*:[0-9]+", until.strip()):
         next_day = datetime.datetime.fromtimestamp(start) + datetime.timedelta(days=1, seconds=-1)
         end = _parse(until, next_day.timestamp())
+    elif _DAY.fullmatch(until.strip().lower()):
+        next_day = datetime.datetime.fromtimestamp(end) + datetime.timedelta(days=1)
+        end = math.nextafter(next_day.timestamp(), 0)
     if end < start:
         raise MemwatchError(f"--until {until} is before --since {since}")
     return start, end

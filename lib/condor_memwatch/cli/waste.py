@@ -10,7 +10,7 @@ from ..errors import MemwatchError
 from ..jobs import submitfile, waste
 from ..jobs.groups import JobGroup
 from ..jobs.waste import Owner
-from . import group_view, job_view, reading, spreadsheet
+from . import group_view, job_view, progress, reading, spreadsheet
 from .group_view import hours
 from .terminal import count, print_json, say, table, warn
 
@@ -24,7 +24,7 @@ def run(options: argparse.Namespace) -> int:
         raise MemwatchError("give only one of -global, -name and files")
     selection = reading.selection_of(options)
     daemons = Daemons(options.timeout, options.pool, options.name)
-    with reading.progress_bar() as listener:
+    with progress.bar() as listener:
         counter = waste.WasteCounter(daemons, selection.query, options.by, listener)
         if options.files:
             counter.read_files(options.files)

@@ -10,10 +10,20 @@ from typing import Any, NamedTuple
 
 from ..errors import MemwatchError
 
+_TOO_OLD = (
+    "this needs HTCondor's Python bindings from 23.7.2 or later, and {}; "
+    "install condor-memwatch with pip, which brings its own"
+)
+
 with warnings.catch_warnings():  # A machine with only event logs has no config, and needs none.
     warnings.simplefilter("ignore")
-    import classad2 as classad2
-    import htcondor2 as htcondor2
+    try:
+        import classad2 as classad2
+        import htcondor2 as htcondor2
+    except ImportError as error:
+        raise MemwatchError(_TOO_OLD.format(f"cannot load them ({error})")) from None
+if not hasattr(htcondor2, "RemoteParam"):  # Of all that we use, this came last.
+    raise MemwatchError(_TOO_OLD.format("those here are older"))
 
 Ad = Any  # This stands for classad2.ClassAd, which has no type information.
 

@@ -19,6 +19,7 @@ _NOTE = re.compile(r'\b(DAGNodeName|JobBatchName) = ("(?:[^"\\]|\\.)*")')
 _SLOT = re.compile(r"\n[ \t]*SlotName: (\S+)")
 _SLOT_MEMORY = re.compile(r"\n[ \t]*Memory = ([0-9]{1,12})\b")
 _SIZE = re.compile(r"\n[ \t]*([0-9]{1,15}) +- +(\w+)")
+_IMAGE_SIZE = re.compile(r"Image size of job updated: ([0-9]{1,15})\b")
 _EXIT = re.compile(r"ormal termination \((return value|signal) (-?[0-9]{1,10})\)")
 _CPU = re.compile(r"Usr [0-9 :]*, Sys [0-9 :]*")
 _TABLE = re.compile(r"Partitionable Resources :(.*)")
@@ -54,7 +55,9 @@ def _execute(text: str) -> _Attributes:
 
 
 def _image_size(text: str) -> _Attributes:
-    return {name: int(figure) for figure, name in _SIZE.findall(text)}
+    found = {name: int(figure) for figure, name in _SIZE.findall(text)}
+    image_size = _IMAGE_SIZE.match(text)
+    return {**found, "Size": int(image_size[1])} if image_size else found
 
 
 def _run_ended(text: str) -> _Attributes:

@@ -12,11 +12,14 @@ from .daemons import Daemons
 # A thrashing node is slow to notice a kill, and HTCondor to report one.
 _LONGEST_LAG_S = 300
 _CLOCK_SKEW_S = 5
-_ROW = re.compile(r"(?:^|; )(kill|shed) ([0-9]{1,11}) ([^;]*#([0-9]+\.[0-9]+)#[0-9]+)(?=;|$)")
+_ROW = re.compile(
+    r"(?:^|; )(kill|shed|if-oom|if-sigkill) ([0-9]{1,11}) ([^;]*#([0-9]+\.[0-9]+)#[0-9]+)(?=;|$)"
+)
+_LISTS = ("MemwatchVictims", "MemwatchPossibleVictims")
 
 
 class Victim(NamedTuple):
-    event: str  # kill or shed
+    event: str  # kill or shed; if-oom or if-sigkill, where HTCondor's record has the last word
     time: int
     global_id: str
     node: str
@@ -30,6 +33,14 @@ class Victim(NamedTuple):
             what = f"node {self.node} ran out of memory, and the kernel killed the job"
         return f"at {when}, {what}, through no fault of its own"
 
+    @property
+    def is_certain(self) -> bool:
+        return self.event in ("kill", "shed")
+
+    def agrees_with(self, was_sigkilled: bool, was_oom_killed: bool) -> bool:
+        """An OOM kill may have been at the job's own limit, unless the node rules that out."""
+        return self.is_certain or was_sigkilled or (was_oom_killed and self.event == "if-oom")
+
     def is_after(self, started_at: float | None) -> bool:
         return started_at is None or self.time >= started_at - _CLOCK_SKEW_S
 
@@ -40,8 +51,10 @@ class Victim(NamedTuple):
 def by_job(daemons: Daemons) -> dict[str, list[Victim]]:
     """By job number, which jobs of different schedds can share. The oldest comes first."""
     found: dict[str, list[Victim]] = {}
-    for ad in daemons.slots("isString(MemwatchVictims)", ["Name", "MemwatchVictims"]):
+    has_list = " || ".join(f"isString({name})" for name in _LISTS)
+    for ad in daemons.slots(has_list, ["Name", *_LISTS]):
         node = str(value(ad, "Name")).split("@", 1)[-1]
-        for event, at, global_id, job in _ROW.findall(str(value(ad, "MemwatchVictims"))):
-            found.setdefault(job, []).append(Victim(event, int(at), global_id, node))
+        for name in _LISTS:
+            for event, at, global_id, job in _ROW.findall(str(value(ad, name))):
+                found.setdefault(job, []).append(Victim(event, int(at), global_id, node))
     return {job: sorted(set(victims), key=lambda v: v.time) for job, victims in found.items()}

@@ -77,6 +77,11 @@ def _from_peak(record: Record) -> Advice:
     peak_mib = record.highest_mib
     if not peak_mib:
         return Advice(None, _UNMEASURED)
+    if (unseen_mib := record.unseen_mib) > rounded(MARGIN * peak_mib):
+        doubt = "too little of the run was sampled to know its peak"
+        if rounded(unseen_mib) >= (request_mib := record.request_memory_mib or 0):
+            return Advice(math.ceil(request_mib), f"keep the request: {doubt}")
+        return Advice(rounded(unseen_mib), f"{doubt}, but that was {size(unseen_mib)} at most")
     reason = f"the peak of {size(peak_mib)} plus 20%, rounded up"
     if peak_mib > (record.peak_mib or 0):
         reason = (

@@ -51,6 +51,8 @@ def _is_cut_short(run: Run) -> bool:
 
 def _apply(record: Record, victim: Victim) -> None:
     begun = [run for run in record.runs if victim.is_after(run.started_at)]
+    if not victim.is_certain:
+        begun = [r for r in begun if victim.agrees_with(r.was_sigkilled, r.was_oom_killed)]
     # A run that follows at once may seem to have begun in time.
     ended = [
         run
@@ -64,11 +66,13 @@ def _apply(record: Record, victim: Victim) -> None:
         min(ended, key=lambda run: abs((run.ended_at or 0) - victim.time)).blame_node()
     elif begun and _is_explained(begun[-1], victim):
         begun[-1].blame_node()
+    elif not victim.is_certain:
+        return
     elif not begun or begun[-1].started_at is None:
         record.runs.insert(len(begun), Run(ending=EVICTED, trouble=NODE_SHORT))
-    record.add_incident("kill" if victim.event == "kill" else "eviction", victim.story)
+    record.add_incident("eviction" if victim.event == "shed" else "kill", victim.story)
 
 
 def _is_explained(run: Run, victim: Victim) -> bool:
     """An ad has no times for the runs before its last. A kill explains a hold among those."""
-    return not run.trouble or (run.started_at is None and victim.event == "kill")
+    return not run.trouble or (run.started_at is None and victim.event != "shed")

@@ -112,6 +112,15 @@ def _image_size(record: Record, at: int, found: Any) -> None:
     if not record.runs:
         record.status = "running"
     _take_usage(record, at, found)
+    if kib := _figure(found, "Size"):
+        run, mib = record.runs[-1], -(-kib // 1024)
+        record.image_mib = max(record.image_mib or 0, mib)
+        # A virtual size is never just the resident one. So if the two have been equal, the image
+        # size is the peak of what MemoryUsage only samples.
+        run.has_peak_in_image_size |= kib == found.get("ResidentSetSize")
+        if run.has_peak_in_image_size:
+            record.image_peak_mib = max(record.image_peak_mib, mib)
+            run.peak_mib = max(run.peak_mib or 0, mib)
 
 
 def _take_usage(record: Record, at: int, found: Any) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 
 from .. import attributes
@@ -13,7 +14,7 @@ from .runs import EVICTED, JOB_POLICY, Run
 _WHO = "ClusterId ProcId GlobalJobId Owner User JobUniverse JobStatus LastJobStatus RemoteHost"
 _KIND = "Cmd Args Arguments JobBatchName DAGNodeName UserLog Iwd"
 _USE = """RequestMemory MemoryProvisioned MemoryUsage ResidentSetSize ResidentSetSize_RAW ImageSize
-    ProportionalSetSizeKb RemoteUserCpu RemoteSysCpu"""
+    ImageSize_RAW ExecutableSize ProportionalSetSizeKb RemoteUserCpu RemoteSysCpu"""
 _TIMES = """QDate JobCurrentStartDate JobCurrentStartExecutingDate RemoteWallClockTime
     JobCurrentStartTransferOutputDate CompletionDate LastVacateTime EnteredCurrentStatus"""
 _ENDINGS = """ExitCode ExitBySignal ExitSignal JobRunCount NumJobStarts NumHolds RemoveReason
@@ -22,6 +23,7 @@ _ENDINGS = """ExitCode ExitBySignal ExitSignal JobRunCount NumJobStarts NumHolds
 PROJECTION = (
     *f"{_WHO} {_KIND} {_USE} {_TIMES} {_ENDINGS}".split(),
     *(attribute.name for attribute in attributes.JOB.values()),
+    attributes.IMAGE_SIZE_IS_PEAK.name,
 )
 _OFF_ITS_NODE = ("idle", "held", "removed")
 _PARALLEL_UNIVERSE = 11
@@ -49,10 +51,26 @@ def record_of(ad: JobAd) -> Record:
     if pss_kib := ad.number("ProportionalSetSizeKb"):
         record.htcondor_peak_pss_mib = round(pss_kib / 1024)
     record.take_samples(ad.number)
+    _take_image_size(record, ad, slot_mib)
     _take_times(record, ad)
     if record.started_at or record.highest_mib or record.status in ("finished", "held"):
         _take_runs(record, ad, slot_mib)
     return record
+
+
+def _take_image_size(record: Record, ad: JobAd, slot_mib: float | None) -> None:
+    kib = ad.number("ImageSize_RAW") or ad.number("ImageSize") or 0
+    record.image_mib = mib = math.ceil(kib / 1024)
+    if ad.get(attributes.IMAGE_SIZE_IS_PEAK.name) is not True:
+        return
+    # It begins as the size of the executable, and is in the wrong unit for a Docker job.
+    is_measured = kib > (ad.number("ExecutableSize") or 0) and mib >= (
+        record.htcondor_peak_mib or 0
+    )
+    # An earlier run may have been on a node where it is the virtual size.
+    is_this_nodes = (ad.number("NumJobStarts") or 1) == 1 or mib <= (slot_mib or 0)
+    if is_measured and is_this_nodes:
+        record.image_peak_mib = mib
 
 
 def _owner(ad: JobAd) -> str:

@@ -66,7 +66,7 @@ class _Tally:
     def _add_need(self, record: Record) -> None:
         advised_mib = advice.for_job(record).request_mib or 0
         highest_mib, seconds = record.highest_mib or 0, record.run_s or 1
-        need_mib = sizing.SLACK * highest_mib
+        need_mib = max(sizing.SLACK * highest_mib, record.unseen_mib)
         self.enough_for_all_mib = max(self.enough_for_all_mib, advised_mib)
         has_succeeded = record.has_succeeded
         was_stopped = not has_succeeded and record.memory_trouble not in (None, NODE_SHORT)

@@ -44,6 +44,8 @@ def _add_logged_detail(record: Record, logged: Record) -> None:
     record.htcondor_peak_mib = (
         max(record.htcondor_peak_mib or 0, logged.htcondor_peak_mib or 0) or None
     )
+    if not record.sampled:
+        record.image_peak_mib = max(record.image_peak_mib, logged.image_peak_mib)
     record.request_memory_mib = record.request_memory_mib or logged.request_memory_mib
     if logged.runs:
         *earlier, theirs = logged.runs

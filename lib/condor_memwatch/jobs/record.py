@@ -12,6 +12,9 @@ from .runs import EVICTED, HELD, NODE_SHORT, REMOVED, SUCCEEDED, Run
 
 _MOST_POINTS = 64
 _MOST_INCIDENTS = 10
+# The starter reports after 8 s and then this often, so a shorter run may do its growing unseen.
+_SHORT_RUN_S = 300
+_LAST_MOMENTS_S = 5  # Even at best, no sample covers these.
 _ENDINGS = {"hold": HELD, "eviction": EVICTED, "removal": REMOVED}
 _SPEAKS_OF_MEMORY = re.compile(r"(?i)\bmemory|_memory|RequestMemory|\boom\b|ResidentSetSize")
 
@@ -29,6 +32,8 @@ class Record:
     status: str = "idle"
     request_memory_mib: float | None = None
     htcondor_peak_mib: float | None = None  # HTCondor's own MemoryUsage
+    image_mib: float | None = None  # ImageSize, which may include cache or be the virtual size.
+    image_peak_mib: float = 0  # The same, where it is known to be the peak of the starter's polls.
     htcondor_peak_pss_mib: float | None = None
     htcondor_cpu_cores: float | None = None
     started_at: float | None = None
@@ -120,20 +125,40 @@ class Record:
 
     @property
     def highest_mib(self) -> float | None:
-        return max(self.sampled.get("peak_memory_mib", 0), self.htcondor_peak_mib or 0) or None
+        sampled_mib = self.sampled.get("peak_memory_mib", 0)
+        return max(sampled_mib, self.htcondor_peak_mib or 0, self.image_peak_mib) or None
 
     @property
     def peak_mib(self) -> float | None:
-        """Our own peak if the samples cover the whole run, and else the higher of the two.
+        """Our own peak if the samples cover the whole run, and else the highest figure.
 
-        Ours is the better figure, since it counts shared pages once.
+        Ours is better than MemoryUsage, since it counts shared pages once.
         """
-        if not self.sampled:
-            return self.htcondor_peak_mib or None
-        run_s = self.run_s or 0
-        missed_s = run_s - self.sampled.get("covered_s", run_s)
         # Starting and ending take some seconds, but a short job may do all its growing in them.
-        is_whole = missed_s <= max(15, run_s / 10) and missed_s <= run_s / 2
+        is_whole = self._missed_s <= max(15, (self.run_s or 0) / 10) and self.is_half_covered
         if is_whole and self.sampled.get("peak_memory_mib") and not self.incidents:
-            return self.sampled["peak_memory_mib"]
+            return max(self.sampled["peak_memory_mib"], self.image_peak_mib)
         return self.highest_mib
+
+    @property
+    def is_half_covered(self) -> bool:
+        return self._missed_s <= (self.run_s or 0) / 2
+
+    @property
+    def _missed_s(self) -> float:
+        run_s = self.run_s or 0
+        return run_s - self.sampled.get("covered_s", run_s if self.sampled else 0)
+
+    @property
+    def unseen_mib(self) -> float:
+        """How high its peak may have been, up to its request. It is 0 if the peak was seen."""
+        is_end_missed = (self.run_s or 0) < _SHORT_RUN_S and self._missed_s > _LAST_MOMENTS_S
+        if self.image_peak_mib or not (
+            is_end_missed or (self.sampled and not self.is_half_covered)
+        ):
+            return 0
+        request_mib = self.request_memory_mib or 0
+        # Whatever else it counts, ImageSize is not below the peak, except for a Docker job.
+        if self.image_mib and self.image_mib + 1 >= (self.highest_mib or 0):
+            return min(self.image_mib, request_mib)
+        return request_mib if self.sampled else 0

@@ -51,6 +51,7 @@ def usage_of(record: Record) -> JobUsage:
 def of_job(record: Record) -> dict[str, Any]:
     sampled = record.sampled
     current = sampled if record.status == "running" else {}
+    averages = sampled if record.is_half_covered else {}
     peak_pss_mib = sampled.get("peak_pss_mib", record.htcondor_peak_pss_mib)
     no_pss = _NO_PSS_IN_LOGS if record.from_log else _NO_PSS
     request_mib, reason = advice.for_job(record)
@@ -60,12 +61,12 @@ def of_job(record: Record) -> dict[str, Any]:
         "request_memory_mib": record.request_memory_mib,
         "current_memory_mib": current.get("current_memory_mib"),
         "peak_memory_mib": record.peak_mib,
-        "average_memory_mib": sampled.get("average_memory_mib"),
-        "average_cpu_cores": sampled.get("average_cpu_cores", record.htcondor_cpu_cores),
+        "average_memory_mib": averages.get("average_memory_mib"),
+        "average_cpu_cores": averages.get("average_cpu_cores", record.htcondor_cpu_cores),
         "covered_s": sampled.get("covered_s"),
         "current_pss_mib": current.get("current_pss_mib"),
         "peak_pss_mib": peak_pss_mib,
-        "average_pss_mib": sampled.get("average_pss_mib"),
+        "average_pss_mib": averages.get("average_pss_mib"),
         "run_s": record.run_s,
         "htcondor_peak_memory_mib": record.htcondor_peak_mib,
         "pss_note": no_pss if peak_pss_mib is None else None,

@@ -41,6 +41,9 @@ class Run:
     ran_out: bool = False  # A limit stopped it, so it needs more than it was seen to use.
     ceiling_mib: float | None = None  # That limit, if it is known.
     peaked_at: float | None = None
+    was_sigkilled: bool = False
+    was_oom_killed: bool = False  # HTCondor saw the kernel's count of such kills rise.
+    has_peak_in_image_size: bool = False
 
     @property
     def seconds(self) -> float | None:
@@ -58,6 +61,7 @@ class Run:
         self.ending = KILLED if signal else FAILED if code else SUCCEEDED
         if signal != _SIGKILL and code != _SHELLS_SIGKILL:
             return False
+        self.was_sigkilled = True
         if self._is_near_limit:
             self._run_out(OVER_REQUEST, self.limit_mib or self.request_mib)
         else:
@@ -78,9 +82,11 @@ class Run:
             subcode == _MEMORY_SUBCODE or not (subcode or _DISK_RAN_OUT.search(reason))
         )
         if _NODE_RAN_OUT.search(reason):
-            self.blame_node()
+            # HTCondor says this of a job that reached its limit between two polls too.
+            self.trouble, self.was_oom_killed = UNCLEAR, True
         elif is_out_of_memory or (not code and _KERNEL_KILLED.search(reason)):
             # HTCondor says this of any job that the kernel kills, even for the node's sake.
+            self.was_oom_killed = True
             self._run_out(OVER_REQUEST if self._is_near_limit else UNCLEAR, limit_mib)
         elif (is_policy and subcode == _MEMORY_SUBCODE) or (
             not code and _POLICY_STOPPED.search(reason)

@@ -6,8 +6,8 @@ import os
 import re
 from typing import NamedTuple
 
-from .host import Kills
-from .kernel import Kernel, Reader, field
+from .host import Contents, KillCounts, Meminfo
+from .kernel import Kernel, Reader, Use, field
 
 _NO_LIMIT = 1 << 62
 
@@ -29,6 +29,13 @@ class Cgroup(NamedTuple):
         ]
 
 
+class Identity(NamedTuple):
+    """A slot's next job gets a cgroup of the same name, but with another inode."""
+
+    folder: str
+    inode: int
+
+
 class Mount(NamedTuple):
     version: int
     root: str  # The cgroup that is shown at `point`.
@@ -46,6 +53,7 @@ class Limit(NamedTuple):
     cgroup: Cgroup
     limit_kib: int | None  # None if its file is unreadable.
     room_kib: int | None
+    contents: Contents = Contents()
 
 
 def read_mounts(reader: Reader) -> list[Mount] | None:
@@ -91,7 +99,9 @@ def of_jobs(kernel: Kernel, startds: Cgroup, placement: Placement | None) -> Cgr
     return Cgroup(startds.version, startds.mount, f"{parent}/{placement.base}")
 
 
-def read_limits(reader: Reader, cgroup: Cgroup, ram_kib: int | None) -> list[Limit]:
+def read_limits(
+    reader: Reader, cgroup: Cgroup, ram_kib: int | None, meminfo: Meminfo
+) -> list[Limit]:
     """Each limit on the cgroup or an ancestor that is below the RAM, with the room under it."""
     found = []
     for level in cgroup.lineage():
@@ -99,9 +109,10 @@ def read_limits(reader: Reader, cgroup: Cgroup, ram_kib: int | None) -> list[Lim
         if limit is None:
             found.append(Limit(level, None, None))
         elif limit < (ram_kib * 1024 if ram_kib else _NO_LIMIT):
-            used = _unreclaimable_bytes(reader, level)
+            stat = reader.required(f"{level.folder}/memory.stat")
+            used = _unreclaimable_bytes(reader, level, stat, meminfo)
             room_kib = None if used is None else min(max(limit - used, 0), limit) // 1024
-            found.append(Limit(level, limit // 1024, room_kib))
+            found.append(Limit(level, limit // 1024, room_kib, _contents(level, stat or b"")))
     return found
 
 
@@ -132,43 +143,131 @@ def _limit_bytes(reader: Reader, cgroup: Cgroup) -> int | None:
     return limit
 
 
-def _unreclaimable_bytes(reader: Reader, cgroup: Cgroup) -> int | None:
+def _unreclaimable_bytes(
+    reader: Reader, cgroup: Cgroup, stat: bytes | None, meminfo: Meminfo
+) -> int | None:
     name, prefix = ("current", b"") if cgroup.version == 2 else ("usage_in_bytes", b"total_")
-    used_path, stat_path = f"{cgroup.folder}/memory.{name}", f"{cgroup.folder}/memory.stat"
+    used_path = f"{cgroup.folder}/memory.{name}"
     used = _number(reader, used_path, reader.required(used_path))
-    stat = reader.required(stat_path)
     if stat is None:
         return None
     # The pages of a tmpfs are on the anonymous lists, so these two leave them out.
     active, inactive = (field(stat, prefix + key) for key in (b"active_file ", b"inactive_file "))
     if active is None or inactive is None:
-        reader.note_garbled(stat_path)
+        reader.note_garbled(f"{cgroup.folder}/memory.stat")
         return None
-    slab = field(stat, b"slab_reclaimable ") or 0
+    if cgroup.version == 2:
+        slab = field(stat, b"slab_reclaimable ") or 0
+    else:
+        slab = _v1_reclaimable_slab_bytes(reader.kernel, cgroup, meminfo)
     return None if used is None else used - active - inactive - slab
 
 
-def read_kills(reader: Reader, cgroup: Cgroup) -> Kills:
-    """The OOM kills within the cgroup, and how often it had to reclaim at its own limit."""
-    path = f"{cgroup.folder}/memory.{'events' if cgroup.version == 2 else 'oom_control'}"
+def _v1_reclaimable_slab_bytes(kernel: Kernel, cgroup: Cgroup, meminfo: Meminfo) -> int:
+    """v1 has one figure for all kernel memory, and from Linux 5.9 its slabinfo lists nothing.
+
+    So the cgroup is taken to have the same share of reclaimable slab as the host has.
+    """
+    text = kernel.read_or_empty(f"{cgroup.folder}/memory.kmem.usage_in_bytes")
+    slab_kib = meminfo.reclaimable_slab_kib
+    share = slab_kib / max(slab_kib + meminfo.fixed_kernel_kib, 1)
+    return min(int((field(text, b"") or 0) * share), slab_kib * 1024)
+
+
+def _contents(cgroup: Cgroup, stat: bytes) -> Contents:
+    names = (b"anon ", b"shmem ") if cgroup.version == 2 else (b"total_rss ", b"total_shmem ")
+    anon, shared = (field(stat, name) for name in names)
+    return Contents(
+        anon_kib=None if anon is None else anon // 1024,
+        shared_kib=(shared or 0) // 1024,
+        compressed_kib=(field(stat, b"zswap ") or 0) // 1024,
+    )
+
+
+def read_kills(reader: Reader, cgroup: Cgroup) -> KillCounts:
+    """The OOM kills within a v2 cgroup, and how often it had to reclaim at its own limit."""
+    path = f"{cgroup.folder}/memory.events"
     text = reader.optional(path)
     oom_kills = field(text or b"", b"oom_kill ")
-    if text is not None and oom_kills is None and cgroup.version == 2:
+    if text is not None and oom_kills is None:
         reader.note_garbled(path)
-    name, key = ("events.local", b"max ") if cgroup.version == 2 else ("failcnt", b"")
-    return Kills(oom_kills, field(reader.optional(f"{cgroup.folder}/memory.{name}") or b"", key))
+    return KillCounts(oom_kills, field(reader.optional(f"{path}.local") or b"", b"max "))
 
 
-def used_kib(kernel: Kernel, cgroup: Cgroup) -> int | None:
+class V1KillCounter:
+    """v1 counts a kill in the victim's own cgroup alone, and that may be gone a moment later."""
+
+    def __init__(self) -> None:
+        self._hosts_kills: int | None = None
+        self._counts: KillCounts | None = None
+        self._kills_by_cgroup: dict[Identity, int] = {}
+
+    def read(self, reader: Reader, limited: Cgroup, hosts_kills: int | None) -> KillCounts:
+        """The same as `read_kills` gives for v2."""
+        reclaims = field(reader.optional(f"{limited.folder}/memory.failcnt") or b"", b"")
+        last, last_hosts = self._counts, self._hosts_kills
+        kills = (last.oom_kills or 0) if last else 0
+        if last is None or hosts_kills != last_hosts:
+            new_kills = self._new_kills_within(reader.kernel, limited)
+            # A kill that comes as the limit is being met is the limit's, wherever it was counted.
+            if last and reclaims != last.reclaims and hosts_kills and last_hosts is not None:
+                new_kills = max(new_kills, hosts_kills - last_hosts)
+            kills += new_kills
+        self._counts = KillCounts(kills if self._kills_by_cgroup else None, reclaims)
+        self._hosts_kills = hosts_kills
+        return self._counts
+
+    def _new_kills_within(self, kernel: Kernel, limited: Cgroup) -> int:
+        last, self._kills_by_cgroup = self._kills_by_cgroup, {}
+        unread = [Identity(limited.folder, 0)]
+        while unread:
+            where = unread.pop()
+            if (kills := v1_kills(kernel, where.folder)) is not None:
+                self._kills_by_cgroup[where] = kills
+            unread += children(kernel, where.folder)
+        return sum(max(n - last.get(where, 0), 0) for where, n in self._kills_by_cgroup.items())
+
+
+def v1_kills(kernel: Kernel, folder: str) -> int | None:
+    return field(kernel.read_or_empty(f"{folder}/memory.oom_control"), b"oom_kill ")
+
+
+def v1_has_met_limit(kernel: Kernel, folder: str) -> bool:
+    """File cache meets the limit too, so only a no proves anything."""
+    ram, with_swap = (kernel.read_or_empty(f"{folder}/memory.{n}failcnt") for n in ("", "memsw."))
+    return ram != b"0\n" or with_swap not in (b"0\n", b"")
+
+
+def identify(kernel: Kernel, folder: str) -> Identity | None:
+    try:
+        return Identity(folder, os.stat(kernel.root + folder).st_ino)
+    except OSError:
+        return None
+
+
+def children(kernel: Kernel, folder: str) -> list[Identity]:
+    try:
+        with os.scandir(kernel.root + folder) as entries:
+            return [Identity(f"{folder}/{e.name}", e.inode()) for e in entries if e.is_dir()]
+    except OSError:
+        return []
+
+
+def read_use(kernel: Kernel, cgroup: Cgroup, with_swap: bool) -> Use | None:
     """Anonymous, shared and unreclaimable kernel memory. None when the cgroup has gone."""
     stat = kernel.read_or_empty(f"{cgroup.folder}/memory.stat")
-    first, *others = (
-        (b"anon ", b"shmem ", b"kernel_stack ", b"pagetables ", b"slab_unreclaimable ", b"sock ")
-        if cgroup.version == 2
-        else (b"total_rss ", b"total_shmem ")
-    )
-    anon = field(stat, first)
-    return None if anon is None else (anon + sum(field(stat, key) or 0 for key in others)) // 1024
+    contents = _contents(cgroup, stat)
+    if contents.anon_kib is None:
+        return None
+    names = (b"kernel_stack ", b"pagetables ", b"slab_unreclaimable ", b"sock ")
+    kernel_kib = sum(field(stat, name) or 0 for name in names) // 1024
+    swap = field(stat, b"total_swap ") or 0
+    if cgroup.version == 2 and with_swap:
+        swap = field(kernel.read_or_empty(f"{cgroup.folder}/memory.swap.current"), b"") or 0
+        # A page that has been read back keeps its place in swap for a while.
+        swap = max(swap - (field(stat, b"swapcached ") or 0), 0)
+    resident_kib = contents.anon_kib + contents.shared_kib + kernel_kib
+    return Use(resident_kib, contents.shared_kib, swap // 1024)
 
 
 def cpu_s(kernel: Kernel, cgroup: Cgroup) -> float | None:

@@ -5,6 +5,7 @@ psutil would give 0 for a missing field of /proc/meminfo, and raises on some rea
 
 from __future__ import annotations
 
+import glob
 import re
 from typing import NamedTuple
 
@@ -17,6 +18,15 @@ _PRESSURE = re.compile(rb"(?m)^(some|full) avg10=(100\.00|\d\d?\.\d+) ")
 _RECLAIMS = re.compile(rb"\nallocstall\w* (\d{1,20})(?=\n)")
 
 
+class Contents(NamedTuple):
+    """The kinds of memory in use that have a figure of their own, the jobs' share included."""
+
+    anon_kib: int | None = None
+    shared_kib: int = 0  # Files in a tmpfs are shared memory too.
+    huge_kib: int = 0  # Huge pages that are reserved, whether or not anything uses them.
+    compressed_kib: int = 0  # Swap that is kept in RAM.
+
+
 class Meminfo(NamedTuple):
     total_kib: int | None = None
     free_kib: int | None = None
@@ -25,6 +35,10 @@ class Meminfo(NamedTuple):
     swap_free_kib: int | None = None
     huge_anon_kib: int | None = None
     reclaimable_slab_kib: int = 0
+    fixed_kernel_kib: int = 0  # The slab that is not reclaimable, stacks and page tables.
+    used_swap_kib: int = 0
+    huge_page_kib: int = 0
+    contents: Contents = Contents()
 
 
 class Pressure(NamedTuple):
@@ -32,7 +46,7 @@ class Pressure(NamedTuple):
     full_percent: float | None = None
 
 
-class Kills(NamedTuple):
+class KillCounts(NamedTuple):
     oom_kills: int | None = None
     # This counts the times that the node as a whole ran out of free pages, and had to reclaim
     # some. A job that meets its own limit adds nothing to it.
@@ -76,6 +90,17 @@ def read_meminfo(reader: Reader) -> Meminfo:
             available = _estimate_available(reader.kernel, free, file_kib, slab or 0)
     if not is_whole:
         reader.note_garbled(_MEMINFO_PATH)
+
+    def kib(*names: bytes) -> int:
+        return sum(field(text, name) or 0 for name in names)
+
+    used_swap_kib = 0 if swap_free is None else max(kib(b"SwapTotal:") - swap_free, 0)
+    contents = Contents(
+        anon_kib=field(text, b"AnonPages:"),
+        shared_kib=shmem or 0,
+        huge_kib=kib(b"Hugetlb:") or kib(b"HugePages_Total:") * kib(b"Hugepagesize:"),
+        compressed_kib=kib(b"Zswap:") + _zram_kib(reader.kernel) if used_swap_kib else 0,
+    )
     return Meminfo(
         total_kib=total,
         free_kib=free,
@@ -84,7 +109,18 @@ def read_meminfo(reader: Reader) -> Meminfo:
         swap_free_kib=swap_free,
         huge_anon_kib=huge_anon,
         reclaimable_slab_kib=slab or 0,
+        fixed_kernel_kib=max(kib(b"Slab:", b"KernelStack:", b"PageTables:") - (slab or 0), 0),
+        used_swap_kib=used_swap_kib,
+        huge_page_kib=kib(b"Hugepagesize:"),
+        contents=contents,
     )
+
+
+def _zram_kib(kernel: Kernel) -> int:
+    """The third figure of mm_stat is the RAM that a device takes, in bytes."""
+    paths = glob.glob(f"{glob.escape(kernel.root)}/sys/block/zram*/mm_stat")
+    rows = (kernel.read_or_empty(path.removeprefix(kernel.root)).split() for path in paths)
+    return sum(int(row[2]) for row in rows if row[2:] and row[2].isdigit()) // 1024
 
 
 def _estimate_available(kernel: Kernel, free_kib: int, file_kib: int, slab_kib: int) -> int:
@@ -106,13 +142,13 @@ def read_pressure(reader: Reader, path: str = PRESSURE_PATH) -> Pressure:
     return Pressure(found.get(b"some"), found.get(b"full"))
 
 
-def read_kills(reader: Reader) -> Kills:
+def read_kills(reader: Reader) -> KillCounts:
     text = reader.optional(_VMSTAT_PATH)
     if text is None:
-        return Kills()
+        return KillCounts()
     oom_kills = field(text, b"oom_kill ")
     is_before_linux_4_13 = b"nr_free_pages " in text and b"oom_kill" not in text
     if oom_kills is None and not (is_before_linux_4_13 and text.endswith(b"\n")):
         reader.note_garbled(_VMSTAT_PATH)
     by_zone = _RECLAIMS.findall(text)
-    return Kills(oom_kills, sum(map(int, by_zone)) if by_zone else None)
+    return KillCounts(oom_kills, sum(map(int, by_zone)) if by_zone else None)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from . import cgroup, processes
 from .cgroup import Cgroup
 from .families import Families, Family
-from .kernel import PAGE_KIB, Kernel, Reader
+from .kernel import PAGE_KIB, Kernel, Reader, Use
 
 
 class JobReading(NamedTuple):
@@ -20,6 +20,10 @@ class JobReading(NamedTuple):
     cpu_s: float = 0
     age_s: float | None = None  # None while the job has no process.
     processes: int = 0
+    shared_kib: int = 0  # This is part of `used_kib`, and what is in swap is not.
+    swap_kib: int = 0
+    cgroup: Cgroup | None = None
+    in_container: bool = False  # Docker made its cgroup, and not HTCondor.
 
 
 class JobsReading(NamedTuple):
@@ -29,7 +33,7 @@ class JobsReading(NamedTuple):
 
 class _Size(NamedTuple):
     resident_kib: int
-    used_kib: int
+    use: Use
 
 
 class JobSensor:
@@ -41,14 +45,17 @@ class JobSensor:
         self._started_s: dict[str, float] = {}
         self._sizes_by_pid: dict[int, _Size] = {}
 
-    def read(self, huge_anon_kib: int | None) -> JobsReading:
+    def read(self, huge_anon_kib: int | None, with_swap: bool = False) -> JobsReading:
         families = self.families.refresh()
         if families is None:
             return JobsReading([], is_complete=False)
         in_sight = [family for family in families if not family.is_vm]
         uptime_s = processes.uptime_s(self._kernel) if in_sight else None
         last_sizes, self._sizes_by_pid = self._sizes_by_pid, {}
-        jobs = [self._read_job(family, uptime_s, huge_anon_kib, last_sizes) for family in in_sight]
+        jobs = [
+            self._read_job(family, uptime_s, huge_anon_kib, with_swap, last_sizes)
+            for family in in_sight
+        ]
         running = {job.key for job in jobs}
         self._cgroups = {key: value for key, value in self._cgroups.items() if key in running}
         self._started_s = {key: value for key, value in self._started_s.items() if key in running}
@@ -64,14 +71,15 @@ class JobSensor:
         family: Family,
         uptime_s: float | None,
         huge_anon_kib: int | None,
+        with_swap: bool,
         last_sizes: dict[int, _Size],
     ) -> JobReading:
         kernel, key = self._kernel, family.key
         own = self._cgroups.get(key) or self._find_cgroup(family)
-        used_kib = cgroup.used_kib(kernel, own) if own else None
+        use = cgroup.read_use(kernel, own, with_swap) if own else None
         cpu_s = cgroup.cpu_s(kernel, own) if own and own.version == 2 else None
         members = []
-        if used_kib is None or cpu_s is None or key not in self._started_s:
+        if use is None or cpu_s is None or key not in self._started_s:
             members = [
                 process
                 for pid, first_seen in family.members.items()
@@ -82,22 +90,26 @@ class JobSensor:
             self._started_s[key] = min(p.started_ticks for p in members) / processes.TICKS_PER_S
         if cpu_s is None:
             cpu_s = sum(process.cpu_ticks for process in members) / processes.TICKS_PER_S
-        if own and used_kib is not None:
+        if own and use is not None:
             self._cgroups[key] = own
-            surely_used_kib = used_kib
+            surely_used_kib = use.resident_kib
         else:
-            used_kib, surely_used_kib = self._add_up(members, huge_anon_kib, last_sizes)
+            use, surely_used_kib = self._add_up(members, huge_anon_kib, last_sizes)
         age_s = None
         if family.members and uptime_s is not None and key in self._started_s:
             age_s = uptime_s - self._started_s[key]
         return JobReading(
             key=key,
             slot=family.slot,
-            used_kib=used_kib,
+            used_kib=use.resident_kib,
             surely_used_kib=surely_used_kib,
             cpu_s=cpu_s,
             age_s=age_s,
             processes=len(family.members),
+            shared_kib=use.shared_kib,
+            swap_kib=use.swap_kib,
+            cgroup=self._cgroups.get(key),
+            in_container=family.in_container,
         )
 
     def _add_up(
@@ -105,22 +117,25 @@ class JobSensor:
         members: list[processes.Process],
         huge_anon_kib: int | None,
         last_sizes: dict[int, _Size],
-    ) -> tuple[int, int]:
-        """The most and the least that these processes can use between them."""
-        sizes_kib = []
+    ) -> tuple[Use, int]:
+        """The most that these processes can use between them, and the least that is resident."""
+        uses = []
         for process in members:
             size = last_sizes.get(process.pid)
             if size is None or size.resident_kib != process.resident_kib:
-                size = _Size(process.resident_kib, processes.used_kib(self._kernel, process.pid))
+                size = _Size(process.resident_kib, processes.read_use(self._kernel, process.pid))
             self._sizes_by_pid[process.pid] = size
-            sizes_kib.append(size.used_kib)
-        least, most = max(sizes_kib, default=0), sum(sizes_kib)
+            uses.append(size.use)
+        least = max((use.resident_kib for use in uses), default=0)
+        most, shared_kib, swap_kib = Use(*map(sum, zip(*uses)))
         if huge_anon_kib is not None:
             # A small page costs one fault when it is first used, and none when a fork inherits it.
             # So the faults, plus the host's huge pages, are a cap that counts no page twice.
-            faulted_kib = sum(process.faults for process in members) * PAGE_KIB
-            most = min(most, faulted_kib + huge_anon_kib)
-        return max(most, least), least
+            cap_kib = sum(process.faults for process in members) * PAGE_KIB + huge_anon_kib
+            most = max(min(most, cap_kib), least)
+            least_swap_kib = max((use.swap_kib for use in uses), default=0)
+            swap_kib = max(min(swap_kib, cap_kib - most), least_swap_kib)
+        return Use(most, min(shared_kib, most), swap_kib), least
 
     def _find_cgroup(self, family: Family) -> Cgroup | None:
         if not (self.mounts and family.members):

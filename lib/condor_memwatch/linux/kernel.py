@@ -82,3 +82,11 @@ def field(text: bytes, name: bytes) -> int | None:
     value, newline, _ = rest.partition(b"\n")
     digits = value.removesuffix(b"kB").strip()
     return int(digits) if newline and digits.isdigit() and len(digits) <= 20 else None
+
+
+class Use(NamedTuple):
+    """What a process or a cgroup holds that the kernel cannot drop, as it can drop cache."""
+
+    resident_kib: int = 0
+    shared_kib: int = 0  # This is part of the first.
+    swap_kib: int = 0

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from . import cgroup, host, numa, zfs
+from .cgroup import Cgroup
 from .kernel import Fault, Kernel, Reader
 
 _TIGHT_SHARE = 0.15
@@ -43,16 +44,23 @@ class NodeReading(NamedTuple):
     unused_mib: int | None = None  # The part of `available_mib` that is not cache.
     cache_adjusted_mib: int | None = None
     cache_floor_mib: int = 0  # Cache that is never given up, and so counts as used.
+    contents: host.Contents = host.Contents()
     free_swap_mib: int | None = None
+    used_swap_mib: int = 0  # The whole host's.
     pressure_some_percent: float | None = None
     pressure_full_percent: float | None = None
     oom_kills: int | None = None
+    hosts_oom_kills: int | None = None
     reclaims: int | None = None
     huge_anon_kib: int | None = None
-    cgroup_path: str | None = None  # The cgroup whose limit is the node's size.
+    cgroup: Cgroup | None = None  # The cgroup whose limit is the node's size.
     limited_by: str | None = None  # Why the node is smaller than its host, in words.
     host: Memory | None = None  # The whole host, where the node is only a part of it.
     faults: Sequence[Fault] = ()
+
+    @property
+    def cgroup_path(self) -> str | None:
+        return (self.cgroup.path or "/") if self.cgroup else None
 
 
 class _Region(NamedTuple):
@@ -63,7 +71,8 @@ class _Region(NamedTuple):
     free_kib: int | None = None
     cache_floor_kib: int = 0
     description: str | None = None
-    cgroup: cgroup.Cgroup | None = None
+    cgroup: Cgroup | None = None
+    contents: host.Contents = host.Contents()
 
 
 class NodeSensor:
@@ -71,6 +80,7 @@ class NodeSensor:
         """With no confinement, the node is the whole host."""
         self._kernel, self.confinement = kernel, confinement
         self._mounts: list[cgroup.Mount] | None = None
+        self._v1_kills = cgroup.V1KillCounter()
 
     def read(self) -> NodeReading:
         reader = Reader(self._kernel)
@@ -78,14 +88,15 @@ class NodeSensor:
         arc = zfs.read_arc(reader, meminfo.reclaimable_slab_kib)
         whole = _whole_host(meminfo, arc or zfs.Arc())
         parts = self._numa_part(reader, meminfo, arc or zfs.Arc())
-        parts += self._cgroup_parts(reader, (parts or [whole])[0].ram_kib)
+        parts += self._cgroup_parts(reader, (parts or [whole])[0].ram_kib, meminfo)
 
         # The smallest part gives the node its size, but each part's room caps what is available.
         node = min(parts, key=lambda part: part.ram_kib or 0, default=whole)
         caps_kib = [part.room_kib for part in parts]
         caps_kib += [region.ram_kib for region in (whole, *parts) if region.ram_kib]
         available_kib = _least(whole.room_kib, *caps_kib)
-        pressure, kills = _read_distress(reader, node.cgroup)
+        hosts_kills = host.read_kills(reader)
+        pressure, kills = self._distress(reader, node.cgroup, hosts_kills)
         return NodeReading(
             ram_mib=_mib(node.ram_kib),
             available_mib=_mib(available_kib),
@@ -93,13 +104,16 @@ class NodeSensor:
             unused_mib=_mib(_least(node.free_kib, available_kib)),
             cache_adjusted_mib=_mib(_least(meminfo.cache_adjusted_kib, *caps_kib)),
             cache_floor_mib=node.cache_floor_kib // 1024,
+            contents=node.contents,
             free_swap_mib=_mib(meminfo.swap_free_kib),
+            used_swap_mib=meminfo.used_swap_kib // 1024,
             pressure_some_percent=pressure.some_percent,
             pressure_full_percent=pressure.full_percent,
             oom_kills=kills.oom_kills,
+            hosts_oom_kills=hosts_kills.oom_kills,
             reclaims=kills.reclaims,
             huge_anon_kib=meminfo.huge_anon_kib,
-            cgroup_path=(node.cgroup.path or "/") if node.cgroup else None,
+            cgroup=node.cgroup,
             limited_by=node.description,
             host=_memory(whole, whole.room_kib) if parts else None,
             faults=reader.faults,
@@ -107,7 +121,7 @@ class NodeSensor:
 
     def _numa_part(self, reader: Reader, meminfo: host.Meminfo, arc: zfs.Arc) -> list[_Region]:
         nodes = self.confinement.numa_nodes if self.confinement else ()
-        sizes = numa.read_sizes(reader, nodes)
+        sizes = numa.read_sizes(reader, nodes, meminfo.huge_page_kib)
         if not (sizes and meminfo.total_kib and sizes.total_kib < meminfo.total_kib):
             return []
         # The ARC, and the cache that the kernel keeps back, are taken to be spread evenly.
@@ -120,10 +134,13 @@ class NodeSensor:
             free_kib=sizes.free_kib,
             cache_floor_kib=int(share * arc.floor_kib),
             description=f"the startd's binding to NUMA nodes {','.join(map(str, nodes))}",
+            contents=sizes.contents,
         )
         return [region]
 
-    def _cgroup_parts(self, reader: Reader, ram_kib: int | None) -> list[_Region]:
+    def _cgroup_parts(
+        self, reader: Reader, ram_kib: int | None, meminfo: host.Meminfo
+    ) -> list[_Region]:
         if self.confinement is None:
             return []
         if self._mounts is None:
@@ -138,35 +155,39 @@ class NodeSensor:
                 room_kib=limit.room_kib,
                 description=f"the limit of cgroup {limit.cgroup.path or '/'}",
                 cgroup=limit.cgroup,
+                contents=limit.contents,
             )
-            for limit in cgroup.read_limits(reader, around_jobs, ram_kib)
+            for limit in cgroup.read_limits(reader, around_jobs, ram_kib, meminfo)
         ]
+
+    def _distress(
+        self, reader: Reader, limited: Cgroup | None, hosts: host.KillCounts
+    ) -> tuple[host.Pressure, host.KillCounts]:
+        """Under a cgroup's limit, the pressure and the kills that count are the cgroup's own."""
+        if limited is None:
+            return host.read_pressure(reader), hosts
+        if limited.version == 2:
+            own = cgroup.read_kills(reader, limited)
+        else:
+            own = self._v1_kills.read(reader, limited, hosts.oom_kills)
+        # A shortage of the whole host kills inside the cgroup too, so its reclaims are added.
+        reclaims = None if own.reclaims is None else own.reclaims + (hosts.reclaims or 0)
+        pressure = host.read_pressure(reader, f"{limited.folder}/memory.pressure")
+        return pressure, host.KillCounts(own.oom_kills, reclaims)
 
 
 def _whole_host(meminfo: host.Meminfo, arc: zfs.Arc) -> _Region:
     room_kib = None if meminfo.available_kib is None else meminfo.available_kib + arc.extra_kib
-    return _Region(meminfo.total_kib, room_kib, meminfo.free_kib, arc.floor_kib)
-
-
-def _read_distress(
-    reader: Reader, limited: cgroup.Cgroup | None
-) -> tuple[host.Pressure, host.Kills]:
-    """Under a cgroup's limit, the pressure and the kills that count are the cgroup's own."""
-    hosts = host.read_kills(reader)
-    if limited is None:
-        return host.read_pressure(reader), hosts
-    own = cgroup.read_kills(reader, limited)
-    # A shortage of the whole host kills inside the cgroup too, so the host's reclaims are added.
-    reclaims = None if own.reclaims is None else own.reclaims + (hosts.reclaims or 0)
-    pressure = host.read_pressure(reader, f"{limited.folder}/memory.pressure")
-    return pressure, host.Kills(own.oom_kills, reclaims)
+    return _Region(
+        meminfo.total_kib, room_kib, meminfo.free_kib, arc.floor_kib, contents=meminfo.contents
+    )
 
 
 def _memory(region: _Region, available_kib: int | None) -> Memory | None:
     if region.ram_kib is None or region.room_kib is None or available_kib is None:
         return None
-    used_kib = max(region.ram_kib - region.room_kib, 0)
-    return Memory(region.ram_kib // 1024, available_kib // 1024, used_kib // 1024)
+    ram_mib = region.ram_kib // 1024
+    return Memory(ram_mib, available_kib // 1024, max(ram_mib - region.room_kib // 1024, 0))
 
 
 def _least(*sizes: int | None) -> int | None:

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import os
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from .host import Contents
 from .kernel import Kernel, Reader
 
 _FOLDER = "/sys/devices/system/node"
 _SIZES = (b"MemTotal", b"MemFree", b"Active(file)", b"Inactive(file)", b"SReclaimable")
-_ROW = re.compile(rb"(?m)^Node \d+ (\S+): *(\d{1,20}) kB(?=\n)")
+_ROW = re.compile(rb"(?m)^Node \d+ (\S+): *(\d{1,20})(?: kB)?(?=\n)")
 
 
 class Sizes(NamedTuple):
     total_kib: int
     free_kib: int
     cache_kib: int
+    contents: Contents
 
 
 def bound_nodes(kernel: Kernel, pid: int | str) -> list[int]:
@@ -48,18 +51,22 @@ def _numbers(text: bytes, before: bytes) -> set[int]:
     return {n for first, last in ranges for n in range(int(first), int(last or first) + 1)}
 
 
-def read_sizes(reader: Reader, nodes: Sequence[int]) -> Sizes | None:
+def read_sizes(reader: Reader, nodes: Sequence[int], huge_page_kib: int) -> Sizes | None:
     """Those of these nodes together."""
-    total_kib = free_kib = cache_kib = 0
+    if not nodes:
+        return None
+    sums: collections.Counter[bytes] = collections.Counter()
     for node in nodes:
         path = f"{_FOLDER}/node{node}/meminfo"
         text = reader.required(path)
         if text is None:
             return None
-        rows = dict(_ROW.findall(text))
+        rows = {name: int(figure) for name, figure in _ROW.findall(text)}
         if not rows.keys() >= set(_SIZES):
             reader.note_garbled(path)
             return None
-        total, free, *caches = (int(rows[name]) for name in _SIZES)
-        total_kib, free_kib, cache_kib = total_kib + total, free_kib + free, cache_kib + sum(caches)
-    return Sizes(total_kib, free_kib, cache_kib) if nodes else None
+        sums.update(rows)
+    total_kib, free_kib, *caches_kib = (sums[name] for name in _SIZES)
+    huge_kib = sums[b"HugePages_Total"] * huge_page_kib
+    contents = Contents(sums.get(b"AnonPages"), sums[b"Shmem"], huge_kib)
+    return Sizes(total_kib, free_kib, sum(caches_kib), contents)

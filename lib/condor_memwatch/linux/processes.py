@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from .kernel import PAGE_KIB, Kernel, field
+from .kernel import PAGE_KIB, Kernel, Use, field
 
 TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 
@@ -49,15 +50,24 @@ def read(kernel: Kernel, pid: int) -> Process | None:
         return None
 
 
-def used_kib(kernel: Kernel, pid: int) -> int:
-    """Resident anonymous and shared memory, which the kernel cannot drop as it can drop cache."""
+def read_use(kernel: Kernel, pid: int) -> Use:
     status = kernel.read_or_empty(f"/proc/{pid}/status")
-    return (field(status, b"RssAnon:") or 0) + (field(status, b"RssShmem:") or 0)
+    anon, shared, swap = (
+        field(status, name) or 0 for name in (b"RssAnon:", b"RssShmem:", b"VmSwap:")
+    )
+    return Use(anon + shared, shared, swap)
+
+
+def are_hidden(kernel: Kernel) -> bool:
+    """Whether /proc keeps some users from seeing others' processes, though we may be exempt."""
+    mounts = kernel.read_or_empty("/proc/self/mountinfo")
+    return bool(re.search(rb"(?m)^(?:\S+ ){4}/proc .*\bhidepid=(?!0|off)", mounts))
 
 
 def largest(kernel: Kernel, pids: Iterable[int], count: int) -> list[Outsider]:
     """Those that use most, largest first."""
-    sizes = sorted(((used_kib(kernel, pid) // 1024, pid) for pid in pids), reverse=True)
+    sizes = [(read_use(kernel, pid).resident_kib // 1024, pid) for pid in pids]
+    sizes.sort(reverse=True)
     return [
         Outsider(os.fsdecode(process.name), pid, mib)
         for mib, pid in sizes[:count]

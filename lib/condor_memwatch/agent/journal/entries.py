@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from ...linux.processes import Outsider
 from ...text import printable, size
 from ..accounting import Job
+from ..culprit import PROCESS
 
 VERSION = 1
 OPENING = '{"version":'  # Every line starts with this.
@@ -47,6 +48,10 @@ class Victim(NamedTuple):
     is_at_fault: bool = False  # It was far over its request.
     would_be_refused: bool = False
 
+    @property
+    def name(self) -> str:
+        return self.job or f"on {self.slot}"
+
     @staticmethod
     def of(job: Job, would_be_refused: bool = False) -> Victim:
         return Victim(
@@ -57,9 +62,14 @@ class Victim(NamedTuple):
         )
 
 
+class Holding(NamedTuple):
+    kind: str  # jobs, or one of outside.KINDS
+    memory_mib: int
+
+
 class Entry(NamedTuple):
     time: float
-    event: str  # start, state, kill, shed, would-shed, not-shed or tally
+    event: str  # start, state, low, kill, shed, would-shed, not-shed or tally
     state: str  # healthy, short or starved
     node: str = ""
     reason: str = ""
@@ -73,19 +83,35 @@ class Entry(NamedTuple):
     outsiders: tuple[Outsider, ...] = ()
     jobs: tuple[JobNote, ...] = ()
     samples: tuple[Level, ...] = ()
+    culprit_kind: str | None = None
+    possible_victims: tuple[Victim, ...] = ()
+    is_limit_ruled_out: bool = False  # None of the possible victims had met its own limit.
+    # These three are of the moment that the outsiders and the jobs are.
+    available_mib: int | None = None
+    holdings: tuple[Holding, ...] = ()
+    swap_mib: int = 0
 
     @property
     def is_news(self) -> bool:
-        return self.event != "tally" and (self.event, self.state) != ("start", "healthy")
+        is_quiet_start = (self.event, self.state) == ("start", "healthy")
+        return self.event not in ("tally", "low") and not is_quiet_start
 
 
-_LISTS: dict[str, Any] = {"victims": Victim, "outsiders": Outsider, "jobs": JobNote}
+_LISTS: dict[str, Any] = {
+    "victims": Victim,
+    "possible_victims": Victim,
+    "outsiders": Outsider,
+    "jobs": JobNote,
+    "holdings": Holding,
+}
 _TEXTS = {
     "event",
     "state",
     "node",
     "reason",
     "culprit",
+    "culprit_kind",
+    "kind",
     "job",
     "slot",
     "owner",
@@ -161,6 +187,7 @@ def describe(jobs: Sequence[JobNote | Victim]) -> str:
 
 
 def sentence(entry: Entry) -> str:
+    """Anyone can read the startd's log, and it may be sent on, so this names no outside process."""
     victims = describe(entry.victims)
     if entry.event == "kill":
         text = f"the node ran out of memory, and the kernel killed {victims or 'a process'}"
@@ -173,4 +200,5 @@ def sentence(entry: Entry) -> str:
     else:
         have = f"{size(entry.samples[-1].available_mib)} available" if entry.samples else ""
         text = f"the node is {entry.state}: {entry.reason or have}"
-    return printable(f"{text}; culprit: {entry.culprit}" if entry.culprit else text)
+    culprit = "a program outside HTCondor" if entry.culprit_kind == PROCESS else entry.culprit
+    return printable(f"{text}; culprit: {culprit}" if culprit else text)

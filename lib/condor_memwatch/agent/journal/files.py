@@ -6,7 +6,7 @@ import collections
 import contextlib
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ...attributes import INCIDENTS_ADVERTISED_S
 from . import entries
@@ -19,7 +19,8 @@ _RETRY_S = 5
 
 
 class JournalFiles:
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, is_private: Callable[[], bool]) -> None:
+        self._is_private = is_private
         self._path, self._old_path = f"{folder}/{NAME}", f"{folder}/{NAME}.old"
         self._waiting: collections.deque[bytes] = collections.deque(maxlen=_MOST_WAITING)
         self._retry_s = 0.0
@@ -34,7 +35,7 @@ class JournalFiles:
                     continue
                 # To parse every line would keep the gate waiting.
                 for line in file:
-                    if b'"victims":' in line:
+                    if b'victims":' in line:
                         lines.append(line)
                     elif b'"event":"state"' in line:
                         last_change = [line]
@@ -62,6 +63,10 @@ class JournalFiles:
         if os.path.exists(self._path) and os.path.getsize(self._path) + len(line) >= _LARGEST_FILE:
             os.replace(self._path, self._old_path)
         with open(self._path, "a+b") as file:
+            if self._is_private():  # The journal names processes that /proc would not show others.
+                os.fchmod(file.fileno(), 0o600)
+                with contextlib.suppress(FileNotFoundError):
+                    os.chmod(self._old_path, 0o600)
             # A crash or a full disk may have left a line without its end.
             size = file.tell()
             is_torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"

@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING
 from ...attributes import Value
 from ...linux.node import Memory
 from ...linux.processes import Outsider
-from .. import ads
-from ..accounting import Job
+from ...text import size
+from .. import ads, outside
+from ..accounting import NOTICEABLE_MIB
 from ..features import Turn
 from ..gate import HEALTHY, UNKNOWN
 from ..sampling import Sample
 from ..sensors import OUTSIDERS_NAMED
 from . import files, rollout
-from .entries import LONGEST_GAP_S, Entry, JobNote, Level, Victim
-from .victims import KillSearch, RecentIncidents
+from .entries import LONGEST_GAP_S, Entry, Holding, JobNote, Level, Victim
+from .victims import Kill, RecentIncidents
 
 if TYPE_CHECKING:
     from ..main import Hook
@@ -26,24 +27,25 @@ _LEVELS_KEPT_S = 60
 _MOST_JOBS = 1000
 _FIRST_GAP_S = 2  # Tallies come this soon after a change, and then ever more rarely.
 _SETTLED_GAP_S = 30
+_NEW_LOW_SHARE = 0.9  # An incident gets a full entry each time that it is a tenth worse.
 
 
 class Recorder:
     def __init__(self, hook: Hook) -> None:
         self._hook = hook
-        self._files = files.JournalFiles(hook.config.log_folder)
+        self._files = files.JournalFiles(hook.config.log_folder, hook.sensors.are_processes_hidden)
         self._recent = RecentIncidents()
         for entry in self._files.recent_news():
             self._recent.add(entry)
         self._advertised: dict[str, Value] = {}
 
         self._state = UNKNOWN
-        self._last_sample: Sample | None = None
+        self._last_samples: list[Sample] = []  # The last two.
+        self._lowest_mib, self._lowest_s = math.inf, -math.inf  # Of this incident's entries.
         self._levels: list[Level] = []
         # These wait for a look at the jobs and the outsiders that is later than they are.
         self._changes: list[tuple[Entry, float]] = []
-        self._kill: KillSearch | None = None
-        self._shed_keys: set[str] = set()  # These jobs could be mistaken for a kill's victims.
+        self._kill: Kill | None = None
 
         self._refusals = rollout.Refusals()
         self._counted_at_kill: set[str] = set()
@@ -58,7 +60,7 @@ class Recorder:
         if memory and turn.verdict.state != UNKNOWN:
             for entry in sorted(self._entries(turn, memory), key=lambda entry: entry.time):
                 self._write(entry)
-            self._last_sample = sample
+            self._last_samples = [*self._last_samples[-1:], sample]
         if self._changes or self._kill:
             turn.next_sample.scan = True
             turn.next_sample.outsiders |= sample.ranked_s < self._newest_event_s()
@@ -71,11 +73,13 @@ class Recorder:
         self._note_level(turn.sample, memory)
         # This comes first, since the count that follows forgets the jobs that have just died.
         if self._hook.gate.new_kills:
-            self._begin_kill(turn, level_before)
+            self._note_kills(turn, level_before)
         self._count_for_rollout(turn)
         entries = []
         if turn.verdict.state != self._state:
             self._begin_change(turn)
+        elif self._state != HEALTHY and self._is_new_low(turn.sample, memory):
+            self._await_look(self._full_entry(turn, "low"), turn.sample)
         elif self._state != HEALTHY and turn.sample.now_s - self._tallied_s >= self._gap_s:
             entries.append(self._tally(turn))
         entries += self._shedding(turn)
@@ -93,8 +97,8 @@ class Recorder:
     def _count_for_rollout(self, turn: Turn) -> None:
         sample, now_s = turn.sample, turn.sample.now_s
         if not self._hook.settings.publish_only:
-            if self._last_sample:
-                self._idle_core_s += self._idle_cores * (now_s - self._last_sample.now_s)
+            if self._last_samples:
+                self._idle_core_s += self._idle_cores * (now_s - self._last_samples[-1].now_s)
             self._idle_cores = rollout.idle_cores(sample, turn.verdict)
         elif refusals := self._refusals.count(sample.jobs, turn.verdict):
             if now_s - self._refused_s >= LONGEST_GAP_S:
@@ -126,9 +130,20 @@ class Recorder:
 
     def _begin_change(self, turn: Turn) -> None:
         entry = self._full_entry(turn, "start" if self._state == UNKNOWN else "state")
-        self._changes.append((self._with_counts(entry, turn.sample.now_s), turn.sample.now_s))
+        if self._state == HEALTHY:
+            self._lowest_mib = math.inf
+        self._await_look(self._with_counts(entry, turn.sample.now_s), turn.sample)
         self._state, self._gap_s = turn.verdict.state, _FIRST_GAP_S
         self._recent.add(entry)  # It can then go to the collector together with the new state.
+
+    def _is_new_low(self, sample: Sample, memory: Memory) -> bool:
+        below_mib = min(_NEW_LOW_SHARE * self._lowest_mib, self._lowest_mib - NOTICEABLE_MIB)
+        return memory.available_mib <= below_mib and sample.now_s - self._lowest_s >= _FIRST_GAP_S
+
+    def _await_look(self, entry: Entry, sample: Sample) -> None:
+        self._changes.append((entry, sample.now_s))
+        self._lowest_mib = min(self._lowest_mib, entry.samples[-1].available_mib)
+        self._lowest_s = sample.now_s
 
     def _finished_changes(self, sample: Sample) -> list[Entry]:
         looked_s = min(sample.scanned_s, sample.ranked_s)
@@ -136,27 +151,24 @@ class Recorder:
         del self._changes[: len(ready)]
         return [self._with_users_of_memory(entry, sample) for entry in ready]
 
-    def _begin_kill(self, turn: Turn, level_before: Sequence[Level]) -> None:
-        kills, now_s = self._hook.gate.new_kills, turn.sample.now_s
-        if self._kill:
-            self._kill.add_kills(kills, now_s)
-            return
-        # A kill frees memory, so the level before it is the one that tells most.
-        levels = tuple(dict.fromkeys([*self._levels[:-1], *level_before, self._levels[-1]]))
-        entry = self._full_entry(turn, "kill")._replace(oom_kills=kills, samples=levels)
-        before = self._last_sample or turn.sample
-        self._kill = KillSearch(entry, before, set(self._refusals.refused_keys), now_s)
+    def _note_kills(self, turn: Turn, level_before: Sequence[Level]) -> None:
+        sample, recent = turn.sample, self._last_samples or [turn.sample]
+        if not self._kill:
+            # A kill frees memory, so the lower of the readings before it tells most.
+            before = min(reversed(recent), key=lambda each: each.node.available_mib or 0)
+            levels = tuple(dict.fromkeys([*self._levels[:-1], *level_before, self._levels[-1]]))
+            reason = f"{size(before.node.available_mib)} available, and the kernel killed a process"
+            entry = self._full_entry(turn, "kill")._replace(
+                reason=reason + outside.clause(before), samples=levels
+            )
+            self._kill = Kill(entry, before, set(self._refusals.refused_keys))
+        self._kill.add(self._hook.gate.new_kills, sample.kills, recent, sample.now_s)
 
     def _finished_kill(self, sample: Sample) -> list[Entry]:
         kill = self._kill
-        has_looked = kill and kill.killed_s <= min(sample.scanned_s, sample.ranked_s)
-        if not (kill and has_looked and kill.look(sample, self._shed_keys)):
+        if not (kill and (entry := kill.entry(sample))):
             return []
-        victims = kill.victims(self._hook.settings)
-        entry = kill.entry._replace(
-            victims=tuple(Victim.of(job, job.key in kill.refused_keys) for job in victims),
-            refused_at_kill=len(kill.refused_keys - self._counted_at_kill),
-        )
+        entry = entry._replace(refused_at_kill=len(kill.refused_keys - self._counted_at_kill))
         self._kill, self._counted_at_kill = None, kill.refused_keys
         # The outsider that took the memory may have gone by now, or may only now be known.
         is_recent = kill.killed_s - kill.before.ranked_s <= _LEVELS_KEPT_S
@@ -169,28 +181,28 @@ class Recorder:
         entries = []
         for kind, job, cause in turn.events:
             if kind == "not-shed":
-                self._shed_keys.discard(job.key)
                 entries.append(self._bare_entry(turn, kind)._replace(victims=(Victim.of(job),)))
                 continue
-            if kind == "shed":
-                self._shed_keys.add(job.key)
             entry = self._full_entry(turn, kind)._replace(reason=cause, victims=(Victim.of(job),))
             entries.append(self._with_users_of_memory(entry, turn.sample))
-        if self._shed_keys and not self._kill:
-            self._shed_keys &= {job.key for job in turn.sample.jobs}
         return entries
 
     def _with_users_of_memory(self, entry: Entry, sample: Sample) -> Entry:
-        """Adds the largest jobs and outsiders, and the culprit among them."""
-        if not entry.is_news:
+        """Adds where the memory is, the largest jobs and outsiders, and the culprit."""
+        if (entry.event, entry.state) == ("start", HEALTHY):
             return entry._replace(samples=())
         is_recovery = (entry.event, entry.state) == ("state", HEALTHY)
-        found = None if is_recovery else self._hook.gate.culprits.find(sample)
+        culprit = None if is_recovery else self._hook.gate.culprits.find(sample)
         largest = sorted(sample.jobs, key=lambda job: -job.used_mib)[:_MOST_JOBS]
+        holdings = {"jobs": outside.jobs_mib(sample) or 0, **outside.by_kind(sample)}
         return entry._replace(
-            culprit=found.label if isinstance(found, Job) else found.name if found else None,
+            culprit=culprit.name if culprit else None,
+            culprit_kind=culprit.kind if culprit else None,
             outsiders=tuple(sample.outsiders),
             jobs=tuple(map(JobNote.of, largest)),
+            available_mib=sample.node.available_mib,
+            holdings=tuple(Holding(kind, mib) for kind, mib in holdings.items() if mib),
+            swap_mib=sample.node.used_swap_mib,
         )
 
     def _newest_event_s(self) -> float:
@@ -209,8 +221,8 @@ class Recorder:
             # These go on the first slot alone, to spare the collector.
             self._hook.startd.tell(ads.for_first_slot("story", slots.first, values))
             # A new victim's owner may be about to ask.
-            victims = values.get("MemwatchVictims")
-            turn.push.now |= victims != self._advertised.get("MemwatchVictims")
+            lists = ("MemwatchVictims", "MemwatchPossibleVictims")
+            turn.push.now |= any(values.get(name) != self._advertised.get(name) for name in lists)
             self._advertised = values
 
 

@@ -1,73 +1,78 @@
-"""Finds the jobs that the kernel killed, and lists the blameless victims for their owners."""
+"""Names the jobs that a kill struck, and lists the blameless ones for their owners."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...attributes import INCIDENTS_ADVERTISED_S, Value
+from ...linux.kills import Kills
 from ..accounting import NOTICEABLE_MIB, Job
 from ..sampling import Sample
-from ..settings import Settings
-from .entries import Entry
+from .entries import Entry, Victim
 
 _SETTLING_S = 3  # By then, a job that the kernel killed has let go of its memory.
-_NEXT_VICTIM_S = 0.5  # One job may account for several kills, so the wait for a second is short.
 _MOST_ADVERTISED = 100
 _LONGEST_JOB_ID = 140
 
 
-class KillSearch:
-    """The kernel tells only root whom it killed. So the victims are the jobs that collapse."""
+class Kill:
+    """Kills that follow each other within moments, which make one entry."""
 
-    def __init__(self, entry: Entry, before: Sample, refused_keys: set[str], now_s: float) -> None:
-        self.entry, self.before, self.refused_keys = entry, before, refused_keys
+    def __init__(self, entry: Entry, before: Sample, refused_keys: set[str]) -> None:
+        self._entry, self.before, self.refused_keys = entry, before, refused_keys
+        self.killed_s = before.now_s
+        self._jobs: dict[str, Job] = {}
+        self._victim_keys: set[str] = set()
+        self._possible_keys: set[str] = set()
+        self._is_explained = True
+
+    def add(self, count: int, kills: Kills, recent: Sequence[Sample], now_s: float) -> None:
+        """The last of the `recent` samples may be from after the victim's death."""
+        self._entry = self._entry._replace(oom_kills=self._entry.oom_kills + count)
         self.killed_s = now_s
-        self._struck: list[Job] = []
+        for job in (job for sample in recent for job in sample.jobs if job.age_s is not None):
+            known = self._jobs.get(job.key, job)
+            named = job if job.name else known
+            self._jobs[job.key] = named._replace(used_mib=max(job.used_mib, known.used_mib))
+        self._victim_keys.update(kills.victims)
+        self._possible_keys.update(kills.possible_victims)
+        self._is_explained &= count <= kills.of_shortage
 
-    def add_kills(self, count: int, now_s: float) -> None:
-        """Kills that follow each other within moments make one entry."""
-        self.entry = self.entry._replace(oom_kills=self.entry.oom_kills + count)
-        self.killed_s, self._struck = now_s, []
-
-    def look(self, sample: Sample, shed_keys: Collection[str]) -> bool:
-        """Returns whether the search is over."""
+    def entry(self, sample: Sample) -> Entry | None:
+        """None until the jobs and the outsiders have had a look that is late enough."""
         waited_s = sample.scanned_s - self.killed_s
-        # The later the scan, the more jobs have ended by themselves.
-        if not self._struck or waited_s <= _SETTLING_S:
-            suspects = [job for job in self.before.jobs if job.key not in shed_keys]
-            self._struck = _collapsed(suspects, sample.jobs)[: self.entry.oom_kills]
-        patience_s = _NEXT_VICTIM_S if self._struck else _SETTLING_S
-        return len(self._struck) == self.entry.oom_kills or waited_s >= patience_s
+        if sample.ranked_s < self.killed_s or waited_s < (0 if self._is_explained else _SETTLING_S):
+            return None
+        possible_keys = self._possible_keys
+        if not self._is_explained:
+            possible_keys = possible_keys | _collapsed(list(self._jobs.values()), sample.jobs)
+        return self._entry._replace(
+            victims=self._notes(self._victim_keys),
+            possible_victims=self._notes(possible_keys - self._victim_keys),
+            is_limit_ruled_out=self._is_explained and bool(possible_keys),
+        )
 
-    def victims(self, settings: Settings) -> list[Job]:
-        """On a node that was merely tight, a job may as well have died at its own limit."""
-        ram_mib = self.entry.ram_mib or 0
-        nearly_none_mib = max(2 * settings.reserve_of(ram_mib), 0.03 * ram_mib, 512)
-        had_run_out = any(s.available_mib < nearly_none_mib for s in self.entry.samples[-2:])
-        return self._struck if had_run_out else []
+    def _notes(self, keys: set[str]) -> tuple[Victim, ...]:
+        jobs = (job for key, job in self._jobs.items() if key in keys)
+        return tuple(Victim.of(job, job.key in self.refused_keys) for job in jobs)
 
 
-def _collapsed(before: Sequence[Job], after: Sequence[Job]) -> list[Job]:
-    """Those that have ended or lost half their memory, the largest loss first."""
+def _collapsed(before: Sequence[Job], after: Sequence[Job]) -> set[str]:
+    """The keys of those that have ended, or lost half their memory."""
     left_mib = {job.key: job.used_mib for job in after if job.age_s is not None}
-
-    def lost_mib(job: Job) -> int:
-        return job.used_mib - left_mib.get(job.key, 0)
-
-    struck = [
-        job
+    return {
+        job.key
         for job in before
-        if job.age_s is not None
-        and (job.key not in left_mib or lost_mib(job) >= max(NOTICEABLE_MIB, job.used_mib / 2))
-    ]
-    return sorted(struck, key=lost_mib, reverse=True)
+        if job.key not in left_mib
+        or job.used_mib - left_mib[job.key] >= max(NOTICEABLE_MIB, job.used_mib / 2)
+    }
 
 
 class Cleared(NamedTuple):
-    """A job that ended through no fault of its own."""
+    """A job that ended through no fault of its own, or may have."""
 
-    event: str  # kill or shed
+    event: str  # kill or shed; or what HTCondor must say of it, if-oom or if-sigkill
     time: int
     global_id: str
 
@@ -78,29 +83,39 @@ class RecentIncidents:
     def __init__(self) -> None:
         self._last_incident = 0  # Unix time
         self.cleared: list[Cleared] = []
+        self._possible: list[Cleared] = []
 
     def add(self, entry: Entry) -> None:
         if not entry.is_news:
             return
         self._last_incident = max(int(entry.time), self._last_incident)
-        ids = [v.global_id for v in entry.victims if v.global_id and not v.is_at_fault]
+        ids = _blameless(entry.victims)
         if entry.event in ("kill", "shed"):
             self.cleared += [Cleared(entry.event, int(entry.time), each) for each in ids]
         elif entry.event == "not-shed":
             undone = [c for c in self.cleared if c.event == "shed" and c.global_id in ids][-1:]
             self.cleared = [c for c in self.cleared if c not in undone]
-        del self.cleared[:-_MOST_ADVERTISED]
+        condition = "if-oom" if entry.is_limit_ruled_out else "if-sigkill"
+        possible_ids = _blameless(entry.possible_victims)
+        self._possible += [Cleared(condition, int(entry.time), each) for each in possible_ids]
+        del self.cleared[:-_MOST_ADVERTISED], self._possible[:-_MOST_ADVERTISED]
 
     def attributes(self, wall_time: float) -> dict[str, Value]:
         since = wall_time - INCIDENTS_ADVERTISED_S
         found: dict[str, Value] = {}
         if self._last_incident >= since:
             found["MemwatchLastIncident"] = self._last_incident
-        rows = [
-            f"{event} {time} {global_id[-_LONGEST_JOB_ID:]}".replace(";", "?")
-            for event, time, global_id in self.cleared
-            if time >= since
-        ]
-        if rows:
-            found["MemwatchVictims"] = "; ".join(rows)
+        lists = {"MemwatchVictims": self.cleared, "MemwatchPossibleVictims": self._possible}
+        for name, listed in lists.items():
+            rows = [
+                f"{event} {time} {global_id[-_LONGEST_JOB_ID:]}".replace(";", "?")
+                for event, time, global_id in listed
+                if time >= since
+            ]
+            if rows:
+                found[name] = "; ".join(rows)
         return found
+
+
+def _blameless(victims: Sequence[Victim]) -> list[str]:
+    return [victim.global_id for victim in victims if victim.global_id and not victim.is_at_fault]

@@ -10,15 +10,13 @@ from .. import ads
 from ..accounting import Job
 from ..config import Config
 from ..sampling import Sample
+from ..startd import REFUSED
 
 if TYPE_CHECKING:
     from ..main import Hook
 
 ORDER_S = 20  # The startd ignores an older order.
-_SLOW = (
-    "shedding is slow, since condor_update_machine_ad failed: "
-    "give user condor WRITE access to its own startd, or set POLLING_INTERVAL = 1"
-)
+_SLOW = f"shedding is slow: {REFUSED}, or set POLLING_INTERVAL = 1"
 
 
 class Order(NamedTuple):

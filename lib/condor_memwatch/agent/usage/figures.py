@@ -22,12 +22,14 @@ class Usage(NamedTuple):
     cpu_cores: float
     cpu_s: float = 0
     pss_mib: Series | None = None
+    swap_mib: float = 0  # A job needs this too, so it is part of `memory_mib`.
 
     def figures(self) -> dict[str, int | float | None]:
         """By the keys of attributes.JOB, in its order."""
         memory, pss = self.memory_mib, self.pss_mib
         return {
-            "current_memory_mib": round(memory.current),
+            # The gate takes this one for the RAM that the job would give back.
+            "current_memory_mib": round(memory.current - self.swap_mib),
             "peak_memory_mib": round(memory.peak),
             "average_memory_mib": round(memory.average),
             "average_cpu_cores": round(self.cpu_cores, 2),
@@ -76,7 +78,7 @@ def after_scan(last: Usage | None, job: JobReading, now_s: float, gap_s: float) 
     if job.age_s is None:  # The job has yet to start, or its output is being transferred.
         return last
     memory, pss = (last.memory_mib, last.pss_mib) if last else (None, None)
-    memory = extend(memory, job.used_kib / 1024, now_s, min(job.age_s, gap_s))
+    memory = extend(memory, (job.used_kib + job.swap_kib) / 1024, now_s, min(job.age_s, gap_s))
     # Without a cgroup, an orphan takes its CPU time along when it exits.
     cpu_s = max(job.cpu_s, last.cpu_s if last else 0)
-    return Usage(memory, cpu_s / max(job.age_s, 1), cpu_s, pss)
+    return Usage(memory, cpu_s / max(job.age_s, 1), cpu_s, pss, job.swap_kib / 1024)

@@ -6,11 +6,12 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from ...attributes import literal
+from ...attributes import IMAGE_SIZE_IS_PEAK, literal
 from ...linux.jobs import JobReading
-from .. import ads
+from .. import ads, versions
 from . import figures
 from .figures import Usage
+from .pushes import Pusher
 from .sandbox import Sandboxes
 from .store import Store
 
@@ -20,9 +21,6 @@ if TYPE_CHECKING:
 
 _PRINT_INTERVAL_S = 4  # Each ad that we print costs the startd a pass over all its slots.
 _LONGEST_TABLE = 59_800  # The startd splits a line at 64 KiB.
-# Where we cannot write in the sandbox, only a collector update carries a job's figures to it.
-# A short job could end before the next one, so jobs between these ages get an extra update.
-_YOUNG_FROM_S, _YOUNG_UNTIL_S = 15, 150
 
 
 class Tracker:
@@ -33,7 +31,7 @@ class Tracker:
         self._store_failure = f"cannot keep job usage in {self._store.folder}"
         self.usages: dict[str, Usage] = {}  # These are by the jobs' keys.
         self._scanned_s: float | None = None
-        self._wants_push = False
+        self._pusher = Pusher(hook, _announce_image_size(hook))
         self._is_saved = self._is_printed = False
         self._printed_s = -math.inf
         with hook.problems.using_files("usage", self._store_failure):
@@ -46,15 +44,16 @@ class Tracker:
             self._scanned_s = sample.now_s
             if jobs or self.usages or not self._is_saved:
                 self._measure(jobs, sample.now_s, gap_s)
-                self._hand_to_starters(jobs)
+                self._pusher.plan(turn, self._hand_to_starters(jobs), gap_s)
                 self._save()
                 self._is_printed = False
-        turn.push.soon |= self._wants_push
-        is_due = self._wants_push or sample.now_s - self._printed_s >= _PRINT_INTERVAL_S
+        is_due = self._pusher.is_due or sample.now_s - self._printed_s >= _PRINT_INTERVAL_S
         if sample.slots and not self._is_printed and is_due:
             by_slot = {j.slot: self.usages[j.key] for j in jobs if j.slot and j.key in self.usages}
             self._hook.startd.tell(table_ad(sample.slots.first, by_slot, sample.scan.began_at))
             self._is_printed, self._printed_s = True, sample.now_s
+        if self._is_printed:
+            self._pusher.push(turn)
 
     def _measure(self, jobs: Sequence[JobReading], now_s: float, gap_s: float) -> None:
         pss_mib = self._store.new_pss_mib() if self._with_pss else {}
@@ -68,21 +67,32 @@ class Tracker:
                 usage = usage._replace(pss_mib=pss)
             self.usages[job.key] = usage
 
-    def _hand_to_starters(self, jobs: Sequence[JobReading]) -> None:
-        young_jobs_missed = 0
-        for job in jobs:
-            if usage := self.usages.get(job.key):
-                # The PSS helper can write in the sandboxes that the hook cannot.
-                is_handed = self._sandboxes.deliver(job.key, usage.assignments()) or self._with_pss
-                if not is_handed and _YOUNG_FROM_S <= (job.age_s or 0) < _YOUNG_UNTIL_S:
-                    young_jobs_missed += 1
-        # A push resends every slot's ad, which is worth it only if most jobs need it.
-        self._wants_push = 2 * young_jobs_missed > len(jobs)
+    def _hand_to_starters(self, jobs: Sequence[JobReading]) -> list[tuple[JobReading, Usage]]:
+        """Returns the jobs whose starters were out of reach."""
+        measured = [(job, self.usages[job.key]) for job in jobs if job.key in self.usages]
+        unreached = [
+            (job, usage)
+            for job, usage in measured
+            if not self._sandboxes.deliver(job.key, usage.assignments())
+        ]
+        # The PSS helper can write in the sandboxes that the hook cannot.
+        return [] if self._with_pss else unreached
 
     def _save(self) -> None:
         with self._hook.problems.using_files("usage", self._store_failure):
             self._store.save(self.usages, for_helper=self._with_pss)
             self._is_saved = True
+
+
+def _announce_image_size(hook: Hook) -> bool:
+    """Nothing else in a job's ad tells whether its ImageSize is a peak. Returns if it is."""
+    has_cache = versions.has_fault(hook.config.version, versions.CACHE_IN_IMAGE_SIZE)
+    if has_cache or not hook.sensors.has_v2_job_cgroups():
+        return False
+    for_slots = ads.fill(hook.config, "SlotMergeConstraint")
+    values = {IMAGE_SIZE_IS_PEAK.name: True}
+    hook.startd.tell(ads.tagged("image", values, SlotMergeConstraint=for_slots))
+    return True
 
 
 def table_ad(first_slot: str, by_slot: Mapping[str, Usage], sampled_at: float) -> str:

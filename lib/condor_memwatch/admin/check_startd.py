@@ -1,0 +1,107 @@
+"""The part of `check` that asks the running startd."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+
+from .. import __version__
+from ..agent import versions
+from ..agent.config import Config
+from ..agent.settings import Settings
+from ..condor.ads import Ad, number, value
+from ..condor.daemons import Daemons
+from ..errors import MemwatchError
+from ..linux import host
+from ..linux.kernel import Kernel, Reader
+from . import offers
+from .findings import CRITICAL, OK, WARNING, Finding
+from .local import TOOLS
+
+
+def findings(
+    config: Config, chosen: Settings, reported: list[str], wants_gate: bool, timeout_s: float
+) -> Iterator[Finding]:
+    """The hook repeats the problems that are `reported` already."""
+    try:
+        address = config.startd_address()
+        slots = Daemons(timeout_s).startd_slots(address)
+        running = config.switches_in_startd(TOOLS._replace(timeout_s=int(timeout_s)))
+    except MemwatchError as error:
+        yield Finding(CRITICAL, str(error), "start HTCondor, with STARTD in DAEMON_LIST")
+        return
+    if not slots:
+        return
+    is_current = running == config.switches
+    if not is_current or value(slots[0], "MemwatchVersion") not in (None, __version__):
+        message = "a reconfig is due: the startd has not read what is installed"
+        yield Finding(WARNING, message, "run condor_reconfig")
+    if any(running):
+        yield from _sample(slots[0], chosen, reported)
+        yield from _version(slots[0])
+        yield from _pressure(slots[0])
+    if wants_gate and is_current:
+        yield from _running_gate(slots)
+
+
+def _running_gate(slots: list[Ad]) -> Iterator[Finding]:
+    for slot in slots:
+        name = value(slot, "Name")
+        if value(slot, "Draining"):  # condor_drain brings its own START.
+            continue
+        if not offers.has_gate(slot):
+            yield Finding(CRITICAL, f"the START of {name} has no gate", "run condor_reconfig")
+            return
+        if number(value(slot, "MemwatchWithheld")) is None:
+            fix = "if STARTD_ATTRS is set later, write `STARTD_ATTRS = $(STARTD_ATTRS) ...` there"
+            yield Finding(CRITICAL, f"{name} has no MemwatchWithheld, so its gate is open", fix)
+            return
+
+
+def _sample(slot: Ad, chosen: Settings, reported: list[str]) -> Iterator[Finding]:
+    sampled = number(value(slot, "MemorySampleTime"))
+    fix = "run condor_reconfig; STARTD_CRON_LOG_NON_ZERO_EXIT = true puts the cause in StartLog"
+    configured_s = time.time() - offers.figure(slot, "DaemonLastReconfigTime")
+    if sampled is None and configured_s < chosen.stale_s:
+        yield Finding(WARNING, "the hook is only just starting", "check again in a moment")
+    elif sampled is None:
+        yield Finding(CRITICAL, "the startd has never heard from the hook", fix)
+    elif (age_s := abs(time.time() - sampled)) > chosen.stale_s:
+        yield Finding(CRITICAL, f"the sample is stale: the hook last spoke {age_s:.0f} s ago", fix)
+    elif (available := value(slot, "DetectedFreeMemory")) is None:
+        yield Finding(CRITICAL, "the hook cannot measure available memory")
+    elif value(slot, "MemoryStarved") is True:
+        yield Finding(OK, f"the node is starved: {value(slot, 'MemoryStarvedReason')}")
+    else:
+        mode = "publish-only" if chosen.publish_only else "the gate is on"
+        if chosen.sheds:
+            mode += ", and so is shedding"
+        yield Finding(OK, f"{available} MiB available, sampled {age_s:.0f} s ago; {mode}")
+    problem = str(value(slot, "MemwatchProblem") or "")
+    for message in reported:
+        problem = problem.replace(message, "").strip("; ")
+    if problem:
+        yield Finding(WARNING, f"the hook reports: {problem}")
+
+
+def _version(slot: Ad) -> Iterator[Finding]:
+    version = versions.parse(str(value(slot, "CondorVersion")))
+    known = f"HTCondor {'.'.join(map(str, version))} has a known update fault"
+    if versions.has_fault(version, versions.NO_PUSH):
+        # If that tool fails, the hook reports it.
+        yield Finding(OK, f"{known}: it ignores a cron push, so condor_update_machine_ad is used")
+    elif versions.has_fault(version, versions.LAGGING_START):
+        lag = "START can lag the hook by UPDATE_INTERVAL, which the gate lowers to 30 s"
+        yield Finding(WARNING, f"{known}: {lag}", "upgrade HTCondor")
+
+
+def _pressure(slot: Ad) -> Iterator[Finding]:
+    """This is no warning, since it is the default on many nodes, and the rest of the gate works."""
+    reader = Reader(Kernel())
+    host.read_pressure(reader)
+    if value(slot, "MemoryPressureFull") is None and any(f.is_absence for f in reader.faults):
+        yield Finding(
+            OK,
+            "the kernel has no pressure figures, so thrashing alone does not close the gate",
+            "boot with psi=1, which RHEL's kernels need: grubby --update-kernel=ALL --args=psi=1",
+        )

@@ -1,0 +1,144 @@
+"""Reads journals, in any order and with any overlap, without keeping them in memory."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from ..agent.journal import entries
+from ..agent.journal.entries import Entry
+from ..agent.journal.files import NAME
+from ..condor import streams
+from ..condor.streams import Listener
+from ..errors import MemwatchError
+from ..text import printable
+
+_WARNINGS_A_FILE = 10
+_TABLE = """CREATE TABLE entries (
+    node, time, event, state, line, refused, refused_killed, refused_at_kill, idle_core_s
+)"""
+_DISTINCT = "(SELECT min(rowid) AS number, * FROM entries GROUP BY node, time, line)"
+
+
+class Mark(NamedTuple):
+    """Enough of an entry to tell which incident it belongs to."""
+
+    node: str
+    time: float
+    event: str
+    state: str
+    number: int
+
+
+class Rollout(NamedTuple):
+    refused: float = 0
+    refused_killed: float = 0
+    refused_at_kill: float = 0
+    idle_core_s: float = 0
+
+
+def temporary_database() -> contextlib.closing[sqlite3.Connection]:
+    """SQLite keeps one without a name on disk, and deletes it as it is closed."""
+    return contextlib.closing(sqlite3.connect(""))
+
+
+class Journals:
+    """An entry that is in two copies counts once."""
+
+    def __init__(self, database: sqlite3.Connection, listener: Listener) -> None:
+        self._database, self._listener = database, listener
+        database.execute(_TABLE)
+
+    def add_folder(self, folder: str) -> None:
+        """A file that is no journal, or cannot be read, is named and left."""
+        files = (os.path.join(top, name) for top, _, names in os.walk(folder) for name in names)
+        paths = sorted(p for p in files if NAME in os.path.basename(p) and os.path.isfile(p))
+        if not paths:
+            raise MemwatchError(f"{folder} holds no {NAME}; has the hook run?")
+        self._listener.expect(sum(map(os.path.getsize, paths)))
+        failures = []
+        for path in paths:
+            try:
+                self.add_file(path, path)
+            except MemwatchError as error:
+                failures.append(error)
+                self._listener.warn(str(error))
+        if len(failures) == len(paths) and self.first_time() is None:
+            raise failures[0]
+
+    def add_file(self, path: str, name: str, node: str | None = None) -> None:
+        """With a `node`, the entries are that node's, whatever they say."""
+        rows = (_row(entry, line, node) for entry, line in self._read(path, name))
+        self._database.executemany(f"INSERT INTO entries VALUES ({', '.join('?' * 9)})", rows)
+
+    def _read(self, path: str, name: str) -> Iterator[tuple[Entry, str]]:
+        flaws, is_journal = 0, False
+        for number, line in enumerate(_lines(path, name, self._listener), 1):
+            # After a crash, a file system may leave zeros where a line was.
+            if text := line.strip("\0\ufeff \t"):
+                is_journal |= entries.OPENING.startswith(text[: len(entries.OPENING)])
+                try:
+                    yield entries.parse(text), text
+                    is_journal = True
+                except ValueError as error:
+                    flaws += 1
+                    if flaws <= _WARNINGS_A_FILE and is_journal:
+                        self._listener.warn(f"{name}: line {number} is skipped: {error}")
+                    elif flaws > _WARNINGS_A_FILE and not is_journal:
+                        break
+        if flaws and not is_journal:
+            raise MemwatchError(f"{name} is not a condor-memwatch journal")
+        if flaws > _WARNINGS_A_FILE:
+            self._listener.warn(f"{name}: and {flaws - _WARNINGS_A_FILE} more lines")
+
+    def marks(self) -> Iterator[Mark]:
+        """Node by node, from old to new."""
+        query = f"SELECT node, time, event, state, number FROM {_DISTINCT} ORDER BY 1, 2, 5"
+        for node, *others in self._database.execute(query):
+            yield Mark(node.decode(errors="surrogatepass"), *others)
+
+    def entries(self, marks: Iterable[Mark]) -> Iterator[Entry]:
+        for mark in marks:
+            query = "SELECT line FROM entries WHERE rowid = ?"
+            [line] = self._database.execute(query, [mark.number]).fetchone()
+            yield entries.parse(line)._replace(node=mark.node)
+
+    def rollout(self, since: float, until: float) -> Rollout:
+        sums = ", ".join(f"total({name})" for name in Rollout._fields)
+        query = f"SELECT {sums} FROM {_DISTINCT} WHERE time BETWEEN ? AND ?"
+        return Rollout(*self._database.execute(query, [since, until]).fetchone())
+
+    def first_time(self) -> float | None:
+        first: float | None = self._database.execute("SELECT min(time) FROM entries").fetchone()[0]
+        return first
+
+
+def _lines(path: str, name: str, listener: Listener) -> Iterator[str]:
+    """A line that is too long for an entry comes in pieces."""
+    rest = ""
+    try:
+        for chunk in streams.chunks(path, listener.advance):
+            *whole, rest = (rest + chunk).split("\n")
+            yield from whole
+            if len(rest) > streams.LONGEST_RECORD:
+                yield rest
+                rest = ""
+    except MemwatchError as error:
+        raise MemwatchError(f"{name}: {error}") from None
+    yield rest
+
+
+def _row(entry: Entry, line: str, node: str | None) -> tuple[object, ...]:
+    killed = entry.victims if entry.event == "kill" else ()
+    counts = Rollout(
+        refused=entry.would_have_refused,
+        refused_killed=sum(victim.would_be_refused for victim in killed),
+        refused_at_kill=entry.refused_at_kill,
+        idle_core_s=entry.idle_core_s,
+    )
+    # SQLite takes only text that is valid Unicode, which a JSON string need not be.
+    name = (node or entry.node).encode(errors="surrogatepass")
+    return name, entry.time, printable(entry.event), printable(entry.state), line, *counts

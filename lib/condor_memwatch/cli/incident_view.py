@@ -1,0 +1,145 @@
+"""`condor_memwatch incidents`, for a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..admin.incident_report import Harm, Report
+from ..admin.incidents import Incident, Loss
+from ..agent import outside
+from ..agent.accounting import NOTICEABLE_MIB
+from ..agent.journal import entries as journal
+from ..text import size
+from . import times
+from .terminal import chart, count, say, table
+
+_TOLD_IN_FULL = 5
+_JOBS_LISTED = 5
+_RANKED = 10
+_HARM = ["incidents", "lasted", "OOM kills", "victims"]
+
+
+def show(report: Report, unreached: Sequence[str], lists_all: bool) -> None:
+    for number, incident in enumerate(report.oldest_first() if lists_all else ()):
+        if number < report.count - _TOLD_IN_FULL:
+            say(f"{_heading(incident)}; culprit: {incident.culprit or 'unknown'}")
+        else:
+            _tell(incident)
+    if report.count > 1 or not lists_all:
+        _rank(report)
+    _sum_up(report)
+    if report.count and not lists_all:
+        say("`condor_memwatch incidents NODE` tells one node's.")
+    if unreached:
+        say(f"This lacks {count(len(unreached), 'node')}: see the warnings above it.", "yellow")
+
+
+def _heading(incident: Incident) -> str:
+    state = "in danger" if incident.state == "healthy" else incident.state
+    lasted = times.duration(incident.end - incident.start)
+    lasted += "" if incident.has_ended else " so far"
+    kills = f", {count(incident.oom_kills, 'OOM kill')}" if incident.oom_kills else ""
+    return f"{times.shown(incident.start)}  {incident.node}  {state}, {lasted}{kills}"
+
+
+def _tell(incident: Incident) -> None:
+    say()
+    say(_heading(incident), "bold red" if incident.losses or incident.oom_kills else "bold")
+    if incident.samples:
+        _draw(incident)
+    _show_worst(incident)
+    say(f"Culprit: {incident.culprit or 'no one process, job or kind of use'}")
+    for name, pid, mib in incident.outsiders:
+        if mib >= NOTICEABLE_MIB:
+            _row(mib, f"{name} (pid {pid}), outside HTCondor")
+    for job in incident.jobs[:_JOBS_LISTED]:
+        _row(job.used_mib, f"{journal.who(job)}, which requested {size(job.request_mib)}")
+    if len(incident.jobs) > _JOBS_LISTED:
+        say(f"  and {count(len(incident.jobs) - _JOBS_LISTED, 'smaller job')}, which --json lists")
+    for loss in incident.losses:
+        say(_fate(loss), "red")
+    if incident.possible_victims:
+        jobs = ", ".join(map(journal.who, incident.possible_victims))
+        say(f"It is unclear if a kill struck what ended just then: {jobs}.", "yellow")
+
+
+def _draw(incident: Incident) -> None:
+    first, last = incident.samples[0].time, incident.samples[-1].time
+    form = "%H:%M:%S" if last - first < 86400 else "%m-%d %H:%M"
+    ticks = [(last - first) * quarter / 4 for quarter in range(5)]
+    chart(
+        [(sample.time - first, sample.available_mib) for sample in incident.samples],
+        f"available MiB, of {size(incident.ram_mib)}",
+        x_ticks={tick: times.shown(first + tick, form) for tick in ticks},
+    )
+    lowest = min(incident.samples, key=lambda sample: sample.available_mib)
+    say(f"Lowest: {size(lowest.available_mib)}, at {times.shown(lowest.time, form)}.")
+
+
+def _show_worst(incident: Incident) -> None:
+    # The rows say more exactly what follows a reason's first clause.
+    reason = incident.reason.partition(";")[0] if incident.holdings else incident.reason
+    if reason or incident.available_mib is not None:
+        say(f"At its worst: {reason or size(incident.available_mib) + ' available'}.")
+    if not incident.holdings:
+        return
+    others = dict(incident.holdings)
+    if jobs_mib := others.pop("jobs", 0):
+        _row(jobs_mib, "HTCondor's jobs")
+    for name, mib in outside.largest_first(others):
+        _row(mib, f"outside HTCondor: {name}")
+    available_mib = incident.available_mib or 0
+    beyond_mib = (incident.ram_mib or 0) - sum(incident.holdings.values()) - available_mib
+    if beyond_mib > 0:
+        _row(beyond_mib, outside.BEYOND_LIMIT)
+    _row(available_mib, "available")
+    if incident.swap_mib:
+        say(f"Besides the RAM, {size(incident.swap_mib)} was in swap.")
+
+
+def _row(mib: int, label: str) -> None:
+    say(f"  {size(mib):>10}  {label}")
+
+
+def _fate(loss: Loss) -> str:
+    is_at_fault = loss.victim.is_at_fault
+    ordered = "held" if is_at_fault else "shed"
+    verb = {"kill": "killed", "shed": ordered}.get(loss.event, f"would have been {ordered}")
+    blame = "far over its request" if is_at_fault else "through no fault of its own"
+    return (
+        f"{times.shown(loss.time, '%H:%M:%S')}  {journal.describe([loss.victim])} {verb}, {blame}"
+    )
+
+
+def _rank(report: Report) -> None:
+    nodes = [[node, *_cells(harm)] for node, harm in report.worst_nodes()]
+    culprits = [
+        [name, *_cells(harm), str(len(harm.nodes))] for (name, _), harm in report.worst_culprits()
+    ]
+    for headings, rows in ((["node", *_HARM], nodes), (["culprit", *_HARM, "nodes"], culprits)):
+        if rows:
+            say()
+            table([headings, *rows[:_RANKED]], on_the_left=(0,))
+        if len(rows) > _RANKED:
+            say(f"  and {len(rows) - _RANKED} more, which --json lists")
+
+
+def _cells(harm: Harm) -> list[str]:
+    lasted = times.duration(harm.hours * 3600)
+    return [str(harm.incidents), lasted, str(harm.oom_kills), str(harm.victims)]
+
+
+def _sum_up(report: Report) -> None:
+    if report.count:
+        say()
+    since = report.covered_since and f" The journal begins at {times.shown(report.covered_since)}."
+    say(f"{count(report.count, 'incident')}.{since or ''}", "bold")
+    rollout = report.rollout
+    if rollout.refused:
+        say(
+            f"The gate would have kept out {count(round(rollout.refused), 'job')}. Of those, "
+            f"{rollout.refused_at_kill:.0f} ran during an OOM kill, and "
+            f"{rollout.refused_killed:.0f} died of one."
+        )
+    if core_hours := round(rollout.idle_core_s / 3600, 3):
+        say(f"The gate kept {core_hours:g} core-hours from jobs, at most.")

@@ -1,0 +1,197 @@
+"""What the kernel's counters prove about an OOM kill: its cause, and the job that it struck.
+
+/proc/vmstat counts every kill, whatever its cause. In cgroup v2, memory.events tells them apart:
+`oom_kill` rises in the victim's cgroup, and `oom` only in a cgroup whose own limit was the cause.
+Both rise in all the ancestors too, and stay there when the cgroup has gone.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from . import cgroup, host
+from .cgroup import Cgroup, Identity, Mount
+from .jobs import JobReading
+from .kernel import Kernel, Reader, field
+from .node import NodeReading
+
+# The counts that belong to one kill rise a moment apart. This long after a kill, all of them have.
+_SETTLING_S = 5
+_MOST_TRIES = 3
+
+
+class Kills(NamedTuple):
+    """The kills since the last reading, but for those that a cgroup's own limit caused."""
+
+    of_shortage: int = 0
+    unexplained: int = 0  # No cgroup tells what caused these.
+    victims: Collection[str] = ()  # These are jobs' keys, as the next are.
+    # These ended just then, and none at its own limit. Which of them were killed is not known.
+    possible_victims: Collection[str] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.of_shortage or self.unexplained)
+
+
+class _Counts(NamedTuple):
+    kills: int = 0
+    groups: int = 0  # The kills of a whole cgroup, which is how HTCondor has its jobs killed.
+    limits_met: int = 0
+    own_limit_met: int = 0
+    children: Sequence[Identity] = ()
+
+
+class _Tally(NamedTuple):
+    hosts_kills: int | None
+    by_cgroup: dict[Identity, _Counts]  # A cgroup that has counted nothing is left out.
+
+    def rise(self, earlier: _Tally, where: Identity, count: str) -> int:
+        now, then = (tally.by_cgroup.get(where, _Counts()) for tally in (self, earlier))
+        return max(int(getattr(now, count) - getattr(then, count)), 0)
+
+    def children(self, where: Identity) -> Sequence[Identity]:
+        return self.by_cgroup.get(where, _Counts()).children
+
+    def rise_beside_children(self, earlier: _Tally, where: Identity, count: str) -> int:
+        """What the cgroup has counted for itself, and for the children that have gone."""
+        theirs = sum(self.rise(earlier, child, count) for child in self.children(where))
+        return max(self.rise(earlier, where, count) - theirs, 0)
+
+
+class _Watched(NamedTuple):
+    jobs: dict[str, tuple[Cgroup, Identity]]
+    siblings: dict[Identity, set[Identity]]  # All the children of each job's parent.
+
+
+class KillSensor:
+    def __init__(self, kernel: Kernel, mounts: Sequence[Mount]) -> None:
+        self._kernel = kernel
+        # A host with both versions keeps the memory controller in v1.
+        has_v2 = mounts and all(mount.version == 2 for mount in mounts)
+        self._top = self._identify(mounts[0].point) if has_v2 else None
+        self._last = self._quiet = self._tally()  # The second is from before the latest kills.
+        self._killed_s: float | None = None
+        self._nodes_kills: int | None = None
+        self._watched = self._watched_before = _Watched({}, {})
+        self._v1_kills_by_job: dict[str, int] = {}
+
+    def watch(self, jobs: Sequence[JobReading]) -> None:
+        """Notes which cgroups exist. Call this before each reading of the node.
+
+        HTCondor removes a victim's cgroup at once. The victim is then among those that were here
+        before the last reading that showed no kill, and have gone since.
+        """
+        before, watched = self._watched, _Watched({}, {})
+        for job in jobs:
+            if job.key in before.jobs:
+                watched.jobs[job.key] = before.jobs[job.key]
+            elif job.cgroup and (identity := self._identify(job.cgroup.folder)):
+                watched.jobs[job.key] = job.cgroup, identity
+        folders = {os.path.dirname(own.folder) for own, _ in watched.jobs.values()}
+        for parent in filter(None, map(self._identify, folders if self._top else ())):
+            watched.siblings[parent] = set(cgroup.children(self._kernel, parent.folder))
+        self._watched_before, self._watched = before, watched
+
+    def read(self, node: NodeReading, now_s: float) -> Kills:
+        has_settled = self._killed_s is not None and now_s - self._killed_s > _SETTLING_S
+        nodes_kills, self._nodes_kills = self._nodes_kills, node.oom_kills
+        if node.hosts_oom_kills == self._last.hosts_kills and not has_settled:
+            return Kills()
+        last, self._last = self._last, self._tally()
+        hosts_kills = rise(last.hosts_kills, self._last.hosts_kills)
+        if not hosts_kills:
+            self._quiet, self._killed_s = self._last, None
+            return Kills()
+        self._killed_s = now_s
+        if self._top:
+            return self._judge_v2(node, self._top, last, hosts_kills)
+        return self._judge_v1(rise(nodes_kills, node.oom_kills) if node.cgroup else hosts_kills)
+
+    def _identify(self, folder: str) -> Identity | None:
+        return cgroup.identify(self._kernel, folder)
+
+    def _tally(self) -> _Tally:
+        """The cgroups are read again if a kill came meanwhile, so that all the counts agree."""
+        hosts_kills = host.read_kills(Reader(self._kernel)).oom_kills
+        for _ in range(_MOST_TRIES):
+            by_cgroup, before = self._read_cgroups(), hosts_kills
+            hosts_kills = host.read_kills(Reader(self._kernel)).oom_kills
+            if hosts_kills == before:
+                break
+        return _Tally(hosts_kills, by_cgroup)
+
+    def _read_cgroups(self) -> dict[Identity, _Counts]:
+        found, unread = {}, [self._top] if self._top else []
+        while unread:
+            where = unread.pop()
+            events = self._kernel.read_or_empty(f"{where.folder}/memory.events")
+            kills, limits_met = field(events, b"oom_kill ") or 0, field(events, b"oom ") or 0
+            if kills or limits_met or where == self._top:  # The host's own top has no such file.
+                local = self._kernel.read_or_empty(f"{where.folder}/memory.events.local")
+                found[where] = _Counts(
+                    kills=kills,
+                    groups=field(events, b"oom_group_kill ") or 0,
+                    limits_met=limits_met,
+                    own_limit_met=field(local, b"oom ") or 0,
+                    children=cgroup.children(self._kernel, where.folder),
+                )
+                unread += found[where].children
+        return found
+
+    def _judge_v2(self, node: NodeReading, top: Identity, last: _Tally, hosts_kills: int) -> Kills:
+        now, jobs = self._last, self._watched_before.jobs
+        # A limit that several jobs may share is the node's, and no job's own.
+        above = [each for own, _ in jobs.values() for each in own.lineage()[:-1]]
+        above += node.cgroup.lineage() if node.cgroup else []
+        shared = {top.folder, *(each.folder for each in above)}
+
+        def of_shortage(where: Identity) -> int:
+            if where.folder not in shared:
+                is_at_limit = now.rise(self._quiet, where, "limits_met")
+                return 0 if is_at_limit else now.rise(last, where, "kills")
+            return self._kills_beside_children(where, last) + sum(
+                map(of_shortage, now.children(where))
+            )
+
+        victims = {key for key, (_, where) in jobs.items() if of_shortage(where)}
+        possible_victims: set[str] = set()
+        for parent, siblings in self._watched_before.siblings.items():
+            if self._kills_beside_children(parent, last):
+                gone = siblings - set(now.children(parent))
+                ended = {key for key, (_, where) in jobs.items() if where in gone}
+                are_all_killed = len(gone) <= max(
+                    now.rise_beside_children(last, parent, "groups"), 1
+                )
+                (victims if are_all_killed else possible_victims).update(ended)
+        if node.cgroup and (limited := self._identify(node.cgroup.folder)):
+            return Kills(max(of_shortage(limited), len(victims)), 0, victims, possible_victims)
+        in_sight = sum(now.rise(last, child, "kills") for child in now.children(top))
+        in_sight += now.rise_beside_children(last, top, "kills")
+        return Kills(of_shortage(top), max(hosts_kills - in_sight, 0), victims, possible_victims)
+
+    def _kills_beside_children(self, shared: Identity, last: _Tally) -> int:
+        """These count as none if a child that has gone had met its own limit."""
+        now = self._last
+        limits_met = now.rise_beside_children(self._quiet, shared, "limits_met")
+        if limits_met > now.rise(self._quiet, shared, "own_limit_met"):
+            return 0
+        return now.rise_beside_children(last, shared, "kills")
+
+    def _judge_v1(self, kills: int) -> Kills:
+        """Only the victim's own cgroup counts a kill, so it is of use only while it is there."""
+        last, self._v1_kills_by_job = self._v1_kills_by_job, {}
+        by_victim = {}
+        for key, (own, identity) in self._watched_before.jobs.items():
+            if self._identify(own.folder) == identity:
+                self._v1_kills_by_job[key] = cgroup.v1_kills(self._kernel, own.folder) or 0
+                new_kills = self._v1_kills_by_job[key] - last.get(key, 0)
+                if new_kills > 0 and not cgroup.v1_has_met_limit(self._kernel, own.folder):
+                    by_victim[key] = new_kills
+        of_shortage = sum(by_victim.values())
+        return Kills(of_shortage, max(kills - of_shortage, 0), set(by_victim))
+
+
+def rise(before: int | None, now: int | None) -> int:
+    return 0 if before is None or now is None else max(now - before, 0)
