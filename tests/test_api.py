@@ -27,7 +27,7 @@ def test_a_node_reads_as_the_command_shows_it(tree, memwatch):
     node = condor_memwatch.read_node(tree.path)
     assert (node.available_mib, node.taking_jobs, node.problems) == (100, False, [])
     assert node.largest == [("a-very-long-name", 30, "root", 7000)]
-    assert node.reason.endswith("largest: a-very-long-nam (pid 30), 7000 MiB")
+    assert node.reason.endswith("8092 MiB is held outside HTCondor (programs 8092 MiB)")
     assert json.loads(memwatch("--json", "--root", tree.path).stdout)["reason"] == node.reason
 
 

@@ -27,7 +27,17 @@ macros = functools.cache(expanded.macros)
 def check(monkeypatch, capsys):
     """Returns the exit status, and the worst finding's message."""
 
-    def run(site="", late="", without=(), running=None, obstacle=None, more=(), age_s=0, **figures):
+    def run(
+        site="",
+        late="",
+        without=(),
+        running=None,
+        obstacle=None,
+        more=(),
+        age_s=0,
+        read=None,
+        **figures,
+    ):
         config = {**macros(site, late, without), **dict(more), "MEMWATCH_PYTHON": sys.executable}
         sample = {"MemorySampleTime": int(time.time()) - age_s, "DetectedFreeMemory": 7000}
         sample |= {"Name": "slot1@node", "CondorVersion": "25.14.1", "TotalSlotMemory": 8192}
@@ -36,6 +46,8 @@ def check(monkeypatch, capsys):
         monkeypatch.setattr(Tools, "macros", lambda *_: config)
         monkeypatch.setattr(Tools, "config_val", lambda *_: " # at: zzz-late, line 1\n")
         monkeypatch.setattr(Config, "startd_address", lambda _: "<127.0.0.1:9>")
+        last_read = Config(config if read is None else macros(*read))
+        monkeypatch.setattr(Config, "switches_in_startd", lambda *_: last_read.switches)
         monkeypatch.setattr(local, "hook_obstacle", lambda *_: obstacle)
         monkeypatch.setattr(Daemons, "startd_slots", lambda *_: [slot])
         status = main.main(["check", "--json"])
@@ -55,6 +67,18 @@ def check(monkeypatch, capsys):
         ({"more": {"MEMWATCH_RESERVE_MIB": "lots"}}, 1, "MEMWATCH_RESERVE_MIB = lots is not"),
         ({"site": "MEMWATCH_STARTUP_WAIT_S = 2m"}, 1, "MEMWATCH_STARTUP_WAIT_S = 2m is not"),
         ({"MemwatchProblem": "no meminfo"}, 1, "the hook reports: no meminfo"),
+        (
+            {"read": ("", "", ("zz-*",)), "running": {"START": "true"}, "MemorySampleTime": None},
+            1,
+            "a reconfig is due",
+        ),
+        (
+            {"read": ("MEMWATCH_PUBLISH_ONLY = true",), "running": {"START": "true"}},
+            1,
+            "a reconfig is due",
+        ),
+        ({"MemwatchVersion": "1.2.0"}, 1, "a reconfig is due"),
+        ({"MemorySampleTime": None, "DaemonLastReconfigTime": 2**40}, 1, "only just starting"),
         ({"CondorVersion": "25.0.9"}, 1, "START can lag"),
         (
             {"site": "USE_PSS = true", "more": {"BASE_CGROUP": "htcondor"}},
@@ -89,9 +113,9 @@ def test_a_kernel_without_pressure_figures_is_noted_but_is_no_warning(check, mon
 
     monkeypatch.setattr(Kernel, "read", read)
     assert check()[0] == 0
-    assert "psi=1" in findings(Daemons(1))[-1].fix
+    assert "psi=1" in findings(1)[-1].fix
     check(MemoryPressureFull=0.0)
-    assert "psi=1" not in str(findings(Daemons(1)))
+    assert "psi=1" not in str(findings(1))
 
 
 def test_without_htcondor_the_answer_is_unknown(monkeypatch, capsys):

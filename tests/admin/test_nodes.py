@@ -89,7 +89,6 @@ def test_names_stay_text_on_the_terminal(mixed_pool, capsys):
         ({"start": "CurrentTime < 5"}, False),
         ({"State": "Owner"}, False),
         ({"State": "Drained"}, False),
-        ({"Offline": True}, False),
         ({"Memory": 0}, False),
         ({"Start": True, "MemwatchProblem": "START drops the gate"}, False),
     ],
@@ -214,3 +213,9 @@ def test_job_numbers(text, parsed):
 def test_a_malformed_constraint_is_refused(text):
     with pytest.raises(MemwatchError, match="not a ClassAd expression"):
         checked_constraint(text)
+
+
+def test_a_sleeping_node_is_offline_whatever_its_last_ad_says(show):
+    report = show([slot("n", STARVED, GPUs=2, Offline=True)], "--json")
+    assert (report["statuses"], report["cores_idle_for_memory"]) == ({"offline": 1}, 0)
+    assert report["nodes"][0]["available_mib"] is None

@@ -76,4 +76,4 @@ def test_a_refused_query_is_told_of_at_once_and_tried_again_ever_more_rarely():
 def test_a_refused_push_is_a_problem_only_if_the_collector_lags(interval, is_a_problem):
     world = calm(macros={"CONDOR_VERSION": "23.9.6", "_MEMWATCH_UPDATE_INTERVAL": interval})
     world.refuses_push = True
-    assert bool(world.run(3).times_s("condor_update_machine_ad failed")) is is_a_problem
+    assert bool(world.run(3).times_s("refuses the hook's condor_update_machine_ad")) is is_a_problem

@@ -11,6 +11,7 @@ from condor_memwatch.agent.peers import Peers
 from condor_memwatch.agent.sampling import Sample
 from condor_memwatch.agent.settings import Settings
 from condor_memwatch.agent.startd import Offer
+from condor_memwatch.linux.kills import Kills
 from condor_memwatch.linux.node import Memory
 
 RAM = 8192
@@ -21,10 +22,19 @@ def job(mib, request=None):
     return Job("j", "slot1_1", mib, request)
 
 
-def verdicts(readings, jobs=(), slots=SLOTS, step_s=1, peers=None):
+def verdicts(readings, jobs=(), slots=SLOTS, step_s=1, peers=None, kills=()):
     gate, listed = Gate(Settings()), slots and world.slots()._replace(offer=slots)
     return [
-        gate.update(Sample(n * step_s, 0, each, 0, accounting.count(each, jobs, peers), listed))
+        gate.update(
+            Sample(
+                n * step_s,
+                0,
+                each,
+                kills=dict(kills).get(n, Kills()),
+                accounts=accounting.count(each, jobs, peers),
+                slots=listed,
+            )
+        )
         for n, each in enumerate(readings)
     ]
 
@@ -151,19 +161,24 @@ def test_a_small_recovery_is_believed_in_the_end():
 
 
 @pytest.mark.parametrize(
-    ("available", "reclaims", "starved"), [(900, 5, True), (900, 4, False), (5000, 5, False)]
+    ("ram", "available", "reclaims", "kills", "starved"),
+    [
+        (RAM, 900, 0, Kills(of_shortage=1), True),
+        (RAM, 5000, 0, Kills(of_shortage=1), False),
+        (RAM, 5000, 0, Kills(of_shortage=1, victims={"j"}), True),
+        (RAM, 400, 1, Kills(), False),
+        (RAM, 400, 1, Kills(unexplained=1), True),
+        (RAM, 400, 0, Kills(unexplained=1), False),
+        (RAM, 900, 1, Kills(unexplained=1), False),
+        (1 << 18, 20 << 10, 1, Kills(unexplained=1), False),
+        (1 << 20, 20 << 10, 1, Kills(unexplained=1), False),
+        (1 << 20, 1500, 1, Kills(unexplained=1), True),
+    ],
 )
-def test_only_a_node_wide_kill_starves(available, reclaims, starved):
-    before, after = (
-        node(available, oom_kills=7, reclaims=4),
-        node(5000, oom_kills=8, reclaims=reclaims),
-    )
-    found = verdicts([before, *[after] * 70])
-    assert (found[0].is_starved, found[1].is_starved, found[59].is_starved) == (
-        False,
-        starved,
-        starved,
-    )
+def test_only_a_node_wide_kill_starves(ram, available, reclaims, kills, starved):
+    before, after = node(available, ram, reclaims=4), node(ram - 900, ram, reclaims=4 + reclaims)
+    found = verdicts([before, *[after] * 70], kills={1: kills})
+    assert [found[n].is_starved for n in (0, 1, 59)] == [False, starved, starved]
     assert not found[-1].is_starved
 
 

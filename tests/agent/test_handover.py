@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+import journals
 from agent.world import World
-from condor_memwatch.admin import incidents
 from condor_memwatch.agent.config import Config
 
 
@@ -66,7 +66,7 @@ def test_a_folder_that_cannot_be_written_is_reported_and_the_gate_works():
 def test_a_reconfig_in_a_shortage_makes_one_incident_whatever_uname_says():
     world = World(answer_s=3).run(10).leave(100).run(10).restart_hook().run(10)
     world.leave(1000).run(30)
-    [incident] = incidents.report(incidents.read([str(world.folder)], pytest.fail)).incidents
+    _, [incident], _ = journals.read(world.folder)
     assert (incident.node, incident.has_ended) == ("node", True)
 
 

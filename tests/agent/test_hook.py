@@ -1,6 +1,7 @@
 """The hook, on made-up /proc trees."""
 
 import itertools
+import shutil
 import threading
 import time
 
@@ -91,7 +92,7 @@ def test_classad2_parses_all_that_is_printed(tree, run_hook):
     tree.process(30, 'a"\\\n-\x1b\\', 1, mib=900)
     printed = run_hook(lambda: tree.write("proc/meminfo", meminfo(100)), slots=2000)
     reason = node_ads(printed.out)[-1].eval("MemoryStarvedReason")
-    assert reason.endswith("largest: a'/?-?/ (pid 30), 900 MiB")
+    assert reason.endswith("7992 MiB is held outside HTCondor (programs 7992 MiB)")
 
 
 def test_a_slow_look_at_an_idle_node_does_not_hide_the_next_job(
@@ -111,15 +112,22 @@ def test_a_slow_look_at_an_idle_node_does_not_hide_the_next_job(
     assert tables[0] == "" and ",100,100,100," in tables[-1]
 
 
-def test_a_kills_victim_is_looked_for_on_the_very_turn(tree, tmp_path):
+def test_a_kills_victim_is_named_on_the_very_turn(tree, tmp_path):
+    def count(kills):
+        tree.write("proc/vmstat", f"oom_kill {kills}\n")
+        tree.write("sys/fs/cgroup/htcondor/memory.events", f"oom 0\noom_kill {kills}\n")
+
+    tree.mount_cgroups("/daemons")
+    tree.cgroup("/htcondor/slot1_1@node", {"anon": 900})
     tree.starter(20)
-    tree.process(21, "job", 20, mib=900)
+    tree.process(21, "job", 20, mib=900, cgroup="0::/htcondor/slot1_1@node")
     tree.write("proc/meminfo", meminfo(20))
-    tree.write("proc/vmstat", "nr_free_pages 1\nallocstall_normal 0\noom_kill 0\n")
+    count(0)
     hook = hook_on(tree.kernel, tmp_path)
-    hook.step()
+    hook.step(), hook.step()
     tree.exit(21)
-    tree.write("proc/vmstat", "nr_free_pages 1\nallocstall_normal 1\noom_kill 1\n")
+    shutil.rmtree(tree.path / "sys/fs/cgroup/htcondor/slot1_1@node")
+    count(1)
     hook.clock.now_s += 0.25
     hook.step()
     assert '"victims":[{"job":null,"slot":"slot1_1"' in (tmp_path / "MemwatchJournal").read_text()

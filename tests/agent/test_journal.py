@@ -4,8 +4,8 @@ import time
 from hypothesis import given
 from hypothesis import strategies as st
 
+import journals
 from agent.world import World
-from condor_memwatch.admin import incidents
 from condor_memwatch.agent.journal import entries as journal
 from condor_memwatch.agent.journal import files
 from condor_memwatch.agent.journal.entries import Entry, JobNote, Victim
@@ -23,8 +23,12 @@ def write(to, *entries, now_s=0):
 
 
 def read(folder):
-    warnings = []
-    return incidents.read([str(folder)], warnings.append), warnings
+    entries, _, warnings = journals.read(folder)
+    return entries, warnings
+
+
+def writer_in(folder):
+    return files.JournalFiles(str(folder), is_private=lambda: False)
 
 
 @given(st.text(st.characters(blacklist_categories=())))
@@ -37,7 +41,7 @@ def test_any_name_stays_text_on_one_line(name):
 
 
 def test_it_stays_within_its_size_and_keeps_the_newest(tmp_path):
-    writer, large = files.JournalFiles(str(tmp_path)), KILL._replace(reason="x" * 100_000)
+    writer, large = writer_in(tmp_path), KILL._replace(reason="x" * 100_000)
     for second in range(200):
         assert write(writer, large._replace(time=second)) == ""
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= 8 << 20
@@ -49,14 +53,14 @@ def test_a_line_that_is_torn_anywhere_loses_nothing_else(tmp_path):
     whole = journal.line(KILL._replace(time=1))
     for length in range(1, len(whole) - 1):
         (tmp_path / files.NAME).write_text(whole + whole[:length])
-        write(files.JournalFiles(str(tmp_path)), KILL)
+        write(writer_in(tmp_path), KILL)
         entries, warnings = read(tmp_path)
         assert [entry.time for entry in entries] == [1, NOW] and len(warnings) == 1
-        assert list(files.JournalFiles(str(tmp_path)).recent_news()) == entries
+        assert list(writer_in(tmp_path).recent_news()) == entries
 
 
 def test_entries_wait_for_a_disk_that_cannot_be_written(tmp_path):
-    writer = files.JournalFiles(str(tmp_path / "log"))
+    writer = writer_in(tmp_path / "log")
     assert "cannot write" in write(writer, KILL._replace(time=1))
     (tmp_path / "log").mkdir()
     assert write(writer, KILL, now_s=9) == ""
@@ -64,7 +68,7 @@ def test_entries_wait_for_a_disk_that_cannot_be_written(tmp_path):
 
 
 def test_the_recent_news_is_the_victims_and_the_last_change(tmp_path):
-    writer, change = files.JournalFiles(str(tmp_path)), Entry(NOW + 5, "state", "healthy")
+    writer, change = writer_in(tmp_path), Entry(NOW + 5, "state", "healthy")
     write(writer, KILL, change._replace(time=NOW), change, Entry(NOW + 9, "start", "healthy"))
     assert list(writer.recent_news()) == [KILL, change]
     os.utime(tmp_path / files.NAME, (1, 1))

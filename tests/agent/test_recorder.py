@@ -1,7 +1,10 @@
 import pytest
 
 from agent.world import Process, World
+from condor_memwatch.agent import debug
 from condor_memwatch.attributes import INCIDENTS_ADVERTISED_S
+from condor_memwatch.linux.host import Contents
+from condor_memwatch.linux.kills import Kills
 
 
 def test_a_healthy_node_writes_one_line():
@@ -40,30 +43,31 @@ def test_a_job_that_ends_beside_the_victim_is_not_taken_for_it():
     assert world.kill("1.2").run(5).victims("kill") == ["1.2"]
 
 
-def test_jobs_that_end_while_the_hook_is_stalled_after_a_kill_are_no_victims():
-    world = World().run(10).leave(20).run(3).kill("1.2")
-    world.kills += 1  # a cgroup's kill is counted twice
-    world.run(0.01).now_s += 20
+def test_jobs_that_end_as_an_outsider_is_killed_are_no_victims():
+    world = World().run(10).leave(20).run(3).kill()
     world.jobs.clear()
-    assert world.run(5).victims("kill") == ["1.2"]
+    [kill] = world.run(5).entries("kill")
+    assert (kill.victims, kill.possible_victims, world.times_s("Victims")) == ((), (), [])
 
 
-def test_a_job_whose_script_outlives_its_killed_child_is_a_victim():
-    world = World().run(10).leave(20).run(3)
-    world.jobs["1.1"].mib, world.kills, world.reclaims = 2, 1, 1
-    assert world.run(5).victims("kill") == ["1.1"]
-
-
-def test_a_shed_job_is_not_the_kernels_victim_too():
-    world = World(shed="true", exit_s=1).run(10).leave(20).run(3.9)
-    world.kills = world.reclaims = 1
-    assert (world.run(9).victims("shed"), world.victims("kill")) == (["1.3"], [])
-
-
-@pytest.mark.parametrize(("available", "kills"), [(30_000, 0), (9000, 1)])
-def test_a_job_that_dies_at_its_own_limit_is_not_cleared(available, kills):
-    world = World(ram_mib=65536).leave(available).run(10).kill("1.2").run(5)
-    assert (len(world.entries("kill")), world.cleared) == (kills, "")
+@pytest.mark.parametrize(
+    ("has_cgroups", "evidence", "condition"),
+    [
+        (True, Kills(1, possible_victims={"1.1", "1.2"}), "if-oom"),
+        (True, Kills(unexplained=1), "if-sigkill"),
+        (False, Kills(of_shortage=1), "if-sigkill"),
+    ],
+)
+def test_without_evidence_of_who_died_nobody_is_cleared(has_cgroups, evidence, condition):
+    world = World()
+    world.has_cgroups = has_cgroups
+    world.run(10).leave(20).run(3).kill("1.2", evidence).jobs["1.1"].mib = 2
+    [kill] = world.run(5).entries("kill")
+    assert (kill.victims, world.cleared) == ((), "")
+    listed = "; ".join(f"{condition} {int(kill.time)} ap#{job}#1" for job in ("1.1", "1.2"))
+    assert world.times_s(f'MemwatchPossibleVictims = "{listed}"')[0] in world.pushes_s
+    world.printed.clear()
+    assert world.restart_hook().run(2).times_s(listed)
 
 
 def test_a_runaway_is_blamed_and_not_cleared_by_its_own_kill():
@@ -73,10 +77,51 @@ def test_a_runaway_is_blamed_and_not_cleared_by_its_own_kill():
     assert (kill.culprit, world.cleared) == ("1.0", "")
 
 
-def test_a_small_outsider_is_not_blamed_for_a_tmpfs():
-    world = World().run(10).leave(50).run(5)
-    assert "sshd" not in world.verdict.reason
-    assert [entry.culprit for entry in world.entries("state")] == [None]
+@pytest.mark.parametrize("was_healthy_s", [0, 10])
+def test_a_tmpfs_is_blamed_and_not_the_process_that_grew_beside_it(was_healthy_s):
+    world = World(96 << 10).run(was_healthy_s)
+    world.outsiders["postgres"] = Process(2048)
+    last = world.leave(50).run(5).entries("state", "start")[-1]
+    assert (last.culprit, last.culprit_kind) == ("tmpfs", "tmpfs")
+    assert (
+        "(tmpfs and shared memory 92.8 GiB, programs 2065 MiB, the kernel 200 MiB)" in last.reason
+    )
+    assert sum(mib for _, mib in last.holdings) + last.available_mib == 96 << 10
+
+
+@pytest.mark.parametrize(
+    ("contents", "culprit"),
+    [
+        (Contents(1000 << 10, huge_kib=6000 << 10), "huge pages"),
+        (Contents(1000 << 10, compressed_kib=6000 << 10), "zram"),
+        (Contents(1000 << 10), "kernel"),
+        (Contents(7900 << 10), None),
+    ],
+)
+def test_other_kinds_of_use_are_blamed_too(contents, culprit):
+    world = World(8192).run(10)
+    world.more = {"contents": contents}
+    assert world.leave(50).run(5).entries("state")[-1].culprit == culprit
+
+
+def test_a_process_that_maps_the_shared_memory_is_blamed_for_it():
+    world = World(8192).run(10)
+    world.more = {"contents": Contents(1000 << 10, shared_kib=6900 << 10)}
+    world.outsiders["postgres"] = Process(6900)
+    assert world.run(5).entries("state")[-1].culprit == "postgres"
+
+
+@pytest.mark.parametrize(("hides_processes", "mode"), [(False, 0o044), (True, 0)])
+def test_an_outsiders_name_is_in_the_journal_alone(tmp_path, monkeypatch, hides_processes, mode):
+    monkeypatch.setattr(debug, "_logger", None)
+    (tmp_path / "StartLog").touch()
+    world = World(macros={"STARTD_LOG": str(tmp_path / "StartLog")}, shed="true", debug=True)
+    world.hides_processes = hides_processes
+    (world.folder / "MemwatchJournal.old").touch()
+    assert world.run(10).grow("matlab", 1100, 50).run(19).kill("1.0").run(5).entries("kill")
+    logs = (tmp_path / "StartLog").read_text() + (world.folder / "MemwatchLog").read_text()
+    assert "a program outside HTCondor" in logs and "matlab" not in logs + str(world.printed)
+    assert {path.stat().st_mode & 0o077 for path in world.folder.glob("MemwatchJ*")} == {mode}
 
 
 def test_the_culprit_is_who_grew_and_not_who_is_largest():

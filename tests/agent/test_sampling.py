@@ -74,7 +74,7 @@ def test_the_startd_is_asked_at_once_only_for_what_the_verdict_needs(available, 
 
 def test_the_outsiders_are_ranked_as_the_node_nears_starvation():
     world = node(7900).run(5)
-    for available, rankings in ((7800, 1), (7700, 1), (200, 2), (150, 2), (90, 3)):
+    for available, rankings in ((7800, 1), (7700, 1), (200, 2), (190, 2), (90, 3)):
         assert len(world.leave(available).run(5).rankings_s) == rankings
 
 

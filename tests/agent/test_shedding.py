@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent.world import Process, World
+from condor_memwatch.linux.cgroup import Cgroup
 
 
 def shedding(**options):
@@ -76,7 +77,7 @@ def test_jobs_that_hold_too_little_to_help_are_left(held_mib, sheds):
         ({}, True),
         ({"memory": None}, False),
         ({"free_swap_mib": 4000}, False),
-        ({"free_swap_mib": 4000, "cgroup_path": "/pilot"}, True),
+        ({"free_swap_mib": 4000, "cgroup": Cgroup(2, "", "/pilot")}, True),
         ({"free_swap_mib": 4000, "pressure_full_percent": 60}, True),
     ],
 )

@@ -15,6 +15,7 @@ from condor_memwatch.agent.sensors import Scan
 from condor_memwatch.agent.startd import JobName, Offer, Slot, Slots, Startd
 from condor_memwatch.agent.tools import Tools
 from condor_memwatch.errors import MemwatchError
+from condor_memwatch.linux.cgroup import Cgroup
 from condor_memwatch.linux.host import Contents
 from condor_memwatch.linux.jobs import JobReading
 from condor_memwatch.linux.kills import Kills
@@ -116,7 +117,7 @@ class World:
         self.jobs = {f"1.{n}": Process(240, started_s=n - 100) for n in range(jobs)}
         self.outsiders = {"sshd": Process(17)}
         self.unnamed_mib, self.kills, self.reclaims = 200, MadeUpKills(), 0
-        self.hides_processes = self.has_cgroups = False
+        self.hides_processes, self.has_cgroups = False, True
         self.is_closed, self.refuses_push, self.denial = False, False, ""
         self.more = {}  # More fields for each reading of the node.
         self.scan_cpu_s, self.scan_takes_s, self.ranking_takes_s = 0.0001, 0, 0
@@ -239,7 +240,9 @@ class World:
         self.scans_s.append(self.now_s)
         self._scanned_jobs, began_at = set(self.jobs), self.time()
         readings = [
-            JobReading(name, name, *[int(job.mib) << 10] * 2, 0, self.now_s - job.started_s, 40)
+            JobReading(
+                name, name, *[int(job.mib) << 10] * 2, 0, self.now_s - job.started_s, 40
+            )._replace(cgroup=Cgroup(2, "", name) if self.has_cgroups else None)
             for name, job in self.jobs.items()
         ]
         self._pass(self.scan_takes_s)

@@ -1,13 +1,14 @@
 import datetime
+import gzip
 import json
 import time
 
 import pytest
 
+import journals
 from agent.world import EPOCH, World
-from condor_memwatch.admin import incidents
 from condor_memwatch.agent.journal import entries as journal
-from condor_memwatch.agent.journal.entries import Entry, Victim
+from condor_memwatch.agent.journal.entries import Entry, JobNote, Victim
 from condor_memwatch.cli import times
 from condor_memwatch.errors import MemwatchError
 from testbed.roots import CHECKOUT
@@ -40,7 +41,7 @@ def test_the_keys_of_the_contract(ask):
     first, second = report["incidents"]
     assert (first["oom_kills"], first["culprit"], first["victims"]) == (1, "mat\x1b[2Jlab", ["1.2"])
     assert EPOCH + 10 < first["start"] < first["end"] < EPOCH + 122 and first["has_ended"]
-    assert (second["culprit"], second["victims"], second["has_ended"]) == (None, [], False)
+    assert (second["culprit"], second["victims"], second["has_ended"]) == ("tmpfs", [], False)
     assert report["would_have_refused"] == 0 < report["gate_cost_core_hours"]
 
 
@@ -53,7 +54,8 @@ def test_the_story_has_a_chart_the_culprit_and_the_victim(ask):
 
 @pytest.mark.parametrize(
     ("options", "found"),
-    [("--since 2027-01-15T08:30", 1), ("--until 2027-01-15", 0), (f"--until {EPOCH + 30}", 1),
+    [("--since 2027-01-15T08:30", 1), ("--until 2027-01-14", 0),
+     ("--since 2027-01-15 --until 2027-01-15", 2), (f"--until {EPOCH + 30}", 1),
      ("--since 2027-01-15T10:00:30+02:00", 2), ("--since 2027-01-16", 0)],
 )  # fmt: skip
 def test_a_period_gives_the_incidents_that_touch_it(ask, options, found):
@@ -84,8 +86,8 @@ def test_a_copy_gives_the_same_however_it_was_saved(ask, saved):
 )  # fmt: skip
 def test_a_bad_line_is_named_and_the_rest_is_read(tmp_path, flaw):
     (tmp_path / "copy").write_text(f"{flaw}\n{TEXT}")
-    warnings = []
-    assert len(incidents.read([tmp_path / "copy"], warnings.append)) == TEXT.count("\n")
+    entries, _, warnings = journals.read(tmp_path / "copy")
+    assert len(entries) == TEXT.count("\n")
     assert len(warnings) == 1 and "line 1 is skipped" in warnings[0]
 
 
@@ -116,18 +118,71 @@ def test_a_folder_of_several_nodes_journals(memwatch, tmp_path):
     assert [incident["node"] for incident in found] == ["a", "b", "a", "b"]
 
 
+def test_a_gzipped_file_is_read_and_a_stray_one_is_named_and_left(memwatch, tmp_path):
+    packed = gzip.compress(TEXT.encode())
+    (tmp_path / "MemwatchJournal.old.gz").write_bytes(packed)
+    (tmp_path / "MemwatchJournal.cut.gz").write_bytes(packed[:99])
+    (tmp_path / ".MemwatchJournal.swp").write_bytes(b"b0VIM 9.0\0\n" * 99)
+    (tmp_path / "MemwatchJournal.link").symlink_to("nowhere")
+    done = memwatch("incidents", tmp_path, "--json")
+    report = json.loads(done.stdout)
+    assert (done.returncode, len(report["incidents"]), len(report["warnings"])) == (0, 2, 2)
+
+
+def test_nodes_and_culprits_are_ranked_by_their_harm(memwatch, tmp_path):
+    def starved(node, culprit, hours, **more):
+        began = Entry(0, "kill" if more else "state", "starved", node, culprit=culprit, **more)
+        return began._replace(would_have_refused=2), Entry(hours * 3600, "state", "healthy", node)
+
+    runaway = {"culprit_kind": "job", "jobs": (JobNote("7.0", owner="ann"),), "oom_kills": 1}
+    entries = [*starved("a", "matlab", 1), *starved("b", "matlab", 5)]
+    entries += starved("c", "7.0", 0.5, victims=(Victim("1.0"),), **runaway)
+    (tmp_path / "all").write_text("".join(map(journal.line, entries)))
+    report = json.loads(memwatch("incidents", tmp_path / "all", "--json").stdout)
+    assert [(row["node"], row["hours"]) for row in report["nodes"]] == [
+        ("c", 0.5),
+        ("b", 5),
+        ("a", 1),
+    ]
+    ranked = [(row["culprit"], row["nodes"], row["victims"]) for row in report["culprits"]]
+    assert ranked == [("jobs of ann", 1, 1), ("matlab", 2, 0)] and report["would_have_refused"] == 6
+    assert "jobs of ann" in memwatch("incidents", tmp_path / "all").stdout
+
+
+def test_at_its_worst_is_the_worst_and_its_rows_add_up(ask):
+    world = World(8192).run(10)
+    for available in (3000, 240, 150, 40, 200):
+        world.leave(available).run(10)
+    text = "".join(map(journal.line, world.leave(7000).run(30).entries()))
+    [incident] = ask("--json", text=text)["incidents"]
+    assert incident["reason"].startswith("40 MiB available") and incident["available_mib"] == 40
+    assert incident["holdings"] == {"jobs": 960, "programs": 17, "tmpfs": 6975, "kernel": 200}
+    assert "6975 MiB  outside HTCondor: tmpfs" in ask(text=text)
+
+
+def test_a_kills_worst_is_from_before_it(ask):
+    first = ask("--json")["incidents"][0]
+    assert first["available_mib"] == min(sample["available_mib"] for sample in first["samples"])
+    assert first["reason"].startswith(f"{first['available_mib']} MiB available, and the kernel")
+
+
+def incidents_of(folder, *entries):
+    (folder / "copy").write_text("".join(map(journal.line, entries)))
+    return journals.read(folder / "copy")[1]
+
+
 @pytest.mark.parametrize(
     ("restart_s", "spans"), [(60, [(0, 9000)]), (8000, [(0, 0), (8000, 9000)])]
 )
-def test_an_incident_outlasts_a_restart_but_not_a_long_silence(restart_s, spans):
+def test_an_incident_outlasts_a_restart_but_not_a_long_silence(tmp_path, restart_s, spans):
     entries = [Entry(0, "state", "short"), Entry(restart_s, "start", "short")]
-    found = incidents.report([*entries, Entry(9000, "state", "healthy")]).incidents
+    found = incidents_of(tmp_path, *entries, Entry(9000, "state", "healthy"))
     assert [(incident.start, incident.end) for incident in found] == spans
 
 
-def test_a_job_that_was_not_shed_after_all_is_no_victim():
+def test_a_job_that_was_not_shed_after_all_is_no_victim(tmp_path):
     shed = Entry(0, "shed", "starved", victims=(Victim("1.0"),))
-    [incident] = incidents.report([shed, shed._replace(event="not-shed")]).incidents
+    [incident] = incidents_of(tmp_path, shed, shed._replace(event="not-shed"))
     assert incident.losses == []
 
 
@@ -144,7 +199,7 @@ def test_format_1_as_a_real_node_wrote_it(memwatch):
         ("03:00", "3:30", ("03-02 03:00", "03-02 03:30")),
         ("23:00", "01:00", ("03-01 23:00", "03-02 01:00")),
         ("09:00", "11:00", ("03-02 09:00", "03-02 11:00")),
-        ("yesterday 3:00", "Today", ("03-01 03:00", "03-02 00:00")),
+        ("yesterday 3:00", "Today", ("03-01 03:00", "03-02 23:59")),
         (" 2 hours ago", "30m", ("03-02 08:00", "03-02 09:30")),
         ("2026-02-27", "now", ("02-27 00:00", "03-02 10:00")),
     ],

@@ -105,3 +105,22 @@ def test_colour_on_a_terminal(no_color, coloured):
     assert (b"\x1b[" in os.read(ours, 4096)) == coloured
     os.close(ours)
     os.close(theirs)
+
+
+def test_the_rows_add_up_and_a_tmpfs_has_its_own(memwatch, tree):
+    sizes = {"Shmem": 900, "AnonPages": 500, "Hugetlb": 2048, "SwapTotal": 1024, "SwapFree": 624}
+    lines = "".join(f"{name}: {mib << 10} kB\n" for name, mib in sizes.items())
+    tree.write("proc/meminfo", lines + meminfo(4000))
+    tree.write("sys/block/zram0/mm_stat", f"{400 << 20} {90 << 20} {100 << 20} 0 0 0 0\n")
+    tree.mount_cgroups("/daemons")
+    tree.starter(20)
+    tree.process(21, "job", 20, cgroup="0::/slot1_1@node")
+    tree.cgroup(
+        "/slot1_1@node", {"anon": 200, "shmem": 56, "swapcached": 4}, **{"swap.current": 350}
+    )
+    view = json.loads(memwatch("--json", "--root", tree.path).stdout)
+    kinds = {"programs": 300, "tmpfs": 844, "huge_pages": 2048, "zram": 100, "kernel": 644}
+    assert (view["jobs_mib"], view["outside_by_kind"]) == (256, kinds)
+    assert view["outside_mib"] == sum(kinds.values()) == 8192 - 4000 - 256
+    shown = memwatch("--root", tree.path).stdout
+    assert "tmpfs and shared memory" in shown and "400 MiB, of which jobs have 346 MiB" in shown

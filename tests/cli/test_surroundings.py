@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from condor_memwatch.cli import main, times
 from condor_memwatch.errors import MemwatchError
 from jobs import logs
+from testbed import roots
 from testbed.roots import CHECKOUT
 
 
@@ -64,3 +65,15 @@ def test_any_two_times_give_a_period_that_can_be_shown_or_one_line(since, until)
         assert since in str(error) or until in str(error)
     else:
         assert times.shown(start) <= times.shown(end)
+
+
+@pytest.mark.parametrize("bindings", ["", "raise ImportError('no htcondor2')"], ids=["old", "none"])
+@pytest.mark.parametrize("command", ["job 1", "pool", "why 1", "waste", "incidents -global"])
+def test_bindings_that_are_too_old_get_one_line(memwatch, tmp_path, command, bindings):
+    for name in ("htcondor2", "classad2"):
+        (tmp_path / f"{name}.py").write_text(bindings)
+    path = f"{tmp_path}:{roots.CHECKOUT}/lib"
+    done = memwatch(*command.split(), PYTHONPATH=path)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
+    assert "bindings from 23.7.2" in done.stderr
+    assert "RAM:" in memwatch(PYTHONPATH=path).stdout

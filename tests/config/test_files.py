@@ -1,5 +1,8 @@
 """Where the config files must repeat the code, they say the same."""
 
+import ipaddress
+import os
+import pwd
 import re
 
 import classad2
@@ -15,6 +18,7 @@ from condor_memwatch.agent import versions
 from condor_memwatch.agent.config import Config
 from condor_memwatch.agent.usage import figures as usage
 from condor_memwatch.agent.usage import tracker
+from condor_memwatch.condor.ads import htcondor2
 
 WORDS = ["true", "Yes", "ON", "1", "false", "no", "Off", "0", "30", "600", "601", "2.5", "600.5"]
 ENDINGS = ["", "", "s", " S", "m", ".", " # why", ' # a "b"', '"', ")", " x", "#", "\\x", "ü"]
@@ -69,9 +73,14 @@ def test_a_slot_gets_its_own_row_of_the_usage_table(job_start, is_its_own):
 
 def test_the_faulty_versions():
     config = (expanded.CONFIG / "zz-memwatch.versions.conf").read_text()
-    bounds = map(versions.parse, re.findall(r"(?m)^(?:el)?if version.*", config))
-    spans = versions.UNCHECKED_CLAIMS + versions.LAGGING_START
-    assert list(bounds)[::-1] == [version for span in spans for version in span]
+    ladders = [re.findall(r"(?m)^(?:el)?if version.*", part) for part in config.split("# ====")[1:]]
+    no_push, *others = ([versions.parse(line) for line in reversed(each)] for each in ladders)
+    ends = [
+        [version for span in spans for version in span]
+        for spans in (versions.NO_PUSH, versions.LAGGING_START, versions.UNCHECKED_CLAIMS)
+    ]
+    # No release came between the first two ranges of NO_PUSH, so the config has them as one.
+    assert [no_push, *others] == [ends[0][:1] + ends[0][3:], *ends[1:]]
     assert versions.has_fault((23, 9, 6), versions.NO_PUSH)
     assert not versions.has_fault((25, 14, 1), versions.NO_PUSH + versions.LAGGING_START)
 
@@ -86,3 +95,29 @@ def test_without_the_first_file_the_others_do_nothing():
     config = expanded.macros("START = Mine\nMEMWATCH_PSS = true", without=[installation.MAIN_FILE])
     assert (config["START"], config["DAEMON_LIST"]) == ("Mine", "MASTER")
     assert "STARTD_ATTRS" not in config
+
+
+@pytest.mark.parametrize(
+    ("site", "late", "others"),
+    [
+        ("ALLOW_WRITE = a b", "", ["a", "b"]),
+        ("ALLOW_WRITE = a b", "ALLOW_WRITE = a", ["a"]),
+        ("ALLOW_WRITE = a\nALLOW_WRITE_STARTD = c", "", ["c"]),
+        ("ALLOW_DEFAULT = d", "", ["d"]),
+        ("ALLOW_DEFAULT = d\nALLOW_DEFAULT_STARTD = e", "", ["e"]),
+        ("", "", []),
+    ],
+)
+def test_the_hooks_user_on_this_host_is_all_that_is_added_to_write(site, late, others):
+    config = expanded.macros(f"MEMWATCH_SHED = true\nUID_DOMAIN = here\n{site}", late)
+    *kept, ipv4, ipv6 = config["ALLOW_WRITE_STARTD"].split()
+    user = pwd.getpwuid(os.getuid()).pw_name  # The bindings read the config as a pilot does.
+    assert kept == others
+    for entry in (ipv4, ipv6):
+        who, _, address = entry.partition("/")
+        assert who == f"{user}@here" and ipaddress.ip_address(address)
+
+
+def test_nothing_is_granted_where_the_hook_has_no_use_for_it():
+    assert not versions.has_fault(versions.parse(htcondor2.version()), versions.NO_PUSH)
+    assert "ALLOW_WRITE_STARTD" not in expanded.macros("ALLOW_WRITE = a")

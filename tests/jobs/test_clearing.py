@@ -81,7 +81,7 @@ def test_a_victim_that_then_reaches_its_own_limit_is_not_cleared_again():
 @pytest.mark.parametrize(
     ("reason", "trouble"),
     [
-        ("Error from slot1@node: Worker node is out of memory", "node-short"),
+        ("Error from slot1@node: Worker node is out of memory", "unclear"),
         ("Error from slot1@bigmemory: output file is missing", None),
         (OVER_LIMIT.format(20), "unclear"),
     ],
@@ -119,3 +119,24 @@ def test_waste_does_not_raise_a_victims_request(victims, advised):
     counter = waste.WasteCounter(Pool(victims, **HELD), Query(), "auto", Listener())
     counter.ask_schedd()
     assert counter.worst_first()[0].groups[0].recommended_request_mib == advised
+
+
+NODE_RAN_OUT = {"JobStatus": 1, "VacateReason": "Worker node is out of memory"}
+
+
+@pytest.mark.parametrize(
+    ("job", "cleared_if"),
+    [
+        (HELD, ["if-oom"]),
+        (NODE_RAN_OUT, ["if-oom"]),
+        (KILLED, ["if-oom", "if-sigkill"]),
+        ({"JobStatus": 4, "ExitCode": 137}, ["if-oom", "if-sigkill"]),
+        ({"JobStatus": 4, "ExitCode": 0}, []),
+        ({"JobStatus": 4, "ExitCode": 1}, []),
+        ({**HELD, "HoldReason": "via condor_hold"}, []),
+    ],
+)
+def test_a_possible_victim_is_cleared_only_if_htcondor_saw_it_killed(job, cleared_if):
+    for condition in ("if-oom", "if-sigkill"):
+        trouble = verdict(f"{condition} {END} ap#7.0#1", **job)[0]
+        assert (trouble == "node-short") == (condition in cleared_if)

@@ -75,7 +75,8 @@ def test_htcondors_own_figures():
 def test_our_peak_counts_if_it_covers_the_run(run_s, covered_s, peak):
     sampled = {**SAMPLED, "SampledSecondsUsage": covered_s}
     [found] = read(ended=[job(**sampled, JobCurrentStartTransferOutputDate=100 + run_s)])
-    assert (found.peak_memory_mib, found.average_memory_mib) == (peak, 200)
+    assert found.peak_memory_mib == peak
+    assert found.average_memory_mib == (200 if 2 * covered_s >= run_s else None)
 
 
 def test_a_request_that_follows_the_jobs_use_is_read_from_its_slot():

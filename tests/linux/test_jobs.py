@@ -211,3 +211,27 @@ def test_a_detached_worker(tree, sensor, job_mounts, mounts, sandbox, parent, is
     if sandbox:
         tree.write("proc/31/environ", f"A=1\0_CONDOR_SCRATCH_DIR=/execute/dir_{sandbox}/scratch\0")
     assert sizes(sensor)["slot1_1"][1] == 10 + 100 * is_the_jobs
+
+
+def test_what_a_job_without_a_cgroup_has_in_swap_counts_once(tree, sensor):
+    for pid, faulted_mib in ((21, 602), (22, 0)):
+        tree.process(pid, "job", pid - 1, mib=256, faulted_mib=faulted_mib)
+        tree.write(f"proc/{pid}/status", f"RssAnon: {256 << 10} kB\nVmSwap: {346 << 10} kB\n")
+    [job] = sensor.read(0).jobs
+    assert job.swap_kib == 346 << 10
+
+
+@pytest.mark.parametrize(
+    ("options", "are_hidden"),
+    [
+        ("rw", False),
+        ("rw,hidepid=off", False),
+        ("rw,gid=4,hidepid=invisible", True),
+        ("rw,hidepid=1", True),
+    ],
+)
+def test_hidepid_is_seen_even_by_those_who_are_exempt(tree, options, are_hidden):
+    tree.write(
+        "proc/self/mountinfo", f"23 29 0:22 / /proc rw,nosuid shared:12 - proc proc {options}\n"
+    )
+    assert processes.are_hidden(tree.kernel) == are_hidden

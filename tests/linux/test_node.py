@@ -116,7 +116,7 @@ def test_the_estimate_keeps_the_kernels_watermarks(tree):
     ("path", "lost"),
     [
         ("proc/pressure/memory", {"pressure_some_percent", "pressure_full_percent"}),
-        ("proc/vmstat", {"oom_kills"}),
+        ("proc/vmstat", {"oom_kills", "hosts_oom_kills"}),
         ("proc/spl/kstat/zfs/arcstats", {"memory"}),
     ],
 )

@@ -64,7 +64,7 @@ def test_a_starved_node_says_why_starts_nothing_and_recovers(pool):
     wait_until(lambda: pool.advertised("MemoryStarved"), timeout=20)
     reason = pool.advertised("MemoryStarvedReason")
     assert reason.startswith("200 MiB available, less than the 256 MiB reserve; 7992 MiB is held")
-    assert "largest: a'b?/?[2J (pid" in reason
+    assert reason.endswith("8092 MiB is held outside HTCondor (programs 8092 MiB)")
     shown = pool.run("condor_memwatch", "submitter")
     assert "not taking jobs: 200 MiB available" in shown and "\x1b" not in shown
     pool.submit(memory=1)
@@ -154,10 +154,10 @@ def test_install_warns_when_condor_cannot_run_the_hook(pool):
 
 
 def test_pushes_work_under_debians_own_security_settings(pool):
-    pool.run(f"sed -i '/^ALLOW_/d; /^SEC_/d' {CONFIG_DIR}/10-pool")
+    roles = "s/^use role.*/DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD STARTD/"
+    pool.run(f"sed -i '{roles}; /ALLOW_/d' {CONFIG_DIR}/10-pool; rm /etc/condor/tokens.d/*")
     [shipped] = (roots.root(pool.version) / CONFIG_DIR[1:]).glob("00*")
     pool.configure(shipped.read_text(), name=shipped.name)
-    pool.run("mkdir -p /etc/condor/passwords.d /etc/condor/tokens.d")
     pool.start(available=6000)
     pool.set_available(100)
     wait_until(lambda: pool.advertised("MemoryStarved"), timeout=20)

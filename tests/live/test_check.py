@@ -45,10 +45,13 @@ def test_a_missing_broken_or_silent_hook_is_found(pool):
     pool.start(plugin=False, MEMWATCH_STALE_S=6)
     expect(pool, 2, "the plugin is not in HTCondor's config")
     pool.install()
-    expect(pool, 2, "run condor_reconfig")
+    expect(pool, 1, "a reconfig is due")
     pool.run("condor_reconfig")
     expect(pool, 0, "the gate is on")
     assert pool.memwatch("check", "submitter")["status"] == "OK"
+    pool.install("--publish-only")
+    expect(pool, 1, "a reconfig is due")
+    pool.install("--gate")
     pool.run("chmod 700 /opt/memwatch/lib")
     expect(pool, 2, "user condor cannot run the hook")
     pool.run(f"chmod 755 /opt/memwatch/lib; kill -STOP {pool.hook_pids()[0]}")
@@ -66,3 +69,10 @@ def test_a_refused_push_is_reported_where_it_is_needed(pool):
     expect(pool, 1, "set UPDATE_INTERVAL = 60")
     pool.reconfigure(UPDATE_INTERVAL=60)
     expect(pool, 0, "the gate is on")
+
+
+def test_bindings_that_are_too_old_get_one_line(pool):
+    pool.start().run("mkdir /tmp/old; touch /tmp/old/{htcondor2,classad2}.py")
+    done = pool.attempt("PYTHONPATH=/tmp/old condor_memwatch check")
+    assert (done.returncode, done.stdout.count("\n"), done.stderr) == (3, 1, "")
+    assert "bindings from 23.7.2" in done.stdout

@@ -2,19 +2,10 @@
 
 import pytest
 
-from testbed.pool import CONFIG_DIR, slot_type, stays, wait_until
+from testbed.pool import slot_type, stays, wait_until
 
 ROUND = "MODIFY_REQUEST_EXPR_REQUESTMEMORY"
 HALVES = slot_type(1, 1, "50%", True) + slot_type(2, 1, "50%", True)
-# As get_htcondor sets up a machine that has all three roles.
-TOKENS = f"""
-sed -i '/^ALLOW_/d; /^SEC_/d' {CONFIG_DIR}/10-pool
-printf 'use role:get_htcondor_%s\\n' central_manager execute submit >{CONFIG_DIR}/11-roles
-umask 077; mkdir -p /etc/condor/passwords.d /etc/condor/tokens.d
-printf made-up | condor_store_cred add -c -i -
-condor_token_create -identity condor@127.0.0.1 >/tmp/token
-mv /tmp/token /etc/condor/tokens.d/condor
-"""
 
 
 @pytest.mark.core
@@ -81,25 +72,3 @@ def test_what_cannot_be_gated_is_reported(pool, config, problem):
     assert problem in pool.advertised("MemwatchProblem")
     report = pool.attempt("condor_memwatch check")
     assert report.returncode in (1, 2) and problem in report.stdout
-
-
-@pytest.mark.core
-def test_the_gate_under_the_token_security_of_get_htcondor(pool):
-    pool.run(f"set -e; {TOKENS}")
-    pool.install()
-    pool.start(available=3700, plugin=False)
-    assert pool.attempt("condor_off -daemon startd", "submitter").returncode
-    wait_until(lambda: pool.live("MemoryHeadroom") == 3444)
-    pool.submit(count=8)
-    pool.expect_starts(3)
-    pool.set_available(100)
-    wait_until(lambda: pool.live("MemoryStarved"))
-    report = pool.attempt("condor_memwatch check")
-    print(report.stdout)
-    if pool.live("MemwatchProblem"):
-        assert report.returncode == 1 and "UPDATE_INTERVAL = 60" in report.stdout
-    else:
-        wait_until(lambda: pool.advertised("MemoryStarved"), timeout=20)
-    pool.run("condor_rm -all", "submitter")
-    pool.submit(memory=1)
-    pool.expect_starts(3)

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from condor_memwatch.agent import versions
 from testbed.pool import Pool, stays, wait_until
 
 # The schedd hears of a running job's usage, HTCondor's own too, only every 15 minutes by default.
@@ -54,14 +55,29 @@ def test_a_short_job_is_covered_to_its_end_at_default_intervals(pool):
     assert "request_memory = " in pool.run("condor_memwatch job 1.0", "submitter")
 
 
-def test_without_privilege_there_is_no_pss_and_coverage_is_stated(pool):
+@pytest.mark.core
+def test_without_privilege_the_peak_is_right_and_there_is_no_pss(pool):
     job = short_job(pool.start())
     assert job["peak_pss_mib"] is None and "install --pss" in job["pss_note"]
     assert "memwatch_pss" not in pool.run("ps -eo args")
+    assert 200 <= job["peak_memory_mib"] <= 900 and job["recommended_request_mib"] >= 256
+    assert 200 <= pool.history("RealMemoryUsage")[0][0] <= 220
     if pool.release >= NESTED_SCRATCH:
         assert job["covered_s"] >= job["run_s"] - 6 and 80 <= job["average_memory_mib"] <= 125
     else:
-        assert 10 <= job["covered_s"] <= 25
+        assert job["covered_s"] >= job["run_s"] / 2
+
+
+@pytest.mark.core
+def test_only_a_jobs_own_slot_is_pushed_where_htcondor_can(pool):
+    if not versions.pushes_one_slot(pool.release):
+        pytest.skip("this version can push only all slots")
+    pool.start("use FEATURE : StaticSlots", STARTER_NESTED_SCRATCH="false", NUM_CPUS=2)
+    pool.submit("requirements = SlotID == 1", run="/share/hold mib=20 sleep=999")
+    wait_until(lambda: pool.advertised("SampledSecondsUsage"))
+    [_, idle_slots_update] = pool.slots("UpdateSequenceNumber")
+    wait_until(lambda: (pool.advertised("SampledSecondsUsage") or 0) > 20)
+    assert pool.slots("UpdateSequenceNumber")[1] == idle_slots_update
 
 
 def test_a_restart_of_the_hook_keeps_peak_and_average(pool):

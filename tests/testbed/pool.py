@@ -199,6 +199,9 @@ class Pool:
                 f"mount --bind /share/meminfo.{name} /proc/meminfo; {command}; exit"
             )
             command = f"unshare --pid --fork --mount-proc bash -ec {shlex.quote(script)}"
+        if user:
+            self.allow_everyone()
+            self.run("condor_reconfig")
         self.run(f"install -d -o {user or 'condor'} {' '.join(folders.values())}")
         self.run(f"setsid -f {command} >/dev/null 2>&1", user)
         is_up = f'splitSlotName(Name)[1] == "{name}@node" && MemoryHeadroom isnt undefined'

@@ -54,8 +54,8 @@ class SiteNode(Guest):
         trials = {"DOCKER_PERFORM_TEST": "false", "SINGULARITY_RUN_TEST_BEFORE_JOB": "false"}
         self.configure(name="40-containers", DOCKER_TRUST_LOCAL_IMAGES="true", **trials)
 
-    def start_unit(self, **macros):
-        self.configure(NUM_CPUS=8, **macros)
+    def start_unit(self):
+        self.configure(NUM_CPUS=8)
         self.run("systemctl start condor")
         self.wait_for_daemons()
 
@@ -66,9 +66,3 @@ class SiteNode(Guest):
     def reconfigure_for_plugin(self):
         self.run("condor_reconfig")
         wait_until(lambda: self.advertised("MemorySampleTime"), timeout=200, interval=3)
-
-    def add_swap(self, zram_mib=0):
-        device = "/dev/zram0" if zram_mib else "/dev/vdb"
-        if zram_mib:
-            self.run(f"modprobe zram; echo {zram_mib}M >/sys/block/zram0/disksize")
-        self.run(f"mkswap -q {device}; swapon {device}")

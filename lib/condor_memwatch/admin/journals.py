@@ -75,7 +75,7 @@ class Journals:
         self._database.executemany(f"INSERT INTO entries VALUES ({', '.join('?' * 9)})", rows)
 
     def _read(self, path: str, name: str) -> Iterator[tuple[Entry, str]]:
-        flaws, is_journal = 0, False
+        flaws, is_journal, warnings = 0, False, []
         for number, line in enumerate(_lines(path, name, self._listener), 1):
             # After a crash, a file system may leave zeros where a line was.
             if text := line.strip("\0\ufeff \t"):
@@ -85,14 +85,15 @@ class Journals:
                     is_journal = True
                 except ValueError as error:
                     flaws += 1
-                    if flaws <= _WARNINGS_A_FILE and is_journal:
-                        self._listener.warn(f"{name}: line {number} is skipped: {error}")
-                    elif flaws > _WARNINGS_A_FILE and not is_journal:
+                    if flaws <= _WARNINGS_A_FILE:
+                        warnings.append(f"{name}: line {number} is skipped: {error}")
+                    elif not is_journal:
                         break
         if flaws and not is_journal:
             raise MemwatchError(f"{name} is not a condor-memwatch journal")
         if flaws > _WARNINGS_A_FILE:
-            self._listener.warn(f"{name}: and {flaws - _WARNINGS_A_FILE} more lines")
+            warnings.append(f"{name}: and {flaws - _WARNINGS_A_FILE} more lines")
+        self._listener.warnings += warnings
 
     def marks(self) -> Iterator[Mark]:
         """Node by node, from old to new."""

@@ -37,9 +37,10 @@ def for_first_slot(tag: str, slot: str, values: Mapping[str, Value], **expressio
     return tagged(tag, {"SlotName": f"{slot}@", **values}, **expressions)
 
 
-def push_ad(is_meant: str) -> str:
-    """On the versions that can, this sends the collector only the slots that are meant."""
-    return f"{_lines({'SlotMergeConstraint': is_meant})}- push update:true\n"
+def push_ad(config: Config, slots: Sequence[str]) -> str:
+    """On the versions that can, this sends the collector those slots alone."""
+    is_meant = fill(config, "WhenPushed", slots=", ".join(map(literal, slots)))
+    return f"SlotMergeConstraint = {is_meant}\n- push update:true\n"
 
 
 def figures(sample: Sample, verdict: Verdict) -> dict[str, Value]:
@@ -94,11 +95,10 @@ def overlay_ads(config: Config, settings: Settings, sample: Sample, verdict: Ver
             "MemoryStarved": None if verdict.is_starved else verdict.is_starved,
             "FirstUpdateMemwatchUsable": None,
         },
+        "WhenAsleep": {},
     }
     if verdict.state in (SHORT, STARVED) and sample.node.memory:
         overlays["WhenAsleep"] = _as_if_healthy(settings, sample.node.memory)
-    else:
-        overlays["WhenAsleep"] = {}
     blanks = {"stale_s": literal(settings.stale_s), "hold_s": literal(settings.hold_s)}
     return [
         tagged(tag, values, SlotMergeConstraint=fill(config, tag, **blanks))
@@ -109,8 +109,11 @@ def overlay_ads(config: Config, settings: Settings, sample: Sample, verdict: Ver
 def _as_if_healthy(settings: Settings, memory: Memory) -> dict[str, Value]:
     """Only waking the node can show what it has by then, so no job is to pass it over."""
     free_mib = settings.spare_of(memory.ram_mib, memory.ram_mib)
-    plenty: dict[str, Value] = {a.name: a.plenty for a in attributes.MACHINE if a.plenty == 0}
-    return plenty | {
+    return {
+        "NonCondorMemory": 0,
+        "MemoryPressureSome": 0.0,
+        "MemoryPressureFull": 0.0,
+        "MemoryStarved": False,
         "DetectedFreeMemory": free_mib,
         "CacheAdjustedFreeMemory": free_mib,
         "MemoryStarvedReason": "",

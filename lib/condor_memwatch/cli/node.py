@@ -74,9 +74,8 @@ def _show(report: Mapping[str, Any]) -> None:
         drawn = bar(mib or 0, report["total_mib"] or 0, 36, style)
         print(f"  {label:<29} {drawn} {size(mib):>10}")
     if report["swap_mib"]:
-        say(
-            f"In swap: {size(report['swap_mib'])}, of which jobs have {size(report['jobs_swap_mib'])}"
-        )
+        jobs = size(report["jobs_swap_mib"])
+        say(f"In swap: {size(report['swap_mib'])}, of which jobs have {jobs}")
     say()
     say("Advertised:" if report["is_advertised"] else "No startd advertises this. It would say:")
     for name, figure in ad.items():

@@ -44,7 +44,7 @@ class Recorder:
         self._lowest_mib, self._lowest_s = math.inf, -math.inf  # Of this incident's entries.
         self._levels: list[Level] = []
         # These wait for a look at the jobs and the outsiders that is later than they are.
-        self._changes: list[tuple[Entry, float]] = []
+        self._changes: list[tuple[Entry, Sample]] = []
         self._kill: Kill | None = None
 
         self._refusals = rollout.Refusals()
@@ -62,7 +62,7 @@ class Recorder:
                 self._write(entry)
             self._last_samples = [*self._last_samples[-1:], sample]
         if self._changes or self._kill:
-            turn.next_sample.scan = True
+            turn.next_sample.scan |= bool(self._kill) or sample.scanned_s < self._newest_event_s()
             turn.next_sample.outsiders |= sample.ranked_s < self._newest_event_s()
         self._files.flush(sample.now_s)
         self._hook.problems.set("journal", self._files.problem)
@@ -138,18 +138,22 @@ class Recorder:
 
     def _is_new_low(self, sample: Sample, memory: Memory) -> bool:
         below_mib = min(_NEW_LOW_SHARE * self._lowest_mib, self._lowest_mib - NOTICEABLE_MIB)
-        return memory.available_mib <= below_mib and sample.now_s - self._lowest_s >= _FIRST_GAP_S
+        is_due = sample.is_scanned and sample.now_s - self._lowest_s >= _FIRST_GAP_S
+        return is_due and memory.available_mib <= below_mib
 
     def _await_look(self, entry: Entry, sample: Sample) -> None:
-        self._changes.append((entry, sample.now_s))
+        self._changes.append((entry, sample))
         self._lowest_mib = min(self._lowest_mib, entry.samples[-1].available_mib)
         self._lowest_s = sample.now_s
 
     def _finished_changes(self, sample: Sample) -> list[Entry]:
         looked_s = min(sample.scanned_s, sample.ranked_s)
-        ready = [entry for entry, since_s in self._changes if since_s <= looked_s]
+        ready = [(entry, then) for entry, then in self._changes if then.now_s <= looked_s]
         del self._changes[: len(ready)]
-        return [self._with_users_of_memory(entry, sample) for entry in ready]
+        return [
+            self._with_users_of_memory(entry, sample._replace(node=then.node))
+            for entry, then in ready
+        ]
 
     def _note_kills(self, turn: Turn, level_before: Sequence[Level]) -> None:
         sample, recent = turn.sample, self._last_samples or [turn.sample]
@@ -206,7 +210,7 @@ class Recorder:
         )
 
     def _newest_event_s(self) -> float:
-        times_s = [since_s for _, since_s in self._changes]
+        times_s = [then.now_s for _, then in self._changes]
         return max([*times_s, self._kill.killed_s] if self._kill else times_s)
 
     def _write(self, entry: Entry) -> None:

@@ -37,7 +37,13 @@ class Kill:
             self._jobs[job.key] = named._replace(used_mib=max(job.used_mib, known.used_mib))
         self._victim_keys.update(kills.victims)
         self._possible_keys.update(kills.possible_victims)
-        self._is_explained &= count <= kills.of_shortage
+        # A job without a cgroup of its own, as in a pilot, leaves no trace in the counters.
+        are_all_counted = all(
+            job.cgroup for sample in recent for job in sample.scan.jobs if job.age_s
+        )
+        self._is_explained &= count <= kills.of_shortage and (
+            are_all_counted or bool(kills.victims)
+        )
 
     def entry(self, sample: Sample) -> Entry | None:
         """None until the jobs and the outsiders have had a look that is late enough."""

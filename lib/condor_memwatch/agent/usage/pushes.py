@@ -10,7 +10,6 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from ...attributes import literal
 from ...linux.jobs import JobReading
 from .. import ads, debug, versions
 from ..accounting import NOTICEABLE_MIB
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
     from ..main import Hook
 
 _SHORTEST_COVERED_RUN_S = 20
-_DELIVERY_S = 4  # The startd waits a second to push, and a run is a little longer than its process.
+_DELIVERY_S = 4  # The startd waits a second to push, and a run is longer than its process.
 _PEAK_GROWTH = 1.1  # The advice's margin is twice this.
 _FIRST_REPORT_S = 8  # The starter then reports what the job uses by itself.
 _YOUNG_S = 150
@@ -82,9 +81,7 @@ class Pusher:
         self._due = []
         debug.log("pushed for the usage of %s", slots)
         if self._pushes_one_slot:
-            names = ", ".join(map(literal, slots))
-            is_meant = ads.fill(self._hook.config, "WhenPushed", slots=names)
-            self._hook.startd.tell(ads.push_ad(is_meant))
+            self._hook.startd.tell(ads.push_ad(self._hook.config, slots))
         else:
             self._saved_ads -= self._cost_ads
             turn.push.now = True

@@ -1,0 +1,62 @@
+"""What the plugin may do, and what it gives away, under an execute node's security."""
+
+import pytest
+
+from testbed.pool import CONFIG_DIR, wait_until
+
+# On HTCondor 24 and later, get_htcondor lets anyone write. Sites still have the older rule.
+STRICT = {"ALLOW_WRITE": "condor@$(TRUST_DOMAIN)", "ALLOW_DAEMON": "condor@$(TRUST_DOMAIN)"}
+STRICT["ALLOW_ADMINISTRATOR"] = "root@*"
+
+
+def may_write(pool, address="127.0.0.1"):
+    """Of the users condor and submitter. The second of them has no business there."""
+    startd = pool.run("head -1 $(condor_config_val STARTD_ADDRESS_FILE)")
+    socket = startd.rstrip(">").rpartition("sock=")[2]
+    ping = f"condor_ping -address '<{address}:9618?sock={socket}>' -type STARTD WRITE"
+    return [
+        "succeeded" in pool.attempt(f"setpriv --reuid {user} {ping}").stdout
+        for user in ("condor", "submitter")
+    ]
+
+
+def test_only_the_hooks_user_from_its_own_host_gains_write_and_a_deny_wins(pool):
+    pool.run("ip address add 192.0.2.7/32 dev lo")  # To the startd, this is another host's.
+    pool.start(plugin=False, **STRICT)
+    assert may_write(pool) == [False, False]
+    pool.install("--shed")
+    pool.run("condor_reconfig")
+    wait_until(lambda: may_write(pool) == [True, False])
+    assert may_write(pool, "192.0.2.7") == [False, False]
+    assert pool.attempt("setpriv --reuid condor condor_off -daemon startd").returncode
+    wait_until(lambda: pool.memwatch("check")["status"] == "OK")
+    pool.set_available(100)
+    wait_until(lambda: pool.advertised("MemoryStarved"), timeout=30)
+
+    pool.reconfigure(DENY_WRITE="condor@$(UID_DOMAIN)")
+    wait_until(lambda: may_write(pool) == [False, False])
+    wait_until(lambda: "shedding is slow" in str(pool.live("MemwatchProblem")))
+
+
+def test_a_node_with_an_address_of_its_own_needs_no_further_step(pool):
+    pool.run("ip link add eth0 type veth peer eth1; ip address add 192.0.2.7/24 dev eth0")
+    pool.run("ip link set eth0 up; ip link set eth1 up; echo 192.0.2.7 node >/etc/hosts")
+    pool.run(f"sed -i 's/^NETWORK_INTERFACE.*/NETWORK_INTERFACE = eth0/' {CONFIG_DIR}/10-pool")
+    pool.start(flags="--shed", COLLECTOR_HOST="192.0.2.7", **STRICT)
+    pool.set_available(100)
+    wait_until(lambda: pool.advertised("MemoryStarved"), timeout=30)
+    assert pool.memwatch("check")["status"] == "OK"
+
+
+@pytest.mark.parametrize("is_hidden", [False, True], ids=["open", "hidepid"])
+def test_an_owners_program_is_named_only_to_those_who_could_see_it(pool, is_hidden):
+    if is_hidden:
+        pool.run("mount -o remount,hidepid=2,gid=$(id -g condor) /proc")
+    pool.run("cp /share/hold /tmp/diary; setsid -f /tmp/diary mib=200 sleep=999 &>/dev/null")
+    pool.start(MEMWATCH_DEBUG="true").set_available(100)
+    wait_until(lambda: "diary" in pool.run("condor_memwatch incidents"))
+    wait_until(lambda: "held outside HTCondor" in pool.advertised("MemoryStarvedReason"))
+    assert "diary" not in pool.run("condor_status -any -long; condor_memwatch pool node")
+    readable = pool.attempt("grep -rls diary /var/log/condor /run/lock/condor", "submitter").stdout
+    assert readable.split() == ([] if is_hidden else ["/var/log/condor/MemwatchJournal"])
+    assert ("diary" in pool.run("condor_memwatch", "submitter")) != is_hidden

@@ -1,0 +1,46 @@
+"""`incidents NODE` and `incidents -global`."""
+
+import json
+
+import pytest
+
+from testbed.pool import wait_until
+
+JOURNAL = "/var/log/condor/MemwatchJournal"
+
+
+def nodes(report):
+    return [incident["node"] for incident in report["incidents"]]
+
+
+@pytest.mark.core
+def test_a_nodes_journal_comes_whole_but_only_to_an_administrator(pool):
+    pool.start(available=100)
+    wait_until(lambda: pool.attempt(f"mv {JOURNAL} {JOURNAL}.old").returncode == 0)
+    pool.set_available(7942)
+    wait_until(lambda: pool.memwatch("incidents")["incidents"][-1]["has_ended"])
+    assert pool.memwatch("incidents node") == pool.memwatch("incidents")
+    assert nodes(pool.memwatch("incidents slot1@node node -pool 127.0.0.1")) == ["node"]
+
+    for arguments, cause in (("node", "takes ADMINISTRATOR"), ("nowhere", "no such node")):
+        refused = pool.attempt(f"condor_memwatch incidents {arguments}", "submitter")
+        assert (refused.returncode, refused.stdout, refused.stderr.count("\n")) == (1, "", 1)
+        assert cause in refused.stderr
+
+
+def test_a_node_that_is_down_or_refuses_is_named_and_the_rest_count(pool):
+    pool.start(available=3700)
+    for name, macros in (("starved", {}), ("stuck", {}), ("shut", {"DENY_ADMINISTRATOR": "*"})):
+        pool.add_startd(name, available=100, SEC_ENABLE_REMOTE_ADMINISTRATION="false", **macros)
+    wait_until(lambda: len(pool.memwatch("incidents -global")["nodes"]) == 3)
+    stuck = pool.run("grep -l stuck $(pgrep condor_startd | sed 's,.*,/proc/&/environ,')")
+    pool.run(f"kill -STOP {stuck.split('/')[2]}")
+
+    done = pool.attempt("condor_memwatch incidents -global --timeout 10 --json")
+    report = json.loads(done.stdout)
+    assert done.returncode == 0 and sorted(nodes(report)) == ["node", "starved@node"]
+    assert report["unreached"] == ["shut@node", "stuck@node"]
+    assert "stuck@node: it gave no answer in 10 s" in done.stderr and "shut@node" in done.stderr
+    on_a_terminal = "script -qec 'condor_memwatch incidents -global --timeout 10' /dev/null"
+    shown = pool.run(f"TERM=xterm {on_a_terminal}")
+    assert "Fetching" in shown and "starved@node" in shown and "This lacks 2 nodes" in shown
