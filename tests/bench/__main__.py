@@ -2,12 +2,13 @@ import sys
 
 from testbed import roots
 
-from . import advice, hook, load, reading, reports, shedding, usage
+from . import advice, hook, incidents, load, reading, reports, shedding, usage
 
 BENCHMARKS = {
     "reaction": hook.reaction, "crowded": hook.crowded,
     "idle": hook.idle, "busy": hook.busy, "leak": hook.leak,
     "throughput": load.throughput, "collector": load.collector,
+    "brief": load.brief, "fetching": incidents.fetching,
     "pss": usage.pss, "reports": reports.reports,
     "logs": reading.logs, "waste": reading.waste, "advice": advice.traces,
     "rates": shedding.rates, "orders": shedding.orders, "watch": shedding.watch,

@@ -97,3 +97,27 @@ def _collector(version):
             result,
             "1.25x the bytes, 1.2x the CPU",
         )
+
+
+def brief():
+    cases = [(v, slots) for v in (*roots.SUITES, *roots.long_term_series()) for slots in (8, 32)]
+    with concurrent.futures.ThreadPoolExecutor(len(cases)) as threads:
+        list(threads.map(lambda case: _brief(*case), cases))
+
+
+def _brief(version, slots):
+    """Jobs of about a minute, which take more memory half-way."""
+    job = "/share/hold sleep=$RANDOM_INTEGER(25,35) mib=40 sleep=30"
+    with Pool(version) as stock, Pool(version) as ours:
+        for pool in (stock, ours):
+            pool.start(plugin=pool is ours, NUM_CPUS=slots, **PLAIN)
+            pool.submit(run=job, memory=128, count=10 * slots)
+        time.sleep(120)
+        before = [(_counters(pool)[0], len(pool.events(5))) for pool in (stock, ours)]
+        time.sleep(300)  # one UPDATE_INTERVAL
+        stock_bytes, our_bytes = (
+            (_counters(pool)[0] - sent) / (len(pool.events(5)) - jobs)
+            for pool, (sent, jobs) in zip((stock, ours), before)
+        )
+    result = f"{our_bytes / stock_bytes:.2f}x ({our_bytes:.0f} against {stock_bytes:.0f} a job)"
+    row(f"collector bytes, one-minute jobs on {slots} slots, HTCondor {version}", result, "2x")

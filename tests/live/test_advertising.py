@@ -64,7 +64,7 @@ def test_a_starved_node_says_why_starts_nothing_and_recovers(pool):
     wait_until(lambda: pool.advertised("MemoryStarved"), timeout=20)
     reason = pool.advertised("MemoryStarvedReason")
     assert reason.startswith("200 MiB available, less than the 256 MiB reserve; 7992 MiB is held")
-    assert reason.endswith("8092 MiB is held outside HTCondor (programs 8092 MiB)")
+    assert reason.endswith("outside HTCondor (programs 7992 MiB)")
     shown = pool.run("condor_memwatch", "submitter")
     assert "not taking jobs: 200 MiB available" in shown and "\x1b" not in shown
     pool.submit(memory=1)

@@ -52,6 +52,7 @@ def incident_ends_badly(guest, name):
     return kills
 
 
+@pytest.mark.in_ci
 def test_the_incident_ends_well(guest, pytestconfig):
     runs = pytestconfig.getoption("runs")
     hold_outside(guest, 950)

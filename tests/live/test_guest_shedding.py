@@ -41,7 +41,7 @@ def a_runaway_is_held_and_its_neighbours_are_untouched(guest):
     assert guest.memwatch("incidents")["incidents"][-1]["culprit"] == f"{runaway}.0"
 
 
-@pytest.mark.parametrize("series", SERIES)
+@pytest.mark.parametrize("series", [pytest.param("23", marks=pytest.mark.in_ci), *SERIES[1:]])
 def test_shedding_saves_the_node_and_its_jobs(opened, series, pytestconfig):
     guest = opened(Guest(version=series))
     guest.start(MEMWATCH_SHED="true", **AS_SHIPPED)

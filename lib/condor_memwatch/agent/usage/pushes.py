@@ -24,8 +24,8 @@ _DELIVERY_S = 4  # The startd waits a second to push, and a run is longer than i
 _PEAK_GROWTH = 1.1  # The advice's margin is twice this.
 _FIRST_REPORT_S = 8  # The starter then reports what the job uses by itself.
 _YOUNG_S = 150
-# Where only all slots can be pushed, a push is paid for with savings that count slots' ads. Each job
-# that starts earns a part of the one ad that it costs anyway. Time earns a little, for small nodes.
+# Where only all slots can be pushed, a push is paid for with savings, counted in slots' ads. A job
+# that starts earns part of the one ad that it costs anyway. Time earns a little, for small nodes.
 _ADS_A_JOB, _ADS_A_SECOND = 0.3, 0.05
 _PUSHES_SAVED = 4
 
