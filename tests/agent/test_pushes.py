@@ -47,8 +47,11 @@ def test_half_of_any_run_over_20_s_is_covered_by_few_pushes(scan_cpu_s):
 def test_a_late_peak_is_sent_within_seconds(version):
     world = node(version)
     start(world)
-    world.run(34).jobs["1.0"].mib = 300
-    assert deliveries(world.run(3.5))[-1][1] == 300
+    world.run(34).jobs["1.0"].mib = 294
+    while 294 not in [peak_mib for _, peak_mib, _ in deliveries(world.run(0.5))]:
+        assert world.now_s < 30 + 34 + 4
+    world.jobs["1.0"].mib = 303
+    assert deliveries(world.run(6))[-1][1] == 303
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,8 @@ from testbed.pool import CONFIG_DIR, wait_until
 
 # On HTCondor 24 and later, get_htcondor lets anyone write. Sites still have the older rule.
 STRICT = {"ALLOW_WRITE": "condor@$(TRUST_DOMAIN)", "ALLOW_DAEMON": "condor@$(TRUST_DOMAIN)"}
-STRICT["ALLOW_ADMINISTRATOR"] = "root@*"
+STRICT["ALLOW_ADMINISTRATOR"] = "root@* condor@$(TRUST_DOMAIN)"
+STRICT["SEC_DEFAULT_AUTHENTICATION_METHODS"] = "IDTOKENS, FS"
 
 
 def may_write(pool, address="127.0.0.1"):

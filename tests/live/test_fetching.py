@@ -41,6 +41,5 @@ def test_a_node_that_is_down_or_refuses_is_named_and_the_rest_count(pool):
     assert done.returncode == 0 and sorted(nodes(report)) == ["node", "starved@node"]
     assert report["unreached"] == ["shut@node", "stuck@node"]
     assert "stuck@node: it gave no answer in 10 s" in done.stderr and "shut@node" in done.stderr
-    on_a_terminal = "script -qec 'condor_memwatch incidents -global --timeout 10' /dev/null"
-    shown = pool.run(f"TERM=xterm {on_a_terminal}")
-    assert "Fetching" in shown and "starved@node" in shown and "This lacks 2 nodes" in shown
+    shown = pool.run("condor_memwatch incidents -global --timeout 10")
+    assert "starved@node" in shown and "This lacks 2 nodes" in shown

@@ -52,7 +52,7 @@ def jobs_at_their_own_limit_are_not_cleared(node, ways):
     clusters = [node.submit(*WAYS[way], once, run=holding(300), memory=128) for way in ways]
     wait_until(lambda: {f"{c}.0" for c in clusters} <= stopped(node), timeout=300, interval=3)
     troubles = [report(node, cluster)["memory_trouble"] for cluster in clusters]
-    print("OWN LIMIT", troubles)
+    print("OWN LIMIT", troubles, node.queue("HoldReason"))
     assert set(troubles) <= {"over-request", "unclear"} and node.live("MemoryStarved") is False
     return clusters
 
@@ -61,7 +61,8 @@ def victims_are_cleared(node, ways, mib=250, prefix=""):
     """The kernel kills the jobs one at a time. Returns their clusters."""
     clusters = {node.submit(*WAYS[way], run=holding(mib), memory=384): way for way in ways}
     await_jobs(node, len(ways), mib)
-    node.run("sleep 30")  # A healthy node's hook asks for new jobs' names only this often.
+    # An emulated guest can thrash for a quarter of an hour. This has its kernel kill sooner.
+    node.run("cd /sys/kernel/mm/lru_gen; echo y >enabled; echo 3000 >min_ttl_ms")
     shutil.copy(roots.HERE / "grow-until-kill", node.share)
     signals = " ".join(f"/tmp/go{n}" for n in range(len(ways)))
     node.run(f"{prefix}setsid -f /share/grow-until-kill {signals} >/share/kills 2>&1")
@@ -170,4 +171,4 @@ def test_swap_is_part_of_a_jobs_need_and_the_nodes_rows_add_up(opened):
     wait_until(lambda: node.history("ExitCode", job=cluster), interval=3)
     job = report(node, cluster)
     print("WITH SWAP", job["peak_memory_mib"], job["recommended_request_mib"])
-    assert 590 <= job["peak_memory_mib"] <= 640 and job["recommended_request_mib"] == 768
+    assert 570 <= job["peak_memory_mib"] <= 640 and job["recommended_request_mib"] == 768

@@ -18,7 +18,7 @@ tar -C /srv/box -c . | docker import - box
 # Each of these runs a job in the image that `add_containers` makes.
 WAYS = {
     "plain": (),
-    "docker": ("universe = docker", "docker_image = box", "docker_network_type = none"),
+    "docker": ("universe = docker", "docker_image = box:latest", "docker_network_type = none"),
     "apptainer": ('+SingularityImage = "/srv/box"',),
 }
 

@@ -12,9 +12,8 @@ from collections.abc import Mapping, Sequence
 
 from .. import __version__, attributes
 from ..attributes import Value, literal, plain_ad
-from ..linux.node import Memory
 from .config import Config
-from .gate import SHORT, STARVED, Verdict
+from .gate import Verdict
 from .sampling import Sample
 from .settings import Settings
 from .startd import Slot
@@ -95,10 +94,8 @@ def overlay_ads(config: Config, settings: Settings, sample: Sample, verdict: Ver
             "MemoryStarved": None if verdict.is_starved else verdict.is_starved,
             "FirstUpdateMemwatchUsable": None,
         },
-        "WhenAsleep": {},
+        "WhenAsleep": _as_if_empty(sample.node.ram_mib),
     }
-    if verdict.state in (SHORT, STARVED) and sample.node.memory:
-        overlays["WhenAsleep"] = _as_if_healthy(settings, sample.node.memory)
     blanks = {"stale_s": literal(settings.stale_s), "hold_s": literal(settings.hold_s)}
     return [
         tagged(tag, values, SlotMergeConstraint=fill(config, tag, **blanks))
@@ -106,19 +103,18 @@ def overlay_ads(config: Config, settings: Settings, sample: Sample, verdict: Ver
     ]
 
 
-def _as_if_healthy(settings: Settings, memory: Memory) -> dict[str, Value]:
+def _as_if_empty(ram_mib: int | None) -> dict[str, Value]:
     """Only waking the node can show what it has by then, so no job is to pass it over."""
-    free_mib = settings.spare_of(memory.ram_mib, memory.ram_mib)
     return {
         "NonCondorMemory": 0,
         "MemoryPressureSome": 0.0,
         "MemoryPressureFull": 0.0,
         "MemoryStarved": False,
-        "DetectedFreeMemory": free_mib,
-        "CacheAdjustedFreeMemory": free_mib,
+        "DetectedFreeMemory": ram_mib,
+        "CacheAdjustedFreeMemory": ram_mib,
         "MemoryStarvedReason": "",
         "FirstUpdateMemwatchUsable": None,
-        "FirstUpdateMemwatchLimit": free_mib,
+        "FirstUpdateMemwatchLimit": ram_mib,
     }
 
 

@@ -47,6 +47,9 @@ class Kill:
 
     def entry(self, sample: Sample) -> Entry | None:
         """None until the jobs and the outsiders have had a look that is late enough."""
+        for job in sample.jobs:  # The startd may only now have told us a dead job's name.
+            if job.name and (known := self._jobs.get(job.key)):
+                self._jobs[job.key] = job._replace(used_mib=known.used_mib, age_s=known.age_s)
         waited_s = sample.scanned_s - self.killed_s
         if sample.ranked_s < self.killed_s or waited_s < (0 if self._is_explained else _SETTLING_S):
             return None

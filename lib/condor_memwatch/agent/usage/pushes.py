@@ -33,6 +33,7 @@ _PUSHES_SAVED = 4
 class _Delivered(NamedTuple):
     age_s: float = 0
     peak_mib: float = 0
+    was_rising: bool = False
 
 
 class Pusher:
@@ -40,6 +41,8 @@ class Pusher:
         self._hook, self._image_size_is_peak = hook, image_size_is_peak
         self._pushes_one_slot = versions.pushes_one_slot(hook.config.version)
         self._delivered: dict[str, _Delivered] = {}
+        self._peaks_mib: dict[str, float] = {}
+        self._rising_keys: set[str] = set()  # These jobs reached a new peak in the last scan.
         self._saved_ads, self._cost_ads = math.inf, 1
         self._due: list[tuple[JobReading, Usage]] = []
 
@@ -49,7 +52,11 @@ class Pusher:
 
     def plan(self, turn: Turn, unreached: Sequence[tuple[JobReading, Usage]], gap_s: float) -> None:
         """Call this after each scan. `gap_s` is the time since the scan before."""
-        last = self._delivered
+        last, last_peaks_mib = self._delivered, self._peaks_mib
+        self._peaks_mib = {job.key: usage.memory_mib.peak for job, usage in unreached}
+        self._rising_keys = {
+            key for key, mib in self._peaks_mib.items() if mib > last_peaks_mib.get(key, 0) + 1
+        }
         self._delivered = {job.key: last.get(job.key, _Delivered()) for job, _ in unreached}
         for job, _ in unreached:
             if (job.age_s or 0) <= _FIRST_REPORT_S and not job.in_container:
@@ -76,7 +83,9 @@ class Pusher:
         if not self._due or turn.push.not_now:
             return
         for job, usage in self._due:
-            self._delivered[job.key] = _Delivered(job.age_s or 0, usage.memory_mib.peak)
+            self._delivered[job.key] = _Delivered(
+                job.age_s or 0, usage.memory_mib.peak, job.key in self._rising_keys
+            )
         slots = sorted({job.slot for job, _ in self._due if job.slot})
         self._due = []
         debug.log("pushed for the usage of %s", slots)
@@ -90,8 +99,11 @@ class Pusher:
         # ImageSize leaves out swap, and Docker has cgroups of its own.
         if self._image_size_is_peak and not (job.swap_kib or job.in_container):
             return False
-        known_mib = self._delivered[job.key].peak_mib
-        has_grown = usage.memory_mib.peak > _PEAK_GROWTH * known_mib + NOTICEABLE_MIB
+        delivered, peak_mib = self._delivered[job.key], usage.memory_mib.peak
+        # A push in the middle of a rise is followed by one at its end.
+        if delivered.was_rising and job.key not in self._rising_keys:
+            return peak_mib > delivered.peak_mib + 1
+        has_grown = peak_mib > _PEAK_GROWTH * delivered.peak_mib + NOTICEABLE_MIB
         return has_grown and (job.age_s or 0) > _FIRST_REPORT_S
 
     def _lacks_cover(self, job: JobReading, gap_s: float) -> bool:
