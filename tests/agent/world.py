@@ -221,7 +221,7 @@ class World:
     def read(self):
         anon_mib = int(sum(each.mib for each in [*self.jobs.values(), *self.outsiders.values()]))
         contents = Contents(anon_mib << 10, max(self.unnamed_mib - 200, 0) << 10)
-        known = {"reclaims": self.reclaims, "contents": contents, **self.more}
+        known = {"oom_kills": 0, "reclaims": self.reclaims, "contents": contents, **self.more}
         return reading(max(self.available_mib, 0), self.ram_mib, **known)
 
     def are_processes_hidden(self):

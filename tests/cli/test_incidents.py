@@ -189,8 +189,12 @@ def test_a_job_that_was_not_shed_after_all_is_no_victim(tmp_path):
 def test_format_1_as_a_real_node_wrote_it(memwatch):
     done = memwatch("incidents", CHECKOUT / "tests/cases/journals/version-1.jsonl", "--json")
     report = json.loads(done.stdout)
-    told = [(i["culprit"], len(i["victims"])) for i in report["incidents"] if i["oom_kills"]]
-    assert told == [("matlab", 1)] and report["warnings"] == []
+    told = [
+        (i["culprit"], i["culprit_kind"], len(i["victims"]))
+        for i in report["incidents"]
+        if i["oom_kills"]
+    ]
+    assert told == [("matlab", "process", 1)] and report["warnings"] == []
 
 
 @pytest.mark.parametrize(

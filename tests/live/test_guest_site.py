@@ -1,5 +1,6 @@
 """The .deb with its default settings, on a node as sites run them."""
 
+import os
 import shutil
 
 import pytest
@@ -9,6 +10,10 @@ from testbed.pool import wait_until
 from testbed.shortage import HOLD, await_jobs
 from testbed.site_node import WAYS, SiteNode
 
+pytestmark = pytest.mark.skipif(
+    not (shutil.which("micromamba") or os.environ.get("CI")),
+    reason="the node gets Apptainer through micromamba, which is not on PATH",
+)
 SERIES = [
     pytest.param("23", marks=pytest.mark.in_ci),
     *(series for series in roots.long_term_series() if series != "23.0"),

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from ..agent.culprit import JOB, PROCESS
 from ..agent.journal.entries import LONGEST_GAP_S, Entry, JobNote, Level, Victim
 from ..linux.processes import Outsider
 from .journals import Journals, Mark
@@ -88,6 +89,13 @@ def _available_mib(entry: Entry) -> int | None:
     return min((sample.available_mib for sample in last), default=None)
 
 
+def _culprit_kind(entry: Entry) -> str | None:
+    """Releases up to 1.2 blamed only jobs and processes, and did not say which."""
+    if entry.culprit_kind or not entry.culprit:
+        return entry.culprit_kind
+    return PROCESS if any(each.name == entry.culprit for each in entry.outsiders) else JOB
+
+
 def _badness(entry: Entry) -> tuple[bool, float, bool, int]:
     """Some entries only count, and say nothing of where the memory was."""
     available_mib = _available_mib(entry)
@@ -130,7 +138,7 @@ def _incident(entries: Iterable[Entry], marks: Sequence[Mark], has_ended: bool) 
         state=max((mark.state for mark in marks), key=lambda state: _SEVERITY.get(state, 0)),
         oom_kills=oom_kills,
         culprit=blaming.culprit,
-        culprit_kind=blaming.culprit_kind,
+        culprit_kind=_culprit_kind(blaming),
         culprit_owner=next(owners, None),
         losses=losses,
         possible_victims=possible_victims,

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ...linux.jobs import JobReading
 from .. import ads, debug, versions
 from ..accounting import NOTICEABLE_MIB
+from ..sampling import Sample
 from .figures import Usage
 
 if TYPE_CHECKING:
@@ -24,16 +25,40 @@ _DELIVERY_S = 4  # The startd waits a second to push, and a run is longer than i
 _PEAK_GROWTH = 1.1  # The advice's margin is twice this.
 _FIRST_REPORT_S = 8  # The starter then reports what the job uses by itself.
 _YOUNG_S = 150
-# Where only all slots can be pushed, a push is paid for with savings, counted in slots' ads. A job
-# that starts earns part of the one ad that it costs anyway. Time earns a little, for small nodes.
-_ADS_A_JOB, _ADS_A_SECOND = 0.3, 0.05
-_PUSHES_SAVED = 4
 
 
 class _Delivered(NamedTuple):
     age_s: float = 0
     peak_mib: float = 0
     was_rising: bool = False
+
+
+class _Savings:
+    """Where only all slots can be pushed, each push is paid for, in slots' ads.
+
+    A job that starts earns part of the one ad that it costs the collector anyway. Time earns a
+    little too, so that a small node is seldom without.
+    """
+
+    _ADS_A_JOB, _ADS_A_SECOND = 0.3, 0.05
+    _MOST_PUSHES = 4
+
+    def __init__(self) -> None:
+        self._ads, self._ads_a_push, self._counted_s = 0.0, 1, -math.inf
+
+    def in_pushes(self, sample: Sample, new_jobs: int) -> float:
+        slots = sample.slots.fixed if sample.slots else []
+        carved = len(sample.jobs) if any(slot.is_partitionable for slot in slots) else 0
+        self._ads_a_push = len(slots) + carved + 1  # The startd's own ad goes too.
+        earned = self._ADS_A_JOB * new_jobs + self._ADS_A_SECOND * (sample.now_s - self._counted_s)
+        # The cap is for a full node, so that an idle one saves enough for when its jobs come.
+        most_slots = max(sum(slot.cpus for slot in slots), self._ads_a_push)
+        self._ads = min(self._ads + earned, self._MOST_PUSHES * most_slots)
+        self._counted_s = sample.now_s
+        return self._ads / self._ads_a_push
+
+    def spend(self) -> None:
+        self._ads -= self._ads_a_push
 
 
 class Pusher:
@@ -43,7 +68,7 @@ class Pusher:
         self._delivered: dict[str, _Delivered] = {}
         self._peaks_mib: dict[str, float] = {}
         self._rising_keys: set[str] = set()  # These jobs reached a new peak in the last scan.
-        self._saved_ads, self._cost_ads = math.inf, 1
+        self._savings = _Savings()
         self._due: list[tuple[JobReading, Usage]] = []
 
     @property
@@ -52,31 +77,29 @@ class Pusher:
 
     def plan(self, turn: Turn, unreached: Sequence[tuple[JobReading, Usage]], gap_s: float) -> None:
         """Call this after each scan. `gap_s` is the time since the scan before."""
-        last, last_peaks_mib = self._delivered, self._peaks_mib
-        self._peaks_mib = {job.key: usage.memory_mib.peak for job, usage in unreached}
-        self._rising_keys = {
-            key for key, mib in self._peaks_mib.items() if mib > last_peaks_mib.get(key, 0) + 1
-        }
-        self._delivered = {job.key: last.get(job.key, _Delivered()) for job, _ in unreached}
-        for job, _ in unreached:
-            if (job.age_s or 0) <= _FIRST_REPORT_S and not job.in_container:
-                self._delivered[job.key] = _Delivered(0, job.used_kib / 1024)
+        new_jobs = len({job.key for job, _ in unreached} - self._delivered.keys())
+        self._note_jobs(unreached)
         lacking_peak = [(job, usage) for job, usage in unreached if self._lacks_peak(job, usage)]
         lacking_cover = [(job, usage) for job, usage in unreached if self._lacks_cover(job, gap_s)]
         if self._pushes_one_slot:
             self._due = lacking_peak + lacking_cover
             return
-        sample = turn.sample
-        slots = sample.slots.fixed if sample.slots else []
-        carved = len(sample.jobs) if any(slot.is_partitionable for slot in slots) else 0
-        self._cost_ads = cost_ads = len(slots) + carved + 1  # The startd's own ad goes too.
-        earned_ads = _ADS_A_JOB * len(self._delivered.keys() - last) + _ADS_A_SECOND * gap_s
-        self._saved_ads = min(self._saved_ads + earned_ads, _PUSHES_SAVED * cost_ads)
-        # An average is worth a push only if most jobs need it, and a peak could still have one.
+        pushes = self._savings.in_pushes(turn.sample, new_jobs)
+        # An average is worth a push only if most jobs need it, and a peak could still have two.
         young = [job for job, _ in lacking_cover if (job.age_s or 0) < _YOUNG_S]
-        is_for_average = 2 * len(young) > len(sample.jobs) and self._saved_ads >= 3 * cost_ads
-        is_for_peak = lacking_peak and self._saved_ads >= cost_ads
-        self._due = list(unreached) if is_for_average or is_for_peak else []
+        is_for_average = 2 * len(young) > len(turn.sample.jobs) and pushes >= 3
+        self._due = list(unreached) if is_for_average or (lacking_peak and pushes >= 1) else []
+
+    def _note_jobs(self, unreached: Sequence[tuple[JobReading, Usage]]) -> None:
+        last, last_peaks_mib = self._delivered, self._peaks_mib
+        self._delivered, self._peaks_mib, self._rising_keys = {}, {}, set()
+        for job, usage in unreached:
+            self._delivered[job.key] = last.get(job.key, _Delivered())
+            if (job.age_s or 0) <= _FIRST_REPORT_S and not job.in_container:
+                self._delivered[job.key] = _Delivered(0, job.used_kib / 1024)
+            self._peaks_mib[job.key] = usage.memory_mib.peak
+            if usage.memory_mib.peak > last_peaks_mib.get(job.key, 0) + 1:
+                self._rising_keys.add(job.key)
 
     def push(self, turn: Turn) -> None:
         """The startd must have the latest figures already."""
@@ -92,7 +115,7 @@ class Pusher:
         if self._pushes_one_slot:
             self._hook.startd.tell(ads.push_ad(self._hook.config, slots))
         else:
-            self._saved_ads -= self._cost_ads
+            self._savings.spend()
             turn.push.now = True
 
     def _lacks_peak(self, job: JobReading, usage: Usage) -> bool:
