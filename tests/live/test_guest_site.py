@@ -76,18 +76,23 @@ def victims_are_cleared(node, ways, mib=250, prefix=""):
         node.run(f"touch /tmp/go{n}")
         wait_until(lambda n=n: len((node.share / "kills").read_text().split()) > n, timeout=400)
 
-        def cleared():
-            lists = str(
-                node.advertised('strcat(MemwatchVictims ?: "", MemwatchPossibleVictims ?: "")')
-            )
-            return [c for c in waiting if f"#{c}.0#" in lists and f"{c}.0" in stopped(node)]
+        def newly_listed():
+            lists = 'strcat(MemwatchVictims ?: "", MemwatchPossibleVictims ?: "")'
+            listed = str(node.advertised(lists))
+            return [cluster for cluster in waiting if f"#{cluster}.0#" in listed]
 
-        [cluster] = wait_until(cleared, timeout=120)
-        lag_s = float(node.run("date +%s.%N")) - float(
-            (node.share / "kills").read_text().split()[n]
+        def since_kill_s(n=n):
+            killed_at = float((node.share / "kills").read_text().split()[n])
+            return round(float(node.run("date +%s.%N")) - killed_at, 1)
+
+        [cluster] = wait_until(newly_listed, timeout=120)
+        listed_s = since_kill_s()
+        wait_until(lambda cluster=cluster: f"{cluster}.0" in stopped(node), timeout=120)
+        stopped_s, job = since_kill_s(), report(node, cluster)
+        way = waiting.pop(cluster)
+        print(
+            f"CLEARED {way}: listed after {listed_s} s, and seen to be stopped after {stopped_s} s"
         )
-        job = report(node, cluster)
-        print(f"CLEARED {waiting.pop(cluster)} on {node.version} in {lag_s:.1f} s: {job['status']}")
         assert (job["memory_trouble"], job["recommended_request_mib"]) == ("node-short", 384)
     node.run("pkill -xf '.*python3 -IS /share/grow-until-kill.*'")
     print(node.run("condor_memwatch incidents"))
