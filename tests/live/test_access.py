@@ -21,9 +21,10 @@ def may_write(pool, address="127.0.0.1"):
     ]
 
 
-def test_only_the_hooks_user_from_its_own_host_gains_write_and_a_deny_wins(pool):
+@pytest.mark.parametrize("name", ["ALLOW_WRITE", "STARTD.ALLOW_WRITE", "ALLOW_WRITE_STARTD"])
+def test_only_the_hooks_user_from_its_own_host_gains_write_and_a_deny_wins(pool, name):
     pool.run("ip address add 192.0.2.7/32 dev lo")  # To the startd, this is another host's.
-    pool.start(plugin=False, **STRICT)
+    pool.start(plugin=False, **{**STRICT, "ALLOW_WRITE": "*", name: STRICT["ALLOW_WRITE"]})
     assert may_write(pool) == [False, False]
     pool.install("--shed")
     pool.run("condor_reconfig")
