@@ -149,8 +149,13 @@ def test_a_kill_that_no_cgroup_counts_is_unexplained(host):
     assert host.kill(None).end("a").read() == (0, 1, set(), set())
 
 
-def test_a_limit_that_the_jobs_share_is_the_nodes(host):
-    assert host.kill(f"{BASE}/a", at_limit_of=BASE).end("a").read() == (1, 0, {"a"}, set())
+@pytest.mark.parametrize("is_the_nodes", [False, True])
+def test_a_limit_above_a_job_excuses_it_only_if_that_is_the_nodes_size(tree, host, is_the_nodes):
+    service = "/system.slice/condor.service"
+    if is_the_nodes:
+        tree.cgroup(service, max=1000, current=1000)
+    found = host.kill(f"{BASE}/a", at_limit_of=service).end("a").read()
+    assert found == ((1, 0, {"a"}, set()) if is_the_nodes else None)
 
 
 def test_in_a_pilot_only_its_own_kills_count(tree):

@@ -142,42 +142,47 @@ class KillSensor:
 
     def _judge_v2(self, node: NodeReading, top: Identity, last: _Tally, hosts_kills: int) -> Kills:
         now, jobs = self._last, self._watched_before.jobs
-        # A limit that several jobs may share is the node's, and no job's own.
-        above = [each for own, _ in jobs.values() for each in own.lineage()[:-1]]
-        above += node.cgroup.lineage() if node.cgroup else []
-        shared = {top.folder, *(each.folder for each in above)}
-
-        def of_shortage(where: Identity) -> int:
-            if where.folder not in shared:
-                is_at_limit = now.rise(self._quiet, where, "limits_met")
-                return 0 if is_at_limit else now.rise(last, where, "kills")
-            return self._kills_beside_children(where, last) + sum(
-                map(of_shortage, now.children(where))
-            )
-
-        victims = {key for key, (_, where) in jobs.items() if of_shortage(where)}
+        kills_in = self._kills_of_shortage(node, top, last)
+        victims = {key for key, (_, where) in jobs.items() if kills_in.get(where)}
         possible_victims: set[str] = set()
         for parent, siblings in self._watched_before.siblings.items():
-            if self._kills_beside_children(parent, last):
+            if kills_in.get(parent):
                 gone = siblings - set(now.children(parent))
                 ended = {key for key, (_, where) in jobs.items() if where in gone}
-                are_all_killed = len(gone) <= max(
-                    now.rise_beside_children(last, parent, "groups"), 1
-                )
-                (victims if are_all_killed else possible_victims).update(ended)
-        if node.cgroup and (limited := self._identify(node.cgroup.folder)):
-            return Kills(max(of_shortage(limited), len(victims)), 0, victims, possible_victims)
+                killed = max(now.rise_beside_children(last, parent, "groups"), 1)
+                (victims if len(gone) <= killed else possible_victims).update(ended)
+        if node.cgroup:
+            inside = f"{node.cgroup.folder}/"
+            kills = sum(n for where, n in kills_in.items() if f"{where.folder}/".startswith(inside))
+            return Kills(max(kills, len(victims)), 0, victims, possible_victims)
         in_sight = sum(now.rise(last, child, "kills") for child in now.children(top))
         in_sight += now.rise_beside_children(last, top, "kills")
-        return Kills(of_shortage(top), max(hosts_kills - in_sight, 0), victims, possible_victims)
+        unexplained = max(hosts_kills - in_sight, 0)
+        return Kills(sum(kills_in.values()), unexplained, victims, possible_victims)
 
-    def _kills_beside_children(self, shared: Identity, last: _Tally) -> int:
-        """These count as none if a child that has gone had met its own limit."""
-        now = self._last
-        limits_met = now.rise_beside_children(self._quiet, shared, "limits_met")
-        if limits_met > now.rise(self._quiet, shared, "own_limit_met"):
-            return 0
-        return now.rise_beside_children(last, shared, "kills")
+    def _kills_of_shortage(
+        self, node: NodeReading, top: Identity, last: _Tally
+    ) -> dict[Identity, int]:
+        """A cgroup above the jobs gets only the kills that none of its present children has."""
+        now, quiet = self._last, self._quiet
+        # A limit that makes the node smaller than its host is the node's, and nobody's own.
+        nodes = {each.folder for each in node.cgroup.lineage()} if node.cgroup else set()
+        jobs = self._watched_before.jobs.values()
+        above_jobs = {each.folder for own, _ in jobs for each in own.lineage()[:-1]}
+        above_jobs |= {top.folder, *nodes}
+        found, unread = {}, [top]
+        while unread:
+            where = unread.pop()
+            own_limit_met = now.rise(quiet, where, "own_limit_met")
+            if where.folder not in above_jobs:
+                if not now.rise(quiet, where, "limits_met"):
+                    found[where] = now.rise(last, where, "kills")
+            elif where.folder in nodes or not own_limit_met:
+                unread += now.children(where)
+                # Otherwise, a child that has gone had met its own limit.
+                if now.rise_beside_children(quiet, where, "limits_met") <= own_limit_met:
+                    found[where] = now.rise_beside_children(last, where, "kills")
+        return found
 
     def _judge_v1(self, kills: int) -> Kills:
         """Only the victim's own cgroup counts a kill, so it is of use only while it is there."""
