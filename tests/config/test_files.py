@@ -1,6 +1,5 @@
 """Where the config files must repeat the code, they say the same."""
 
-import ipaddress
 import os
 import pwd
 import re
@@ -110,12 +109,8 @@ def test_without_the_first_file_the_others_do_nothing():
 )
 def test_the_hooks_user_on_this_host_is_all_that_is_added_to_write(site, late, others):
     config = expanded.macros(f"MEMWATCH_SHED = true\nUID_DOMAIN = here\n{site}", late)
-    *kept, ipv4, ipv6 = config["ALLOW_WRITE_STARTD"].split()
     user = pwd.getpwuid(os.getuid()).pw_name  # The bindings read the config as a pilot does.
-    assert kept == others
-    for entry in (ipv4, ipv6):
-        who, _, address = entry.partition("/")
-        assert who == f"{user}@here" and ipaddress.ip_address(address)
+    assert config["ALLOW_WRITE_STARTD"].split() == [*others, f"{user}@here/{{:local_ips:}}"]
 
 
 def test_nothing_is_granted_where_the_hook_has_no_use_for_it():

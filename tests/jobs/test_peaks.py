@@ -35,6 +35,7 @@ def record(**attributes):
         ({"ImageSize_RAW": 9000 << 10}, 23, None, 1000),
         ({"ImageSize_RAW": 9000 << 10, **sampled(23, 46)}, 23, 22, 128),
         ({"ImageSize_RAW": 30 << 10, **sampled(23, 16)}, 23, None, 128),
+        ({"ImageSize_RAW": 21 << 10, **sampled(20, 16)}, 23, None, 128),  # MemoryUsage is rounded.
         (sampled(23, 16), 23, None, 1000),
         # Docker's is in MiB, a large program's begins large, and an earlier run's may be virtual.
         ({**PEAK, "ImageSize_RAW": 23, **sampled(23, 16)}, 23, None, 1000),

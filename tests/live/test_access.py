@@ -10,26 +10,39 @@ STRICT["ALLOW_ADMINISTRATOR"] = "root@* condor@$(TRUST_DOMAIN)"
 STRICT["SEC_DEFAULT_AUTHENTICATION_METHODS"] = "IDTOKENS, FS"
 
 
-def may_write(pool, address="127.0.0.1"):
+# This makes a network namespace that reaches the node from an address that is not the node's.
+OTHER_HOST = """set -e; setsid -f unshare --net sleep 7777 &>/dev/null; sleep 1
+pid=$(pgrep -fx 'sleep 7777'); ip link add eth0 type veth peer eth1 netns $pid
+ip address add 192.0.2.1/24 dev eth0; ip link set eth0 up
+nsenter -n -t $pid sh -c 'ip address add 192.0.2.7/24 dev eth1; ip link set eth1 up'"""
+
+
+def may_write(pool, from_afar=False):
     """Of the users condor and submitter. The second of them has no business there."""
     startd = pool.run("head -1 $(condor_config_val STARTD_ADDRESS_FILE)")
-    socket = startd.rstrip(">").rpartition("sock=")[2]
-    ping = f"condor_ping -address '<{address}:9618?sock={socket}>' -type STARTD WRITE"
-    return [
-        "succeeded" in pool.attempt(f"setpriv --reuid {user} {ping}").stdout
+    socket, host = (
+        startd.rstrip(">").rpartition("sock=")[2],
+        "192.0.2.1" if from_afar else "127.0.0.1",
+    )
+    there = "nsenter -n -t $(pgrep -fx 'sleep 7777') env _CONDOR_NETWORK_INTERFACE=192.0.2.7"
+    ping = f"condor_ping -address '<{host}:9618?sock={socket}>' -type STARTD WRITE 2>&1"
+    answers = [
+        pool.attempt(f"{there if from_afar else ''} setpriv --reuid {user} {ping}").stdout
         for user in ("condor", "submitter")
     ]
+    assert all("succeeded" in answer or "DENIED" in answer for answer in answers), answers
+    return ["succeeded" in answer for answer in answers]
 
 
 @pytest.mark.parametrize("name", ["ALLOW_WRITE", "STARTD.ALLOW_WRITE", "ALLOW_WRITE_STARTD"])
 def test_only_the_hooks_user_from_its_own_host_gains_write_and_a_deny_wins(pool, name):
-    pool.run("ip address add 192.0.2.7/32 dev lo")  # To the startd, this is another host's.
+    pool.run(OTHER_HOST)
     pool.start(plugin=False, **{**STRICT, "ALLOW_WRITE": "*", name: STRICT["ALLOW_WRITE"]})
     assert may_write(pool) == [False, False]
     pool.install("--shed")
     pool.run("condor_reconfig")
     wait_until(lambda: may_write(pool) == [True, False])
-    assert may_write(pool, "192.0.2.7") == [False, False]
+    assert may_write(pool, from_afar=True) == [False, False]
     assert pool.attempt("setpriv --reuid condor condor_off -daemon startd").returncode
     wait_until(lambda: pool.memwatch("check")["status"] == "OK")
     pool.set_available(100)
@@ -40,6 +53,7 @@ def test_only_the_hooks_user_from_its_own_host_gains_write_and_a_deny_wins(pool,
     wait_until(lambda: "shedding is slow" in str(pool.live("MemwatchProblem")))
 
 
+@pytest.mark.core
 def test_a_node_with_an_address_of_its_own_needs_no_further_step(pool):
     pool.run("ip link add eth0 type veth peer eth1; ip address add 192.0.2.7/24 dev eth0")
     pool.run("ip link set eth0 up; ip link set eth1 up; echo 192.0.2.7 node >/etc/hosts")

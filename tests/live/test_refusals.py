@@ -39,7 +39,8 @@ def test_a_preferred_job_replaces_none_where_it_would_not_fit(pool):
 @pytest.mark.core
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_match_on_an_old_ad_evicts_none_in_vain(pool, layout):
-    pool.start(LAYOUTS[layout] + RANK, available=3700)
+    # A push for a job's usage would bring the ad up to date.
+    pool.start(LAYOUTS[layout] + RANK, available=3700, MEMWATCH_JOB_USAGE="false")
     pool.submit(count=3)
     pool.expect_starts(3, seconds=5)
     # A first fall is pushed. The next must wait for a minute.

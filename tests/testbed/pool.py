@@ -233,7 +233,8 @@ class Pool:
         before = self.slots('Machine == "node"')
         shutil.copy(roots.HERE / "advertise_copies.py", self.share)
         (self.share / "names").write_text("\n".join(names))
-        self.run(f"{PYTHON} /share/advertise_copies.py </share/names")
+        token = "_CONDOR_SEC_TOKEN_DIRECTORY=/etc/condor/tokens.d"
+        self.run(f"{token} {PYTHON} /share/advertise_copies.py </share/names")
         expected = len(before) + before.count([True]) * len(names)
         wait_until(lambda: len(self.slots("SlotID")) == expected)
 

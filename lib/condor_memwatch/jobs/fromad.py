@@ -64,9 +64,8 @@ def _take_image_size(record: Record, ad: JobAd, slot_mib: float | None) -> None:
     if ad.get(attributes.IMAGE_SIZE_IS_PEAK.name) is not True:
         return
     # It begins as the size of the executable, and is in the wrong unit for a Docker job.
-    is_measured = kib > (ad.number("ExecutableSize") or 0) and mib >= (
-        record.htcondor_peak_mib or 0
-    )
+    is_measured = kib > (ad.number("ExecutableSize") or 0)
+    is_measured &= mib >= (record.htcondor_peak_mib or 0) / 2
     # An earlier run may have been on a node where it is the virtual size.
     is_this_nodes = (ad.number("NumJobStarts") or 1) == 1 or mib <= (slot_mib or 0)
     if is_measured and is_this_nodes:

@@ -158,7 +158,8 @@ class Record:
         ):
             return 0
         request_mib = self.request_memory_mib or 0
-        # Whatever else it counts, ImageSize is not below the peak, except for a Docker job.
-        if self.image_mib and self.image_mib + 1 >= (self.highest_mib or 0):
+        # Whatever else it counts, ImageSize is not below the peak. If it is far below, it is in the
+        # wrong unit, as for a Docker job, or leaves out much swap.
+        if self.image_mib and self.image_mib >= (self.highest_mib or 0) / 2:
             return min(self.image_mib, request_mib)
         return request_mib if self.sampled else 0
