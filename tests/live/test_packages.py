@@ -56,9 +56,8 @@ def offer_next_release(pool):
 
 
 def files(pool):
-    return set(
-        pool.run("find /etc /usr /opt -name __pycache__ -prune -o ! -type d -print").split("\n")
-    )
+    found = pool.run("find /etc /usr /opt -name __pycache__ -prune -o ! -type d -print")
+    return set(found.split("\n")) - {"/etc/condor/known_hosts"}  # HTCondor's tools make that.
 
 
 def expect_fleet(pool, mode, version=__version__):
