@@ -44,7 +44,7 @@ def pss():
         result = f"helper {helper / prmon:.2f}x; with the whole hook {(helper + hook) / prmon:.2f}x"
         row("CPU against prmon's, both every 2 s", result, "under 1x")
 
-        pool.run("condor_rm -all")
+        pool.run("condor_rm -all", "submitter")
         churn = "mib=2001 sleep=1 mib=2000 sleep=1 " * 200
         pool.submit(run=f"/share/hold mib=2000 fork=7 {churn}", memory=2048)
         wait_until(lambda: pool.attempt("pgrep -cx hold").stdout == "8\n")

@@ -25,13 +25,13 @@ def may_write(pool, from_afar=False):
         "192.0.2.1" if from_afar else "127.0.0.1",
     )
     there = "nsenter -n -t $(pgrep -fx 'sleep 7777') env _CONDOR_NETWORK_INTERFACE=192.0.2.7"
-    ping = f"condor_ping -address '<{host}:9618?sock={socket}>' -type STARTD WRITE 2>&1"
+    ping = f"condor_ping -verbose -address '<{host}:9618?sock={socket}>' -type STARTD WRITE 2>&1"
     answers = [
         pool.attempt(f"{there if from_afar else ''} setpriv --reuid {user} {ping}").stdout
         for user in ("condor", "submitter")
     ]
-    assert all("succeeded" in answer or "DENIED" in answer for answer in answers), answers
-    return ["succeeded" in answer for answer in answers]
+    assert all("Authorized:" in answer or "DENIED" in answer for answer in answers), answers
+    return ["DENIED" not in answer for answer in answers]
 
 
 @pytest.mark.parametrize("name", ["ALLOW_WRITE", "STARTD.ALLOW_WRITE", "ALLOW_WRITE_STARTD"])

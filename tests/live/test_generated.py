@@ -46,7 +46,7 @@ def test_a_healthy_node_loses_nothing_and_a_short_one_takes_what_fits(opened, ve
     taken, refuses = burst(gated, request)
     assert taken == usual and refuses <= stock_refuses
 
-    gated.run("condor_rm -all")
+    gated.run("condor_rm -all", "submitter")
     wait_until(
         lambda: not gated.queue("ProcId") and [True] not in gated.slots('State == "Claimed"')
     )

@@ -87,5 +87,5 @@ def test_without_shedding_the_story_is_told_and_the_victim_cleared(opened, serie
         why = guest.memwatch(f"why {victim}", "submitter")
         assert why["memory_trouble"] == "node-short"
         assert job["release_command"] == f"condor_release {victim}" in why["summary"]
-        guest.run(release_script())
+        guest.run(release_script(), "submitter")
         wait_until(lambda: guest.events(13) == guest.events(12))

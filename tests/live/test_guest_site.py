@@ -127,7 +127,7 @@ def test_cgroup_v1(opened):
     victims_are_cleared(node, ["plain"])
 
     base = "/sys/fs/cgroup/memory/htcondor"
-    node.run(f"condor_rm -all; echo 600M >{base}/memory.limit_in_bytes; mkdir {base}/other")
+    node.run(f"echo 600M >{base}/memory.limit_in_bytes; mkdir {base}/other")
     inside = f"echo $$ >{base}/other/cgroup.procs; "
     missing = "import os; [os.access(f'/etc/{n:0200}', 0) for n in range(600_000)]"
     node.run(f'{inside}python3 -c "{missing}"')

@@ -108,7 +108,7 @@ def test_backfill_jobs_are_counted_once(pool):
     pool.submit(count=7)
     pool.expect_starts(3)
     pool.expect_no_more_matches()
-    pool.run(f"condor_rm {backfill}")
+    pool.run(f"condor_rm {backfill}", "submitter")
     pool.expect_starts(5)
 
 

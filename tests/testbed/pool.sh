@@ -14,7 +14,6 @@ use role:get_htcondor_submit
 use role:get_htcondor_execute
 # The last role wins, so the startd has an execute node's security. Only the schedd takes local users.
 SCHEDD.ALLOW_WRITE = *
-QUEUE_SUPER_USERS = root, condor, condor@127.0.0.1
 UID_DOMAIN = node
 FILESYSTEM_DOMAIN = node
 TRUST_UID_DOMAIN = true
