@@ -108,6 +108,9 @@ def test_a_claim_is_not_reused_only_to_be_refused(pool, layout, available):
 def test_a_parallel_job_that_prefers_a_short_node_runs(pool):
     pool.start(STATIC + DEDICATED + "NEGOTIATOR_PRE_JOB_RANK = 0", available=3700)
     pool.add_startd("roomy", available=7942)
+    # The short node can see the other's processes, and soon leaves it half of what is usable.
+    halved = 'splitSlotName(Name)[1] == "node" && MemoryHeadroom < 2000'
+    wait_until(lambda: pool.slots(halved).count([True]) == 8)
     prefers_short = 'rank = splitSlotName(TARGET.Name)[1] == "node"'
     pool.submit("universe = parallel", "machine_count = 6", prefers_short)
     wait_until(lambda: len(pool.events(14)) == 6, timeout=180)
