@@ -84,6 +84,7 @@ def test_the_incident_in_a_pilot(opened):
         f"chown -R submitter /var/{{log,lib,spool}}/condor /run/{{,lock/}}condor {CONFIG_DIR}"
     )
     hold_outside(guest, 950, inside)
+    guest.allow_everyone()
     guest.configure(NUM_CPUS=8, MEMORY=2048)
     guest.run(inside + "su submitter -c condor_master")
     guest.wait_for_daemons()
