@@ -10,6 +10,7 @@ from .text import printable
 Value = Union[bool, int, float, str, None]
 # A node advertises its last incident, and that incident's victims, for a week.
 INCIDENTS_ADVERTISED_S = 7 * 86400
+VICTIM_LISTS = ("MemwatchVictims", "MemwatchPossibleVictims")
 
 
 class Attribute(NamedTuple):

@@ -44,14 +44,14 @@ def every_node(daemons: Daemons) -> list[Source]:
     found = nodes.by_node(daemons.slots(nodes.FIRST_OR_FREE, _ATTRIBUTES))
     return [
         _source(node, slots)
-        for node, slots in sorted(found.items())
+        for node, slots in found.items()
         if any("MemwatchVersion" in slot or "MemorySampleTime" in slot for slot in slots)
     ]
 
 
 def nodes_named(daemons: Daemons, typed: str) -> list[Source]:
     found = nodes.by_node(daemons.slots(one_node.is_named(typed), _ATTRIBUTES))
-    return [_source(node, slots) for node, slots in sorted(found.items())]
+    return [_source(node, slots) for node, slots in found.items()]
 
 
 def _source(node: str, slots: Sequence[Ad]) -> Source:

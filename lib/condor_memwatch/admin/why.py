@@ -141,6 +141,8 @@ def _as_victim(daemons: Daemons, job: Ad, status: str) -> victims.Victim | None:
         found = in_new_child(lambda: victims.by_job(daemons)).get(job_name(job), [])
     except MemwatchError:  # The answer stands without the node's word.
         return None
+    if not found:
+        return None
     run = fromad.record_of(JobAd.of(job)).last_run
     for victim in reversed(found):
         if not victim.agrees_with(run.was_sigkilled, run.was_oom_killed):

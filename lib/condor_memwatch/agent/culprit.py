@@ -48,9 +48,7 @@ class CulpritFinder:
             grown_mib.pop(TMPFS, None)
         # A kind that has grown less than the programs together is not to blame.
         takers += [
-            Culprit(kind, kind.replace("_", " "), mib)
-            for kind, mib in grown_mib.items()
-            if mib > grown_mib[PROGRAMS]
+            _kind_of_use(kind, mib) for kind, mib in grown_mib.items() if mib > grown_mib[PROGRAMS]
         ]
         taker = max(takers, key=lambda each: each.taken_mib, default=None)
         # Only five outsiders are known, so a program of many workers shows only part of its take.
@@ -61,14 +59,14 @@ class CulpritFinder:
         # The baseline is renewed every 10 minutes, so a slow leak shows almost no growth.
         # What has half of all that is used outside HTCondor is then blamed.
         holders = [Culprit(PROCESS, name, mib) for name, _, mib in sample.outsiders[:1]]
-        holders += [Culprit(k, k.replace("_", " "), m) for k, m in now_mib.items() if k != PROGRAMS]
+        holders += [_kind_of_use(kind, mib) for kind, mib in now_mib.items() if kind != PROGRAMS]
         least_mib = max(_LEAST_NAMED_MIB, sum(now_mib.values()) / 2, gone_mib + 1)
         return next((holder for holder in holders if holder.taken_mib >= least_mib), None)
 
     def clause(self, sample: Sample) -> str:
         """The end of a starved node's reason. The slots' ads name the jobs already."""
-        culprit, job = self.find(sample), _runaway(sample)
-        if job and culprit and culprit.kind == JOB:
+        job = _runaway(sample)
+        if job and (culprit := self.find(sample)) and culprit.kind == JOB:
             used, request = size(job.used_mib), size(job.request_mib)
             return f"; job {job.label} holds {used}, and requested {request}"
         return ""
@@ -83,6 +81,10 @@ class CulpritFinder:
         # The workers of one program each take a part.
         workers = (each for each in sample.outsiders if each.name == most.name)
         return Culprit(PROCESS, most.name, sum(map(growth_mib, workers)))
+
+
+def _kind_of_use(kind: str, mib: int) -> Culprit:
+    return Culprit(kind, kind.replace("_", " "), mib)
 
 
 def _runaway(sample: Sample) -> Job | None:

@@ -6,6 +6,7 @@ import re
 import time
 from typing import NamedTuple
 
+from ..attributes import VICTIM_LISTS
 from .ads import value
 from .daemons import Daemons
 
@@ -15,7 +16,6 @@ _CLOCK_SKEW_S = 5
 _ROW = re.compile(
     r"(?:^|; )(kill|shed|if-oom|if-sigkill) ([0-9]{1,11}) ([^;]*#([0-9]+\.[0-9]+)#[0-9]+)(?=;|$)"
 )
-_LISTS = ("MemwatchVictims", "MemwatchPossibleVictims")
 
 
 class Victim(NamedTuple):
@@ -51,10 +51,10 @@ class Victim(NamedTuple):
 def by_job(daemons: Daemons) -> dict[str, list[Victim]]:
     """By job number, which jobs of different schedds can share. The oldest comes first."""
     found: dict[str, list[Victim]] = {}
-    has_list = " || ".join(f"isString({name})" for name in _LISTS)
-    for ad in daemons.slots(has_list, ["Name", *_LISTS]):
+    has_list = " || ".join(f"isString({name})" for name in VICTIM_LISTS)
+    for ad in daemons.slots(has_list, ["Name", *VICTIM_LISTS]):
         node = str(value(ad, "Name")).split("@", 1)[-1]
-        for name in _LISTS:
+        for name in VICTIM_LISTS:
             for event, at, global_id, job in _ROW.findall(str(value(ad, name))):
                 found.setdefault(job, []).append(Victim(event, int(at), global_id, node))
     return {job: sorted(set(victims), key=lambda v: v.time) for job, victims in found.items()}

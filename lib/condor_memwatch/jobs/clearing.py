@@ -51,8 +51,7 @@ def _is_cut_short(run: Run) -> bool:
 
 def _apply(record: Record, victim: Victim) -> None:
     begun = [run for run in record.runs if victim.is_after(run.started_at)]
-    if not victim.is_certain:
-        begun = [r for r in begun if victim.agrees_with(r.was_sigkilled, r.was_oom_killed)]
+    begun = [run for run in begun if victim.agrees_with(run.was_sigkilled, run.was_oom_killed)]
     # A run that follows at once may seem to have begun in time.
     ended = [
         run

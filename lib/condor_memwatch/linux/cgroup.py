@@ -261,8 +261,10 @@ def read_use(kernel: Kernel, cgroup: Cgroup, with_swap: bool) -> Use | None:
         return None
     names = (b"kernel_stack ", b"pagetables ", b"slab_unreclaimable ", b"sock ")
     kernel_kib = sum(field(stat, name) or 0 for name in names) // 1024
-    swap = field(stat, b"total_swap ") or 0
-    if cgroup.version == 2 and with_swap:
+    swap = 0
+    if cgroup.version == 1:
+        swap = field(stat, b"total_swap ") or 0
+    elif with_swap:
         swap = field(kernel.read_or_empty(f"{cgroup.folder}/memory.swap.current"), b"") or 0
         # A page that has been read back keeps its place in swap for a while.
         swap = max(swap - (field(stat, b"swapcached ") or 0), 0)

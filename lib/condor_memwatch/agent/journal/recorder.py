@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ...attributes import Value
+from ...attributes import VICTIM_LISTS, Value
 from ...linux.node import Memory
 from ...linux.processes import Outsider
 from ...text import size
@@ -225,8 +225,9 @@ class Recorder:
             # These go on the first slot alone, to spare the collector.
             self._hook.startd.tell(ads.for_first_slot("story", slots.first, values))
             # A new victim's owner may be about to ask.
-            lists = ("MemwatchVictims", "MemwatchPossibleVictims")
-            turn.push.now |= any(values.get(name) != self._advertised.get(name) for name in lists)
+            turn.push.now |= any(
+                values.get(name) != self._advertised.get(name) for name in VICTIM_LISTS
+            )
             self._advertised = values
 
 
