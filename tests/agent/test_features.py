@@ -39,7 +39,7 @@ def test_a_feature_that_fails_is_named_and_the_gate_works_on(monkeypatch, name, 
 
 def test_a_feature_that_fails_lets_go_of_the_gate_and_of_the_collector(monkeypatch):
     world = World(shed="true", exit_s=99).run(10).leave(50).run(5)
-    assert world.victims() and world.turns[-1].push.not_now
+    assert world.times_s("- orders") and world.turns[-1].push.not_now
     monkeypatch.setattr(class_of("shedding"), "update", fail)
     world.leave(1000).run(25, may_fail=True)
     assert world.verdict.state == "healthy" and world.pushes_s[-1] > 30
@@ -109,7 +109,7 @@ def debugged(monkeypatch):
 
 
 def test_the_debug_log_says_what_was_read_what_was_decided_and_why(debugged):
-    world = debugged(shed="true").run(3).grow("mat\nlab", 1100, 50).run(20)
+    world = debugged(shed="true").run(3).grow("mat\nlab", 1100, 50).run(20).leave(600).run(25)
     log = (world.folder / debug.NAME).read_text()
     for words in (
         "available_mib=871", "is left for requests; a healthy node has 1536", "decided short",

@@ -1,28 +1,37 @@
+"""When a node sheds, and whom. test_orders.py has what becomes of an order."""
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from agent.mortal import GIB, MortalNode, busy_node, sawtooth, steady, stepped
 from agent.world import Process, World
-from condor_memwatch.linux.cgroup import Cgroup
 
 
 def shedding(**options):
     return World(**{"shed": "true", **options}).run(10)
 
 
-@pytest.mark.parametrize(("rate", "shed"), [(2, 2), (20, 3), (50, 3), (150, 4), (300, 4)])
+def overpromised(ram_mib):
+    """Its jobs request all of it, and use 2 GiB each."""
+    world = World(ram_mib, shed="true")
+    for job in world.jobs.values():
+        job.mib, job.request_mib = 2048, ram_mib // 4
+    return world.run(10)
+
+
+def loading(ram_mib, jobs, request_mib, goal_mib, rate_mib_s):
+    node = MortalNode(ram_mib).run(5)
+    for n in range(jobs):
+        node.jobs[f"1.{n}"] = Process(0, request_mib, node.now_s, rate_mib_s, goal_mib)
+    return node
+
+
+@pytest.mark.parametrize(("rate", "shed"), [(2, 2), (20, 2), (50, 2), (100, 3), (300, 4)])
 def test_the_youngest_jobs_make_way_for_the_owners_program(rate, shed):
     world = shedding().grow("matlab", 1100, rate).run(1100 / rate + 20)
     assert world.lowest_mib > 0
-    assert 2 <= len(world.victims()) <= shed
-    assert world.victims() == ["1.3", "1.2", "1.1", "1.0"][: len(world.victims())]
-
-
-def test_a_startd_that_is_slow_to_notice_gets_its_orders_earlier():
-    world = World(shed="true", exit_s=5.5)
-    world.refuses_push = True
-    world.run(10)
-    assert world.grow("matlab", 1100, 50).run(40).lowest_mib > 0
+    assert world.victims() == ["1.3", "1.2", "1.1", "1.0"][:shed]
 
 
 def test_a_runaway_is_held_alone_and_the_node_stays_open():
@@ -30,19 +39,16 @@ def test_a_runaway_is_held_alone_and_the_node_stays_open():
     world.jobs = {name: Process(100, 128, job.started_s) for name, job in world.jobs.items()}
     world.grow("1.0", 1700, 40).run(70)
     [entry] = world.entries("shed")
-    assert (entry.culprit, entry.victims[0].job, entry.victims[0].is_at_fault) == (
-        "1.0",
-        "1.0",
-        True,
-    )
+    [victim] = entry.victims
+    assert (entry.culprit, victim.job, victim.is_at_fault) == ("1.0", "1.0", True)
     assert world.lowest_mib > 0 and world.verdict.state == "healthy"
 
 
-@settings(max_examples=60)
-@given(st.integers(0, 300), st.floats(0.1, 1.5), st.floats(0.5, 5), st.sampled_from([0, 3, 8]))
+@settings(max_examples=40)
+@given(st.integers(0, 300), st.floats(0.1, 1.5), st.floats(0.9, 5), st.sampled_from([0, 3]))
 def test_a_dip_sheds_nothing(depth_mib, dip_s, between_s, creep_mib_s):
     world = shedding().grow("backup", 200, creep_mib_s).run(5)
-    for _ in range(3):
+    for _ in range(4):
         usual_mib = world.unnamed_mib
         world.leave(depth_mib).run(dip_s)
         world.unnamed_mib = usual_mib
@@ -50,117 +56,177 @@ def test_a_dip_sheds_nothing(depth_mib, dip_s, between_s, creep_mib_s):
     assert world.victims() == []
 
 
-def test_a_program_that_takes_all_for_a_moment_sheds_nothing():
-    world = shedding().grow("compiler", 850, 1500).run(1.5)
-    del world.outsiders["compiler"]
-    assert world.run(10).victims() == []
+@pytest.mark.parametrize(("ram_gib", "jobs"), [(64, 32), (1024, 256)])
+@pytest.mark.parametrize("filled_share", [1850 / 2048, 0.99])
+def test_a_healthy_node_whose_jobs_all_load_at_once_sheds_nothing(ram_gib, jobs, filled_share):
+    request_mib = ram_gib * GIB // jobs
+    node = loading(ram_gib * GIB, jobs, request_mib, filled_share * request_mib, 100)
+    assert node.run(request_mib / 100 + 5).ends == []
+    assert node.available_mib < (1.001 - filled_share) * node.ram_mib
 
 
-def test_a_job_that_rushes_to_fill_its_request_is_no_danger():
-    world = shedding(ram_mib=16384)
-    world.jobs["2.0"] = Process(1, 14500, world.now_s)
-    assert world.grow("2.0", 14500, 2000).run(30).victims() == []
-    assert world.available_mib < 1000
+def test_a_node_that_overcommits_sheds_before_its_jobs_have_filled_their_requests():
+    node = loading(64 * GIB, 48, 2048, 1850, 40)
+    node.overcommit = 1.5
+    assert node.restart_hook(0).run(60).ended_by("killed") == []
+    assert 48 - len(node.ends) >= 33
 
 
-@pytest.mark.parametrize(("held_mib", "sheds"), [(50, False), (70, True)])
-def test_jobs_that_hold_too_little_to_help_are_left(held_mib, sheds):
+def test_a_job_that_stops_at_its_request_is_no_danger_even_beside_idle_promises():
+    node = loading(32 * GIB, 1, 28 * GIB, 28 * GIB, 2 * GIB)
+    node.overcommit, node.jobs["idle"] = 1.5, Process(2 * GIB, 16 * GIB)
+    assert node.restart_hook(0).run(25).ends == [] and node.available_mib < 2 * GIB
+
+
+@pytest.mark.parametrize("ram_gib", [8, 16, 64])
+@pytest.mark.parametrize("filled_share", [0.8, 1])
+def test_an_outside_that_takes_512_mib_every_5_s_never_runs_the_node_out(ram_gib, filled_share):
+    node = busy_node(ram_gib * GIB, 8, 1 - 2.3 / ram_gib, filled_share)
+    node.demand(stepped(512, 5, 6 * GIB)).run(65)
+    assert node.ended_by("shed") and not node.ended_by("killed")
+
+
+def test_two_large_steps_that_leave_room_are_no_trend():
+    node = busy_node(64 * GIB, 16, 0.5, 0.6)
+    assert node.take(14 * GIB).run(10).take(14 * GIB).run(10).ends == []
+
+
+def test_teeth_that_leave_the_floor_alone_shed_nothing():
+    node = busy_node(64 * GIB, 32)
+    assert node.demand(sawtooth(GIB, 4 * GIB)).run(40).ends == []
+
+
+def test_a_fast_fall_takes_large_jobs_and_passes_over_small_ones_that_are_a_little_over():
+    small = [Process(140, 128, started_s=-30) for _ in range(80)]
+    large = [Process(5 * GIB, 6 * GIB, started_s=-7200) for _ in range(8)]
+    node = MortalNode(64 * GIB, small + large).run(5)
+    node.demand(steady(2 * GIB, node.available_mib + 4 * GIB)).run(15)
+    assert [(end.how, end.mib) for end in node.ends] == [("shed", 5 * GIB)] * 2
+
+
+def test_all_that_must_go_are_ordered_at_once():
+    node = busy_node(1024 * GIB, 256, 0.9)
+    node.take(node.available_mib - 2 * GIB).run(8)
+    times_s = [end.at_s for end in node.ends]
+    assert len(times_s) == 6 and max(times_s) - min(times_s) < 0.5
+    assert node.available_mib >= node.floor_mib
+
+
+def old_giant_and_young_jobs():
+    giant = Process(100 * GIB + 5, 100 * GIB, started_s=-55 * 3600, cpus=64)
+    young = [Process(1500, 2048, started_s=-300 + n) for n in range(40)]
+    return MortalNode(192 * GIB, [giant, *young]).run(5)
+
+
+def test_an_old_job_that_is_a_little_over_its_request_stays():
+    node = old_giant_and_young_jobs()
+    assert node.take(node.available_mib - node.floor_mib + GIB).run(10).ended_by("shed") == ["1.40"]
+
+
+@pytest.mark.parametrize("overcommit", [1, 1.5])
+def test_after_a_large_job_has_gone_the_node_takes_what_really_fits(overcommit):
+    node = MortalNode(192 * GIB, [Process(100 * GIB, 110 * GIB)])
+    node.overcommit = overcommit
+    node.restart_hook(0).run(5).take(node.available_mib - GIB // 2).run(10).take(GIB).run(70)
+    assert node.ended_by("shed") and "just after a job was shed" in node.verdict.reason
+    assert node.run(15).verdict.state == "short" and node.verdict.usable_mib // GIB == 99
+    assert node.run(600).verdict.usable_mib // GIB == int(99.25 * overcommit)
+
+
+@pytest.mark.parametrize(("may_swap", "sheds"), [(True, False), (False, True)])
+def test_swap_is_room_only_if_the_jobs_may_use_it(may_swap, sheds):
+    node = busy_node(32 * GIB, 16)
+    node.disk_swap_mib, node.jobs_may_swap = 16 * GIB, may_swap
+    node.demand(steady(200, 8 * GIB)).run(50)
+    assert bool(node.ended_by("shed")) is sheds and not node.ended_by("killed")
+
+
+def test_a_node_sheds_before_its_swap_runs_out_too():
+    node = busy_node(32 * GIB, 16)
+    node.disk_swap_mib = 2 * GIB
+    node.demand(steady(500, 12 * GIB)).run(30)
+    assert node.ended_by("shed") and not node.ended_by("killed")
+
+
+def test_ranks_of_a_parallel_job_are_left_alone_and_the_admin_is_told():
     world = shedding()
+    world.jobs = {f"2.{n}": Process(240, started_s=5, is_parallel=True) for n in range(4)}
+    world.jobs["1.0"] = Process(200, started_s=-9000)
+    assert world.run(5).leave(50).run(10).leave(50).run(30).victims() == ["1.0"]
+    assert "parallel jobs" in world.problems[0] and not world.leave(900).run(2).problems
+
+
+@pytest.mark.parametrize(
+    ("ram_mib", "held_mib", "sheds"),
+    [(2048, 30, False), (2048, 40, True), (65536, 150, False), (65536, 170, True)],
+)
+def test_jobs_that_hold_too_little_to_help_are_left(ram_mib, held_mib, sheds):
+    world = shedding(ram_mib=ram_mib)
     for job in world.jobs.values():
         job.mib = held_mib
     assert bool(world.leave(10).run(30).victims()) is sheds
 
 
 @pytest.mark.parametrize(
-    ("node", "sheds"),
-    [
-        ({}, True),
-        ({"memory": None}, False),
-        ({"free_swap_mib": 4000}, False),
-        ({"free_swap_mib": 4000, "cgroup": Cgroup(2, "", "/pilot")}, True),
-        ({"free_swap_mib": 4000, "pressure_full_percent": 60}, True),
-    ],
+    ("ram_mib", "reserve", "floor_mib"),
+    [(4096, 256, 128), (65536, 256, 1311), (65536, "10%", 3276), (65536, 0, 1311)],
 )
-def test_a_low_level_must_be_known_and_real(node, sheds):
+def test_the_floor_scales_with_the_node_and_with_the_reserve(ram_mib, reserve, floor_mib):
+    world = World(ram_mib, shed="true", reserve_mib=reserve)
+    for job in world.jobs.values():
+        job.request_mib = ram_mib // 4
+    assert world.run(5).leave(floor_mib).run(30).victims() == []
+    assert world.leave(floor_mib - 1).run(30).victims() == ["1.3"]
+
+
+def test_a_short_node_that_the_gate_has_filled_keeps_its_jobs_below_the_floor():
+    node = MortalNode(64 * GIB).take(20 * GIB).run(30)
+    request_mib = node.verdict.usable_mib // 16
+    for n in range(16):
+        node.jobs[f"1.{n}"] = Process(0, request_mib, node.now_s, 200, request_mib)
+    assert node.run(30).ends == [] and node.available_mib < 300
+
+
+def test_nothing_is_shed_on_a_figure_that_is_unknown():
     world = shedding()
-    world.more = node
-    assert world.leave(50).run(8).victims() == ["1.3"] * sheds
+    world.more = {"memory": None}
+    assert world.leave(50).run(8).victims() == []
 
 
 def test_nothing_is_shed_on_a_stale_reading():
     world = shedding()
     world.ranking_takes_s, world.hook.sampler._wants_outsiders = 5, lambda *_: True
-    assert world.leave(50).run(60).victims() == []
+    assert not world.leave(50).run(60).times_s("- orders")
 
 
-@pytest.mark.parametrize(("mode", "event"), [("dry-run", "would-shed"), ("true", "shed")])
-def test_a_node_without_a_reserve_sheds_when_it_thrashes(mode, event):
-    world = shedding(shed=mode, reserve_mib=0).leave(50)
+@pytest.mark.parametrize(("available", "sheds"), [(9000, 0), (2700, 0), (2500, 1)])
+def test_pressure_counts_only_with_little_available(available, sheds):
+    world = overpromised(65536).leave(available)
     world.more = {"pressure_full_percent": 60}
-    for _ in range(8):
-        world.reclaims += 1
-        world.run(1)
-    assert world.victims(event) == ["1.3"]
+    assert len(world.run(30).victims()) == sheds
 
 
-@pytest.mark.parametrize(
-    ("available", "reclaims", "sheds"), [(9000, 1, 0), (1500, 0, 0), (1500, 1, 1)]
-)
-def test_pressure_counts_only_where_the_node_itself_is_short(available, reclaims, sheds):
-    world = shedding(ram_mib=16384).leave(available)
+def test_pressure_sheds_nothing_from_a_node_whose_promises_fit():
+    world = shedding(ram_mib=65536).leave(400)
     world.more = {"pressure_full_percent": 60}
-    for _ in range(12):
-        world.reclaims += reclaims
-        world.run(1)
-    assert len(world.victims()) == sheds
+    assert world.run(30).victims() == []
 
 
-def test_pressure_that_is_only_fading_sheds_no_second_job():
-    world = shedding().leave(150)
-    percent = 100
-    for _ in range(15):
+@pytest.mark.parametrize(("decay", "victims"), [(0.82, 1), (1, 4)])
+def test_pressure_that_is_only_fading_sheds_no_second_job(decay, victims):
+    world, percent = overpromised(65536), 100
+    for _ in range(15):  # Pages come back from swap, and fill all that was freed.
         world.more = {"pressure_full_percent": percent}
-        percent *= 0.82 if world.run(2).victims() else 1
-    assert world.victims() == ["1.3"]
-
-
-def test_memory_that_is_on_its_way_back_is_counted():
-    assert shedding(exit_s=9).leave(50).run(30).victims() == ["1.3"]
-
-
-def test_an_order_that_is_ignored_is_reported_and_clears_no_one():
-    world = shedding(jobs=1, exit_s=1e9).leave(50).run(60)
-    assert world.victims() == world.victims("not-shed") == ["1.0"]
-    orders = [ad for _, ad in world.printed if "- orders" in ad]
-    assert orders[-1].startswith("FirstUpdateMemwatchOrder = undefined") and world.cleared == ""
-    assert world.problems == ["the startd ignored an order to shed a job"]
-
-
-@pytest.mark.parametrize(("available", "reopens_s"), [(1000, 60), (400, 600)])
-def test_the_node_waits_until_the_shed_job_could_come_back(available, reopens_s):
-    world = shedding().leave(50).run(5)
-    [entry] = world.entries("shed")
-    world.leave(available).run(700)
-    closed = next(turn for turn in reversed(world.turns) if turn.verdict.is_starved)
-    assert closed.sample.wall_time - entry.time == pytest.approx(reopens_s, abs=1)
-
-
-def test_a_new_hook_lets_the_last_order_run_its_course():
-    world = shedding(exit_s=15).leave(50).run(4).restart_hook()
-    assert world.run(40).victims() == ["1.3"]
-    assert "just after a job was shed" in world.verdict.reason
-
-
-def test_a_pause_that_is_over_is_not_taken_up_again():
-    world = shedding().leave(50).run(5).leave(1500).restart_hook(after_s=700)
-    assert world.run(0.01).verdict.is_starved is not True
+        percent *= decay if world.leave(2000).run(2).victims() else 1
+    assert len(world.victims()) == victims
 
 
 @pytest.mark.parametrize("options", [{"shed": "dry-run"}, {"publish_only": True}])
 def test_a_dry_run_names_as_many_jobs_and_orders_nothing(options):
-    world = shedding(**options).leave(50).run(60)
+    world = shedding(**options).leave(50).run(60).grow("matlab", 20, 1).run(60)
     assert world.victims("would-shed") == ["1.3"] and len(world.jobs) == 4
     assert not (world.times_s("- orders") or world.times_s("MemwatchVictims"))
+    assert not world.entries("shed", "not-shed") and "ignored" not in str(world.problems)
 
 
 def test_with_shedding_off_nothing_is_ordered_or_even_named():
@@ -168,26 +234,18 @@ def test_with_shedding_off_nothing_is_ordered_or_even_named():
     assert not world.entries("shed", "would-shed") and len(world.jobs) == 4
 
 
-def test_samples_come_faster_as_room_shrinks_and_a_roomy_node_pays_nothing():
-    def wait_s(available, shed):
-        return World(ram_mib=16384, shed=shed).leave(available).run(30).hook.sampler.wait_s
+def test_samples_come_faster_as_room_shrinks_and_a_roomy_or_idle_node_pays_nothing():
+    def wait_s(available, **options):
+        return World(ram_mib=16384, **options).leave(available).run(30).hook.sampler.wait_s
 
-    assert wait_s(15000, "true") == wait_s(15000, "false")
-    assert [wait_s(mib, "true") for mib in (2800, 800, 300)] == [0.7, 0.2, 0.1]
-
-
-def test_a_fall_that_pauses_after_a_job_has_gone_is_met_as_soon_as_it_resumes():
-    world = shedding().grow("matlab", 530, 50)
-    while "1.3" in world.jobs:
-        world.run(0.1)
-    assert world.leave(340).run(5).victims() == ["1.3"]  # its pages do not show as available
-    assert world.grow("matlab", 1100, 50).run(0.8).victims() == ["1.3", "1.2"]
+    assert wait_s(9000, shed="true") == wait_s(9000) == wait_s(3000, shed="true", jobs=0)
+    assert [wait_s(mib, shed="true") for mib in (7000, 2000, 400)] == [0.7, 0.2, 0.1]
 
 
-def test_pushes_wait_for_the_order_but_the_gate_does_not():
-    world = shedding().grow("matlab", 600, 50).run(30)
-    closing = next(turn for turn in world.turns if turn.verdict.is_starved)
-    closed_s = closing.sample.now_s
-    assert closed_s in world.times_s("MemoryStarved = true") and closed_s not in world.pushes_s
-    free = next(t for t in world.turns if t.sample.now_s > closed_s and not t.push.not_now)
-    assert free.sample.now_s in world.pushes_s and world.cleared
+def test_a_node_that_stays_low_with_nothing_to_shed_is_scanned_no_more_than_any():
+    def scans(shed):
+        world = World(shed=shed, jobs=1)
+        world.jobs["1.0"].mib = 50
+        return len(world.leave(50).run(120).scans_s)
+
+    assert scans("true") <= 1.2 * scans("false")

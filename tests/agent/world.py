@@ -51,6 +51,9 @@ class Process:
     rate_mib_s: float = 0
     goal_mib: float = 0
     ends_s: float = math.inf
+    cpus: int = 1
+    is_backfill: bool = False
+    is_parallel: bool = False
 
 
 class MadeUpStartd(Startd):
@@ -61,9 +64,12 @@ class MadeUpStartd(Startd):
         self._world = world
 
     def tell(self, ads):
-        self._world.printed += [
-            (self._world.now_s, ad) for ad in re.findall(r"(?ms).*?^-.*?\n", ads)
-        ]
+        for ad in re.findall(r"(?ms).*?^-.*?\n", ads):
+            self._world.printed.append((self._world.now_s, ad))
+            if "- orders" in ad:
+                expires_at = re.search(r"time\(\) <= (\d+)", ad)
+                names = re.findall(r'\[0\] is "(.*?)"', ad)
+                self._world.hear_orders(names, int(expires_at[1]) - EPOCH if names else 0)
 
     def ask_for_slots(self, job_keys, now_s):
         self.is_asking, self.asked_s, self._job_keys = True, now_s, job_keys
@@ -80,11 +86,19 @@ class MadeUpStartd(Startd):
         whole = Slot("slot1", world.ram_mib, 8, is_partitionable=True, is_closed=world.is_closed)
         carved = [
             Slot(
-                name, job.request_mib, is_dynamic=True, job=JobName(name, "ann@ap", f"ap#{name}#1")
+                name,
+                job.request_mib,
+                job.cpus,
+                is_dynamic=True,
+                is_backfill=job.is_backfill,
+                job=JobName(name, "ann@ap", f"ap#{name}#1"),
+                is_parallel=job.is_parallel,
             )
             for name, job in world.jobs.items()
         ]
-        return slots(whole, *carved, total_mib=world.ram_mib, job_keys=job_keys)
+        listed = slots(whole, *carved, job_keys=job_keys)
+        offer = Offer(int(world.overcommit * world.ram_mib), share_of_detected=world.overcommit)
+        return listed._replace(offer=offer)
 
     def push(self):
         self.push_failed = self._world.refuses_push
@@ -107,7 +121,7 @@ class MadeUpKills:
 class World:
     """It is the hook's clock and its sensors too."""
 
-    startd_pid, confinement = 1, None
+    startd_pid, confinement, overcommit = 1, None, 1
 
     def __init__(self, ram_mib=2048, jobs=4, exit_s=0.5, answer_s=0, macros=(), **settings):
         self.ram_mib, self.exit_s, self.answer_s = ram_mib, exit_s, answer_s
@@ -158,14 +172,15 @@ class World:
         self.reclaims += 1
         return self
 
+    def hear_orders(self, names, expires_s):
+        for job in map(self.jobs.get, self.jobs.keys() & names):
+            job.ends_s = min(job.ends_s, self.now_s + self.exit_s)
+
     def run(self, seconds, may_fail=False):
         end_s = self.now_s + seconds
         while self.now_s < end_s:
             self.startd.answer()
-            self.turns.append(turn := self.hook.step())
-            for event in turn.events:
-                if event.kind == "shed":
-                    self.jobs[event.job.key].ends_s = self.now_s + self.exit_s
+            self.turns.append(self.hook.step())
             self._pass(max(min(self.hook.sampler.wait_s, end_s - self.now_s), 0) + 1e-6)
         assert may_fail or not [problem for problem in self.problems if " at " in problem]
         return self
@@ -223,6 +238,9 @@ class World:
         contents = Contents(anon_mib << 10, max(self.unnamed_mib - 200, 0) << 10)
         known = {"oom_kills": 0, "reclaims": self.reclaims, "contents": contents, **self.more}
         return reading(max(self.available_mib, 0), self.ram_mib, **known)
+
+    def usable_swap_mib(self, node, scan):
+        return 0
 
     def are_processes_hidden(self):
         return self.hides_processes

@@ -7,7 +7,7 @@ import expanded
 from condor_memwatch import attributes
 from condor_memwatch.agent.accounting import Job
 from condor_memwatch.agent.config import Config
-from condor_memwatch.agent.shedding.orders import ORDER_S, Order, orders_ad
+from condor_memwatch.agent.shedding.courier import MOST_ORDERS, ORDER_S, orders_ad
 from condor_memwatch.agent.startd import JobName
 
 SITE = {
@@ -21,13 +21,12 @@ SHED = dict(zip(SITE, [True, False, -1, False, True, False, "", 102, True]))
 JOB = Job("key", "slot1_1", 200, 256, name=JobName("7.0", "ann", "ap#7.0#1"))
 
 
-def policy(*jobs, age_s=0, started_s=-5, **changes):
+def policy(*jobs, age_s=0, started_s=-5, universe=5, **changes):
     given_at = expanded.now() - age_s
-    orders = [Order(job, 0, given_at, given_at) for job in jobs]
     slot = {"Name": "slot1_1@node", "JobId": "7.0", "GlobalJobId": "ap#7.0#1", **changes}
-    printed = orders_ad(Config(ON), orders)
+    printed = orders_ad(Config(ON), jobs, given_at, given_at + ORDER_S)
     ad = expanded.slot_ad(ON, printed, JobStart=given_at + started_s, **slot)
-    job = classad2.ClassAd({"GlobalJobId": "ap#7.0#1"})
+    job = classad2.ClassAd({"GlobalJobId": "ap#7.0#1", "JobUniverse": universe})
     return {name: classad2.ExprTree(ON[name]).eval(ad, job) for name in SITE}
 
 
@@ -49,11 +48,22 @@ def test_only_a_job_far_over_its_request_is_held(used_mib, is_held):
     "changes",
     [
         {"Name": "slot1_11@node"}, {"JobId": "7.1"}, {"started_s": 0}, {"GlobalJobId": "the last"},
-        {"age_s": ORDER_S + 1}, {"age_s": -900},
+        {"age_s": ORDER_S + 1}, {"age_s": -900}, {"universe": 11},
     ],
 )  # fmt: skip
 def test_any_other_job_meets_the_sites_own_policy(changes):
     assert policy(JOB, **changes) == policy() == SITE
+
+
+def test_a_parallel_job_that_is_far_over_its_request_is_held():
+    assert policy(JOB._replace(used_mib=999), universe=11)["WANT_HOLD"] is True
+
+
+def test_the_most_orders_fit_in_the_startds_line_and_each_is_heard():
+    huge = JOB._replace(used_mib=9_999_999, request_mib=1_000_000)
+    others = [huge._replace(slot=f"{'long' * 10}slot1_{n}") for n in range(MOST_ORDERS - 1)]
+    assert len(orders_ad(Config(ON), [JOB, *others], 2e9, 2e9)) < 64 << 10
+    assert policy(JOB, *others) == SHED
 
 
 @pytest.mark.parametrize("setting", ["", "false", "dry-run", "true\nMEMWATCH_PUBLISH_ONLY = true"])

@@ -1,5 +1,6 @@
 """Rule 6, and what the startd makes of an order to shed."""
 
+import json
 import re
 import time
 
@@ -8,8 +9,9 @@ import pytest
 import expanded
 from condor_memwatch.agent.accounting import Job
 from condor_memwatch.agent.config import Config
-from condor_memwatch.agent.shedding.orders import ORDER_S, Order, orders_ad
+from condor_memwatch.agent.shedding.courier import orders_ad
 from live.test_layouts import BACKFILL
+from live.test_refusals import DEDICATED, STATIC
 from testbed.pool import HELD, IDLE, RUNNING, stays, wait_until
 
 JOB = "/share/hold mib=200 sleep=999"
@@ -156,9 +158,8 @@ def test_an_order_that_is_left_standing_does_not_hit_the_slots_next_job(pool):
     wait_until(lambda: running(pool))
     time.sleep(2)
     now = time.time()
-    order = Order(Job("", "slot1", 200), 0, now + 3600, now)
     config = Config(expanded.macros("MEMWATCH_SHED = true"))
-    pool.write("/share/order", orders_ad(config, [order]))
+    pool.write("/share/order", orders_ad(config, [Job("", "slot1", 200)], now, now + 3600))
     pool.write("/share/print", "#!/bin/sh\ncat /share/order\n")
     pool.run("chmod 755 /share/print")
     pool.reconfigure(
@@ -177,15 +178,86 @@ def test_a_hook_that_is_killed_in_mid_order_evicts_no_second_job(pool):
     [hook] = pool.hook_pids()
     pool.set_available(100)
     pool.run(
-        "until grep -q '\"shed\"' /var/log/condor/MemwatchJournal; do sleep 0.02; done; "
+        "until grep -qs cause $(condor_config_val LOCK)/memwatch/shedding.json; do :; done; "
         f"kill -9 {hook}"
     )
-    wait_until(lambda: running(pool) == 2, timeout=ORDER_S, interval=0.1)
+    wait_until(lambda: running(pool) == 2, timeout=20, interval=0.1)
     pool.set_available(7000)
     wait_until(lambda: pool.live("DetectedFreeMemory") == 7000)
     wait_until(lambda: "just after a job was shed" in pool.live("MemoryStarvedReason"))
     wait_until(lambda: starts(pool) == [[RUNNING, 1], [RUNNING, 1], [RUNNING, 2]])
-    assert pool.events(4) == ["3.0"]
+    assert pool.events(4) == pool.memwatch("incidents")["incidents"][0]["shed"] == ["3.0"]
+
+
+def stall_the_startd(pool):
+    """Returns its pid, once the hook has given an order that it cannot have seen."""
+    pool.start(MEMWATCH_SHED="true")
+    start_jobs(pool, JOB, JOB)
+    startd = pool.run("pgrep -x condor_startd")
+    pool.run(f"kill -STOP {startd}")
+    pool.set_available(100)
+    wait_until(lambda: "cause" in pool.attempt("cat /*/lock/condor/memwatch/shedding.json").stdout)
+    return startd
+
+
+def journal(pool, event):
+    lines = pool.run("cat /var/log/condor/MemwatchJournal").split("\n")
+    entries = [entry for entry in map(json.loads, lines) if entry["event"] == event]
+    return [victim["job"] for entry in entries for victim in entry["victims"]]
+
+
+@pytest.mark.core
+def test_a_danger_that_passes_while_the_startd_stalls_costs_no_job(pool):
+    startd = stall_the_startd(pool)
+    time.sleep(9)
+    pool.set_available(7000)
+    time.sleep(3)
+    pool.run(f"kill -CONT {startd}")
+    stays(lambda: running(pool) == 2, seconds=8)
+    wait_until(lambda: journal(pool, "not-shed") == ["2.0"])
+    assert pool.memwatch("incidents")["incidents"][0]["shed"] == []
+    assert pool.live("MemwatchVictims") is None
+
+
+def test_an_order_that_ran_out_unseen_is_given_again_and_only_then_recorded(pool):
+    startd = stall_the_startd(pool)
+    [hook] = pool.hook_pids()
+    pool.run(f"kill -STOP {hook}; sleep 8; kill -CONT {startd}")
+    stays(lambda: running(pool) == 2 and not journal(pool, "shed"), seconds=6)
+    pool.run(f"kill -CONT {hook}")
+    wait_until(lambda: running(pool) == 1, interval=0.1)
+    pool.set_available(330)
+    wait_until(lambda: journal(pool, "shed") == pool.events(4) == ["2.0"])
+
+
+def start_parallel_job(pool, mib):
+    rank = f"/share/hold mib=$((_CONDOR_PROCNO == 2 ? {mib} : 200)) until=/share/end"
+    finish = "touch /home/submitter/out$_CONDOR_PROCNO; sleep 3"
+    pool.write("/share/rank", f"#!/bin/sh\n{rank} && {finish}\n")
+    pool.run("chmod 755 /share/rank")
+    pool.start(STATIC + DEDICATED, MEMORY=2048, MEMWATCH_SHED="true")
+    pool.submit("universe = parallel", "machine_count = 4", run="/share/rank", memory=256)
+    wait_until(lambda: sum(pool.held_mib()) >= 600 + mib, timeout=180)
+    time.sleep(2)
+
+
+@pytest.mark.core
+def test_a_parallel_job_is_left_alone_and_gives_all_its_outputs(pool):
+    start_parallel_job(pool, 200)
+    pool.set_available(100)
+    wait_until(lambda: "parallel jobs" in str(pool.live("MemwatchProblem")))
+    stays(lambda: running(pool) == 4, seconds=6)
+    (pool.share / "end").touch()
+    wait_until(lambda: pool.history("ExitCode") == [[0]])
+    assert pool.run("ls out?", "submitter").split() == ["out0", "out1", "out2", "out3"]
+
+
+@pytest.mark.core
+def test_a_parallel_job_with_a_rank_far_over_its_request_is_held_whole(pool):
+    start_parallel_job(pool, 500)
+    shed_one(pool, then_mib=1200)
+    hold = ("JobStatus", "HoldReasonCode", "HoldReasonSubCode")
+    wait_until(lambda: pool.queue(*hold) == [[HELD, 21, 102]] and not running(pool))
 
 
 @pytest.mark.core

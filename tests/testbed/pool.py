@@ -159,6 +159,23 @@ class Pool:
     def set_available(self, mib, **others):
         self.set_meminfo(meminfo(mib, **others))
 
+    def follow_processes(self, total, outside=250):
+        """From now on, meminfo shows what every process of `hold` really has, and `outside` too."""
+        shutil.copy(roots.HERE / "follow", self.share)
+        self.set_outside(outside)
+        (self.share / "template").write_text(meminfo(0, total))
+        self.run("setsid -f /share/follow >/share/follow.log 2>&1")
+        wait_until((self.share / "lowest").exists, interval=0.1)
+
+    def set_outside(self, mib):
+        (self.share / "outside.new").write_text(str(int(mib)))
+        (self.share / "outside.new").rename(self.share / "outside")
+
+    @property
+    def lowest_mib(self):
+        """The least that has been available. Below zero, a real kernel would have killed."""
+        return int((self.share / "lowest").read_text().split()[-1])
+
     def start(self, config="", available=None, plugin=True, flags="", user="root", **macros):
         """Any user but root runs the daemons as a pilot would."""
         if available is not None:

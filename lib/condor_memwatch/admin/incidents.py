@@ -127,7 +127,7 @@ def _incident(entries: Iterable[Entry], marks: Sequence[Mark], has_ended: bool) 
         for victim in entry.victims:
             if entry.event in _BLOWS:
                 losses.append(Loss(entry.time, entry.event, victim))
-            elif entry.event == "not-shed":
+            elif entry.takes_back_a_shed:
                 losses = [lost for lost in losses if lost[1:] != ("shed", victim)]
     owners = (job.owner for job in blaming.jobs if job.job and job.job == blaming.culprit)
     return Incident(

@@ -29,6 +29,7 @@ class Job(NamedTuple):
     is_backfill: bool = False
     name: JobName | None = None
     doubtful_mib: int = 0  # The part of `used_mib` that may be shared pages, counted again.
+    is_parallel: bool = False
 
     @property
     def label(self) -> str:
@@ -82,6 +83,7 @@ def _with_slot(job: Job, slots: Slots) -> Job:
         cpus=slot.cpus,
         is_backfill=slot.is_backfill,
         name=slot.job if is_listed else None,
+        is_parallel=slot.is_parallel and is_listed,
     )
 
 

@@ -70,7 +70,7 @@ class Config:
         self.missing_parts = [name for name in PARTS if name not in get("_MEMWATCH_FILES").split()]
         self.switches = list(map(get, _SWITCHES))
         self.has_gate_file = "WHENASLEEP" in self.templates  # An older release's file lacks this.
-        self.can_shed = "ORDER" in self.templates  # zz-memwatch.shed.conf adds this when it is on.
+        self.can_shed = "ORDERS" in self.templates  # zz-memwatch.shed.conf adds this when it is on.
 
     @staticmethod
     def read(tools: Tools) -> Config:
@@ -142,7 +142,10 @@ class Config:
         if chosen.shed == "true" and chosen.publish_only:
             found.append("publish-only evicts nothing, so MEMWATCH_SHED = true is a dry run")
         elif chosen.sheds and not self.can_shed:
-            found.append("MEMWATCH_SHED is a dry run: set it before zz-memwatch.shed.conf is read")
+            fix = "set it before zz-memwatch.shed.conf is read"
+            if self._macros.get("_MEMWATCH_SHED_IS_ON") == "true":
+                fix = "zz-memwatch.shed.conf is missing or old, so run condor_memwatch install"
+            found.append(f"MEMWATCH_SHED is a dry run: {fix}")
         elif chosen.sheds:
             found += [f"{name} drops shedding" for name in self.policies_without_shedding()]
         return found

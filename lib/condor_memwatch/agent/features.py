@@ -22,6 +22,7 @@ class JobEvent(NamedTuple):
     kind: str  # shed, would-shed or not-shed
     job: Job
     cause: str = ""
+    sample: Sample | None = None  # That of the order, if it was an earlier one.
 
 
 class Turn(NamedTuple):

@@ -90,7 +90,7 @@ class Gate:
         self.verdict = Verdict()
         self.culprits = CulpritFinder()
         self._decided_s = -math.inf
-        self._closed_for = ""
+        self._closed_for, self._may_overcommit = "", True
         self._has_had_slots = False
 
         self.available = SlowRise(MARGIN_MIB, settings.reopen_s)
@@ -107,13 +107,17 @@ class Gate:
         """Starves the node at the next sample alone, so a feature that fails lets go of it."""
         self._closed_for = cause
 
+    def stop_overcommitting(self) -> None:
+        """Has the node promise no more than it really has, likewise at the next sample alone."""
+        self._may_overcommit = False
+
     def update(self, sample: Sample) -> Verdict:
         memory, self.new_kills = sample.node.memory, 0
         if memory:
             self.verdict, self._decided_s = self._decide(sample, memory), sample.now_s
         elif sample.now_s - self._decided_s > self._settings.hold_s:
             self.verdict = Verdict()
-        self._closed_for = ""
+        self._closed_for, self._may_overcommit = "", True
         debug.log("decided %s: %s", self.verdict.state, self.verdict)
         return self.verdict
 
@@ -189,9 +193,10 @@ class Gate:
                 self.shared_for_requests, shared.for_requests_mib, shared.ram_mib, together
             )
             limits_mib += [mib * sample.own_slots_mib // all_slots_mib for mib in for_all_mib]
-        if not limits_mib:
-            return None
-        return int(min(limits_mib) * slots.offer.overcommit(memory.ram_mib))
+        overcommit = slots.offer.overcommit(memory.ram_mib)
+        if overcommit > 1 and not self._may_overcommit:
+            return min(limits_mib, default=sample.own_slots_mib)
+        return int(min(limits_mib) * overcommit) if limits_mib else None
 
 
 def idle_cores(free_cores: float, free_mib: float, headroom_mib: float) -> int:

@@ -7,7 +7,6 @@ import os
 import signal
 import sys
 import time
-from typing import NoReturn
 
 from .. import __version__
 from ..errors import MemwatchError
@@ -27,6 +26,7 @@ from .startd import Startd
 from .tools import Tools
 
 _NO_GATE_FILE = "zz-memwatch.gate.conf is missing or old: run condor_memwatch install, and reconfig"
+_LONGEST_STAY_S = 120  # A reconfig waits this long at most for a danger to pass.
 
 
 class Hook:
@@ -86,6 +86,7 @@ def main(tools_folder: str = "") -> int:
         name.write("memwatch")
     try:
         _run(Tools(tools_folder))
+        return 0
     except MemwatchError as error:
         print(f"memwatch: {error}", file=sys.stderr)
     except BrokenPipeError:  # The startd has gone.
@@ -93,7 +94,7 @@ def main(tools_folder: str = "") -> int:
     return 1
 
 
-def _run(tools: Tools) -> NoReturn:
+def _run(tools: Tools) -> None:
     config, kernel, startd_pid = Config.read(tools), Kernel(), os.getppid()
     startd = Startd(tools, config)
     while not config.has_gate_file:
@@ -105,7 +106,13 @@ def _run(tools: Tools) -> NoReturn:
     node = NodeSensor(kernel, config.confinement(kernel, startd_pid, limits_of="self"))
     hook = Hook(config, Sensors(kernel, node, startd_pid, config.execute_folders), startd, time)
     deadman = DeadmanSwitch(max(4 * hook.settings.silence_s, 60))
+    reconfigs_s: list[float] = []
+    signal.signal(signal.SIGHUP, lambda *_: reconfigs_s.append(time.monotonic()))
     while True:
         deadman.postpone()
-        hook.step()
+        turn = hook.step()
+        if reconfigs_s:
+            may_stay = turn.sample.now_s - reconfigs_s[0] < _LONGEST_STAY_S
+            if not (turn.next_sample.no_restart and may_stay):
+                return
         time.sleep(hook.sampler.wait_s)

@@ -61,7 +61,7 @@ class Textfile:
             _metric("promised_bytes", "what the running jobs have requested", promised_mib, "MiB"),
             _metric("jobs_bytes", "what the running jobs use", jobs_mib, "MiB"),
             _metric("incidents_total", "times that it became short or starved", self._incidents),
-            _metric("shed_jobs_total", "jobs that the startd was told to shed", self._shed_jobs),
+            _metric("shed_jobs_total", "jobs that were shed", self._shed_jobs),
             _heading("mode", "1 for the mode that is in effect"),
             *(f'{PREFIX}mode{{mode="{m}"}} {m == self._hook.settings.mode:d}\n' for m in MODES),
             _heading("build_info", "the plugin's version"),

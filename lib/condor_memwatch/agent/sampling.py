@@ -84,6 +84,7 @@ class Wishes:
         self.outsiders = False
         self.slots = False
         self.no_query = False  # The startd has better to do than to list its slots.
+        self.no_restart = False  # The node cannot be left unwatched for a reconfig now.
 
 
 class ScanBudget:

@@ -13,6 +13,7 @@ from ..linux.kernel import Kernel
 from ..linux.kills import KillSensor
 from ..linux.node import NodeReading, NodeSensor
 from ..linux.processes import Outsider
+from ..linux.swap import SwapSensor
 from .peers import Peers, PeerSensor
 
 OUTSIDERS_NAMED = 5
@@ -41,6 +42,7 @@ class Sensors:
         self.startd_pid = startd_pid
         self._jobs = JobSensor(kernel, [startd_pid] if startd_pid else [])
         self.kills = KillSensor(kernel, self._jobs.mounts)
+        self._swap = SwapSensor(kernel, self._jobs.mounts)
         self._peers = PeerSensor(kernel, self._jobs, startd_pid or "self")
         self._sandboxes_changed_ns: list[int] = []
 
@@ -72,6 +74,12 @@ class Sensors:
         jobs, is_complete = self._jobs.read(node.huge_anon_kib, node.used_swap_mib > 0)
         peers = self._peers.read(node, own_slots_mib)
         return Scan(jobs, is_complete, peers, began_at, time.process_time() - cpu_before_s)
+
+    def usable_swap_mib(self, node: NodeReading, scan: Scan) -> int:
+        """A node that is a cgroup may have no right to the host's swap."""
+        if node.cgroup or not node.free_swap_mib:
+            return 0
+        return min(self._swap.usable_mib(scan.jobs), node.free_swap_mib)
 
     def largest_outsiders(self) -> list[Outsider]:
         """This reads every process that the last scan found to be no job's."""

@@ -46,6 +46,7 @@ _COLUMNS = (
     (_AS_TEXT.format("JobId"), "=(?P<job>.*)"),
     (_AS_TEXT.format("RemoteUser"), "=(?P<owner>.*)"),
     (_AS_TEXT.format("GlobalJobId"), "=(?P<global_id>.*)"),
+    ("JobUniverse is 11", "(?P<parallel>true|false)"),
     (_IS_CLOSED, "(?P<closed>.*)"),  # The site's START can make this column anything at all.
 )
 _ROW = re.compile("\t".join(pattern for _, pattern in _COLUMNS))
@@ -66,6 +67,7 @@ class Slot(NamedTuple):
     is_partitionable: bool = False
     is_closed: bool = False  # The site has closed it, so it would take no job without the gate.
     job: JobName | None = None
+    is_parallel: bool = False  # Its job is one rank of a parallel job.
 
 
 class Offer(NamedTuple):
@@ -232,4 +234,5 @@ def _slot(row: re.Match[str]) -> Slot:
         is_partitionable=row["partitionable"] == "true",
         is_closed=row["closed"] == "true",
         job=JobName(row["job"], row["owner"], row["global_id"]) if row["job"] else None,
+        is_parallel=row["parallel"] == "true",
     )

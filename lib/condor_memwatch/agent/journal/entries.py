@@ -92,6 +92,11 @@ class Entry(NamedTuple):
     swap_mib: int = 0
 
     @property
+    def takes_back_a_shed(self) -> bool:
+        """Up to 1.3.0, `shed` was written with the order, and a bare `not-shed` could follow it."""
+        return self.event == "not-shed" and not self.reason
+
+    @property
     def is_news(self) -> bool:
         is_quiet_start = (self.event, self.state) == ("start", "healthy")
         return self.event not in ("tally", "low") and not is_quiet_start
@@ -192,7 +197,7 @@ def sentence(entry: Entry) -> str:
     if entry.event == "kill":
         text = f"the node ran out of memory, and the kernel killed {victims or 'a process'}"
     elif entry.event == "not-shed":
-        text = f"the startd ignored the order to shed {victims}"
+        text = f"did not shed {victims}: {entry.reason}"
     elif entry.victims:
         verb = "held" if entry.victims[0].is_at_fault else "shed"
         would = "would have " if entry.event == "would-shed" else ""

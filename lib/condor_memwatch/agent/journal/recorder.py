@@ -183,12 +183,14 @@ class Recorder:
 
     def _shedding(self, turn: Turn) -> list[Entry]:
         entries = []
-        for kind, job, cause in turn.events:
+        for kind, job, cause, then in turn.events:
             if kind == "not-shed":
-                entries.append(self._bare_entry(turn, kind)._replace(victims=(Victim.of(job),)))
-                continue
-            entry = self._full_entry(turn, kind)._replace(reason=cause, victims=(Victim.of(job),))
-            entries.append(self._with_users_of_memory(entry, turn.sample))
+                entry = self._bare_entry(turn, kind)
+            else:
+                # The job has gone by now, so the memory is shown as it was at the order.
+                seen = (then or turn.sample)._replace(outsiders=turn.sample.outsiders)
+                entry = self._with_users_of_memory(self._full_entry(turn, kind), seen)
+            entries.append(entry._replace(reason=cause, victims=(Victim.of(job),)))
         return entries
 
     def _with_users_of_memory(self, entry: Entry, sample: Sample) -> Entry:

@@ -101,7 +101,7 @@ class RecentIncidents:
         ids = _blameless(entry.victims)
         if entry.event in ("kill", "shed"):
             self.cleared += [Cleared(entry.event, int(entry.time), each) for each in ids]
-        elif entry.event == "not-shed":
+        elif entry.takes_back_a_shed:
             undone = [c for c in self.cleared if c.event == "shed" and c.global_id in ids][-1:]
             self.cleared = [c for c in self.cleared if c not in undone]
         condition = "if-oom" if entry.is_limit_ruled_out else "if-sigkill"

@@ -1,79 +1,95 @@
-"""An order to shed a job, and its delivery. zz-memwatch.shed.conf has the startd carry it out."""
+"""Follows each order to shed a job, until it is known what became of it."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any
 
-from ...attributes import literal
-from .. import ads
-from ..accounting import Job
-from ..config import Config
+from ..accounting import NOTICEABLE_MIB, Job
+from ..features import JobEvent
 from ..sampling import Sample
-from ..startd import REFUSED
+from ..startd import JobName, Slots
+from .courier import ORDER_S
 
-if TYPE_CHECKING:
-    from ..main import Hook
-
-ORDER_S = 20  # The startd ignores an older order.
-_SLOW = f"shedding is slow: {REFUSED}, or set POLLING_INTERVAL = 1"
-
-
-class Order(NamedTuple):
-    job: Job
-    given_s: float
-    given_at: float  # Unix time, as the next is.
-    seen_at: float  # A job that started on the slot after this is not the one.
+# A job that has not begun to go by this long after its order last stood has been spared.
+_AFTERMATH_S = 2 * ORDER_S
+# A startd has ignored an order if it answered this many queries meanwhile, and had this long.
+_ANSWERS, _PATIENCE_S = 5, 20
 
 
-def orders_ad(config: Config, orders: Sequence[Order]) -> str:
-    """For every slot, each of which works out whether its job is meant."""
-    expression = literal(None)
-    for order in orders:
-        job, hold_reason = order.job, ""
-        if job.is_far_over:
-            hold_reason = (
-                "The node ran short of memory while this job held far more than it requested. "
-                f"Request: {job.request_mib} megabytes. Memory usage: {job.used_mib} megabytes."
-            )
-        expression = ads.fill(
-            config,
-            "Order",
-            slot=literal(job.slot),
-            job=literal(job.name.number if job.name else None),
-            seen_at=literal(int(order.seen_at)),
-            expires_at=literal(int(order.given_at + ORDER_S)),
-            hold_reason=literal(hold_reason),
-            other_orders=expression,
-        )
-    for_slots = ads.fill(config, "SlotMergeConstraint")
-    return ads.tagged(
-        "orders", {}, FirstUpdateMemwatchOrder=expression, SlotMergeConstraint=for_slots
-    )
+class Order:
+    def __init__(self, job: Job, cause: str, now_s: float, sample: Sample | None = None) -> None:
+        self.job, self.cause, self.sample = job, cause, sample  # These are as it was given.
+        self.given_s = self.active_s = now_s
+        self.left_mib = job.used_mib
+        self.stands = False
+        self.answers = 0
 
 
-class Courier:
-    def __init__(self, hook: Hook) -> None:
-        self._startd, self._config, self._problems = hook.startd, hook.config, hook.problems
-        self._printed_keys: set[str] | None = None
-        self._has_tried_push = False
-        self._began_s = hook.clock.monotonic()
+class Orders:
+    def __init__(self) -> None:
+        self.by_key: dict[str, Order] = {}  # The earliest comes first.
+        self.ignored_keys: set[str] = set()
+        self._slots: Slots | None = None
 
     @property
-    def delay_s(self) -> float:
-        """Without a push, the startd looks at its policy only at each poll."""
-        return self._config.polling_interval_s if self._startd.push_failed else 0
+    def standing(self) -> list[Order]:
+        return [order for order in self.by_key.values() if order.stands]
 
-    def deliver(self, orders: Sequence[Order], sample: Sample) -> None:
-        keys = {order.job.key for order in orders}
-        is_new = bool(keys - (self._printed_keys or set()))
-        # The last hook's order is left to run its course, and is then withdrawn.
-        may_withdraw = self._printed_keys is not None or sample.now_s - self._began_s > ORDER_S
-        if is_new or (keys != self._printed_keys and may_withdraw):
-            self._startd.tell(orders_ad(self._config, orders))
-            self._printed_keys = keys
-        # A push is tried at the start too, so that the admin hears of a refusal before it matters.
-        if is_new or (sample.slots and not self._has_tried_push):
-            self._startd.push()
-            self._has_tried_push = True
-        self._problems.set("orders", _SLOW if self.delay_s > 1 else "")
+    @property
+    def owed_mib(self) -> int:
+        return sum(order.left_mib for order in self.by_key.values())
+
+    def stand(self, jobs: Sequence[Job], cause: str, sample: Sample) -> list[Order]:
+        """Withdraws the orders for all other jobs. Returns those that are new."""
+        keys = {job.key for job in jobs}
+        new = [Order(j, cause, sample.now_s, sample) for j in jobs if j.key not in self.by_key]
+        self.by_key |= {order.job.key: order for order in new}
+        for key, order in self.by_key.items():
+            order.stands = key in keys
+            if order.stands:
+                order.active_s = sample.now_s
+        return new
+
+    def follow(self, sample: Sample, delay_s: float) -> tuple[int, list[JobEvent]]:
+        """What the ordered jobs have let go of since the last sample, and the orders that ended."""
+        running = {job.key: job for job in sample.jobs if job.age_s is not None}
+        killed = {*sample.kills.victims, *sample.kills.possible_victims}
+        has_answered, self._slots = sample.slots is not self._slots, sample.slots
+        released_mib, events = 0, []
+        for key, order in list(self.by_key.items()):
+            job = running.get(key)
+            left_mib = job.used_mib if job and key not in killed else 0
+            freed_mib, order.left_mib = max(order.left_mib - left_mib, 0), left_mib
+            released_mib += freed_mib
+            order.answers += has_answered
+            if freed_mib >= NOTICEABLE_MIB and left_mib < 0.9 * order.job.used_mib:
+                order.active_s, order.answers = sample.now_s, 0
+            if job and not order.job.name:
+                order.job = order.job._replace(name=job.name)
+
+            waited_s = sample.now_s - order.given_s
+            if key in killed:
+                events.append(JobEvent("not-shed", order.job, "the kernel came first"))
+            elif not left_mib:  # Without a cgroup, a large job shows none long before it has gone.
+                events.append(JobEvent("shed", order.job, order.cause, order.sample))
+            elif sample.now_s - order.active_s > _AFTERMATH_S and not order.stands:
+                events.append(JobEvent("not-shed", order.job, "it was no longer needed"))
+            elif order.answers >= _ANSWERS and waited_s > _PATIENCE_S + delay_s:
+                if key not in self.ignored_keys:
+                    events.append(JobEvent("not-shed", order.job, "the startd ignored the order"))
+                self.ignored_keys.add(key)
+            else:
+                continue
+            del self.by_key[key]
+        self.ignored_keys &= running.keys()
+        return released_mib, events
+
+    def to_save(self) -> list[dict[str, Any]]:
+        return [{"job": o.job._asdict(), "cause": o.cause} for o in self.by_key.values()]
+
+    def restore(self, saved: Iterable[dict[str, Any]], now_s: float) -> None:
+        for each in saved:
+            job = Job(**each["job"])
+            job = job._replace(name=JobName(*job.name) if job.name else None)
+            self.by_key[job.key] = Order(job, str(each["cause"]), now_s)

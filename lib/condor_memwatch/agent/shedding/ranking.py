@@ -4,39 +4,59 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ..accounting import NOTICEABLE_MIB, Job
+from ..accounting import MARGIN_MIB, NOTICEABLE_MIB, Job
 
-_BACKFILL, _OVER_REQUEST, _OTHER = range(3)
-
-
-def rank(jobs: Iterable[Job], need_mib: int) -> list[Job]:
-    """The jobs whose end would free a noticeable amount, the first to go first."""
-
-    def place(job: Job) -> tuple[int, int, float, int, str]:
-        work_s = (job.age_s or 0) * job.cpus
-        # Memory beyond the need is no reason to end a job.
-        cost = work_s / min(job.used_mib, max(need_mib, 1))
-        return _tier(job), -job.excess_mib, cost, -job.used_mib, job.key
-
-    return sorted((job for job in jobs if job.used_mib >= NOTICEABLE_MIB), key=place)
+_BACKFILL, _FAR_OVER, _OTHER, _TOO_SMALL = range(4)
+_JOB_S = 0.25  # A job that a fall would replace sooner than this is too small to help in time.
 
 
-def choose(jobs: Iterable[Job], need_mib: int) -> list[Job]:
-    """As few as free `need_mib`, by rank, and at least one. All of them, if they cannot."""
+def can_go(job: Job) -> bool:
+    # The startd tells a job from the next by its start, which it knows only to the second.
+    is_known = job.slot is not None and (job.age_s or 0) >= 1
+    # Evicting one rank of a parallel job ends that rank for good. A hold takes all of them.
+    return is_known and job.used_mib >= NOTICEABLE_MIB and (job.is_far_over or not job.is_parallel)
+
+
+def can_help(jobs: Iterable[Job], need_mib: int, fall_mib_s: float) -> bool:
+    return sum(job.used_mib for job in jobs) >= max(MARGIN_MIB, need_mib / 2, fall_mib_s * _JOB_S)
+
+
+def rank(jobs: Iterable[Job], need_mib: int, fall_mib_s: float = 0) -> list[Job]:
+    """The first to go comes first."""
+
+    def place(job: Job) -> tuple[int, float, int, str]:
+        tier = _tier(job, fall_mib_s)
+        if tier == _TOO_SMALL:
+            cost = -float(job.used_mib)
+        elif job.is_far_over:
+            cost = -job.excess_mib
+        else:
+            # Memory beyond the need, and the next second's fall, is no reason to end a job.
+            cost = (job.age_s or 0) * job.cpus / min(job.used_mib, max(need_mib + fall_mib_s, 1))
+        return tier, cost, -job.used_mib, job.key
+
+    return sorted(jobs, key=place)
+
+
+def choose(jobs: Iterable[Job], need_mib: int, fall_mib_s: float = 0) -> list[Job]:
+    """As few as free `need_mib`, by rank. All of them, if they cannot."""
     chosen, surplus_mib = [], -need_mib
-    for job in rank(jobs, need_mib):
-        chosen.append(job)
-        surplus_mib += job.used_mib
+    for job in rank(jobs, need_mib, fall_mib_s):
         if surplus_mib >= 0:
             break
+        chosen.append(job)
+        surplus_mib += job.used_mib
     # The last job may be large enough to spare some before it, but never one of an earlier tier.
     for job in reversed(chosen[:-1]):
-        is_same_tier = _tier(job) == _tier(chosen[-1])
-        if job.used_mib <= surplus_mib and is_same_tier and _tier(job) != _OVER_REQUEST:
+        tier = _tier(job, fall_mib_s)
+        is_same_tier = tier == _tier(chosen[-1], fall_mib_s)
+        if job.used_mib <= surplus_mib and is_same_tier and tier != _FAR_OVER:
             chosen.remove(job)
             surplus_mib -= job.used_mib
     return chosen
 
 
-def _tier(job: Job) -> int:
-    return _BACKFILL if job.is_backfill else _OVER_REQUEST if job.excess_mib else _OTHER
+def _tier(job: Job, fall_mib_s: float) -> int:
+    if job.used_mib < fall_mib_s * _JOB_S:
+        return _TOO_SMALL
+    return _BACKFILL if job.is_backfill else _FAR_OVER if job.is_far_over else _OTHER
