@@ -1,4 +1,4 @@
-"""A made-up node that can run out: with an OOM killer, swap, slow exits and a startd that is late."""
+"""A made-up node that can run out: with an OOM killer, swap, slow exits and a late startd."""
 
 import math
 from typing import NamedTuple

@@ -15,7 +15,7 @@ COLUMNS = (
 LISTING = """\
 gpu-slot2@pilot@node\t2\t2048\tfalse\tfalse\tfalse\t16384\t8192\t1\t=\t=\t=\tfalse\tfalse
 slot1@node\t1\t4096\tfalse\tfalse\ttrue\t16384\t8192\t6\t=\t=\t=\tfalse\tfalse
-slot1_1@node\t1\t1024\ttrue\tfalse\tfalse\t16384\t8192\t2\t=7.1\t=Ann Lee@ap\t=ap#7.1#9\tfalse\tfalse
+slot1_1@node\t1\t1024\ttrue\tfalse\tfalse\t16384\t8192\t2\t=7.1\t=A Lee@ap\t=ap#7.1#9\ttrue\tfalse
 slot3@node\t3\t5000\tfalse\ttrue\tfalse\t16384\t8192\t1\t=\t=\t=\tfalse\ttrue
 """
 
@@ -45,7 +45,8 @@ def test_the_slot_listing(tools, macros, memory, overcommit):
     slots = Startd(tool, Config({**macros, "MEMORY": memory})).list_slots(())
     assert list(slots.by_name.values()) == [
         Slot("slot1", 4096, is_partitionable=True, cpus=6),
-        Slot("slot1_1", 1024, 2, is_dynamic=True, job=JobName("7.1", "Ann Lee@ap", "ap#7.1#9")),
+        Slot("slot1_1", 1024, 2, is_dynamic=True, is_parallel=True,
+             job=JobName("7.1", "A Lee@ap", "ap#7.1#9")),
         Slot("gpu-slot2", 2048), Slot("slot3", 5000, is_backfill=True, is_closed=True),
     ]  # fmt: skip
     assert slots.offer == Offer(4096 + 2048, *overcommit)

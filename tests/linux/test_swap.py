@@ -33,8 +33,13 @@ def test_only_swap_on_a_disk_counts(tree, areas, mib):
 
 @pytest.mark.parametrize(
     ("limited", "limit", "mib"),
-    [("/htcondor/b", "0", 0), ("/htcondor", "4096", 0), ("/htcondor/b", "max", 1024), ("/x", "0", 1024)],
-)  # fmt: skip
+    [
+        ("/htcondor/b", "0", 0),
+        ("/htcondor", "4096", 0),
+        ("/htcondor/b", "max", 1024),
+        ("/x", "0", 1024),
+    ],
+)
 def test_it_counts_only_if_every_job_may_use_it(tree, limited, limit, mib):
     tree.write(f"sys/fs/cgroup{limited}/memory.swap.max", f"{limit}\n")
     assert usable_mib(tree, job("/htcondor/a"), job("/htcondor/b")) == mib

@@ -8,7 +8,7 @@ import pytest
 from live.test_shedding import journal, running
 from testbed.pool import wait_until
 
-GIB = 1024
+GIB, OUTSIDE_MIB = 1024, 250
 
 
 @pytest.fixture
@@ -20,8 +20,8 @@ def roomy_pool(pytestconfig, request):
     return request.getfixturevalue("pool")
 
 
-def start(pool, ram_mib, outside_mib=250):
-    pool.follow_processes(ram_mib, outside_mib)
+def start(pool, ram_mib):
+    pool.follow_processes(ram_mib, OUTSIDE_MIB)
     pool.start(
         MEMORY=ram_mib, NUM_CPUS=128, MEMWATCH_SHED="true", STARTD_ENVIRONMENT="",
         MODIFY_REQUEST_EXPR_REQUESTMEMORY="RequestMemory",
@@ -35,9 +35,10 @@ def fill(pool, count, mib, request_mib):
     return cluster
 
 
-def leave(pool, ram_mib, available_mib):
+def leave(pool, available_mib):
     """The rest goes to the outside, in one step and without real pages."""
-    pool.set_outside(ram_mib - sum(pool.held_mib()) - available_mib)
+    now_mib = int(pool.run("awk '/MemAvailable/ {print $2}' /proc/meminfo")) // 1024
+    pool.set_outside(OUTSIDE_MIB + now_mib - available_mib)
     time.sleep(4)
 
 
@@ -51,7 +52,7 @@ def outsider_takes(pool, steps):
 def test_a_reconfig_just_after_a_shed_brings_no_pause(pool):
     start(pool, 8 * GIB)
     fill(pool, 6, 150, 256)
-    leave(pool, 8 * GIB, 600)
+    leave(pool, 600)
     hook = pool.hook_pids()
     pool.run("setsid -f /share/hold rate=60 mib=1000 sleep=999 >/dev/null 2>&1")
     wait_until(lambda: pool.events(4), interval=0.1)
@@ -65,7 +66,7 @@ def test_a_reconfig_just_after_a_shed_brings_no_pause(pool):
 def test_a_reconfig_in_a_fall_of_200_mib_a_second(version, roomy_pool):
     start(pool := roomy_pool, 32 * GIB)
     fill(pool, 10, 500, 768)
-    leave(pool, 32 * GIB, 1500)
+    leave(pool, 1500)
     pool.run("setsid -f /share/hold rate=200 mib=4000 sleep=999 >/dev/null 2>&1")
     wait_until(lambda: pool.events(4), interval=0.1)
     pool.run("sleep 1; condor_reconfig")
@@ -90,7 +91,7 @@ def test_jobs_that_load_all_at_once_on_a_healthy_node_stay(version, roomy_pool):
 def test_an_outside_that_takes_512_mib_every_5_s(version, roomy_pool, ram_gib):
     start(pool := roomy_pool, ram_gib * GIB)
     fill(pool, 6, 800, 1024)
-    leave(pool, ram_gib * GIB, 2300)
+    leave(pool, 2300)
     outsider_takes(pool, " ".join(f"mib={512 * n} sleep=5" for n in range(1, 10)))
     print("LOWEST", pool.lowest_mib, "SHED", pool.events(4))
     assert pool.lowest_mib > 0 and len(pool.events(4)) <= 5
@@ -100,8 +101,8 @@ def test_a_fall_of_2_gib_a_second_takes_large_jobs_and_leaves_the_small(version,
     start(pool := roomy_pool, 64 * GIB)
     large = fill(pool, 2, 2000, 2048)
     fill(pool, 80, 18, 16)
-    leave(pool, 64 * GIB, 4400)
-    took_s = outsider_takes(pool, "rate=2048 mib=4500")
+    leave(pool, 4400)
+    took_s = outsider_takes(pool, "rate=2048 huge=4500")
     print(f"FELL at {4500 / took_s:.0f} MiB/s, to {pool.lowest_mib} MiB; SHED", pool.events(4))
     assert pool.lowest_mib > 0 and {job.split(".")[0] for job in pool.events(4)} == {str(large)}
 
@@ -109,7 +110,7 @@ def test_a_fall_of_2_gib_a_second_takes_large_jobs_and_leaves_the_small(version,
 def test_many_small_jobs_go_at_once(version, roomy_pool):
     start(pool := roomy_pool, 256 * GIB)
     fill(pool, 100, 50, 128)
-    leave(pool, 256 * GIB, int(0.02 * 256 * GIB) - 3000)
+    leave(pool, int(0.02 * 256 * GIB) - 3000)
     wait_until(lambda: len(journal(pool, "shed")) >= 50)
     time.sleep(5)
     times = pool.run("grep '\"shed\"' /var/log/condor/MemwatchJournal | grep -o '\"time\":[0-9.]*'")

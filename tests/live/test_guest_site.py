@@ -162,9 +162,7 @@ def test_a_startd_that_is_bound_to_one_of_two_numa_nodes(opened):
 
 def test_swap_is_part_of_a_jobs_need_and_the_nodes_rows_add_up(opened):
     node = opened(SiteNode())
-    node.run(
-        "modprobe zram; echo 1G >/sys/block/zram0/disksize; mkswap /dev/zram0; swapon /dev/zram0"
-    )
+    node.add_zram()
     installed(node)
     release = "/home/submitter/release"
     cluster = node.submit(run=f"{HOLD} mib=600 until={release}", memory=256)

@@ -11,8 +11,8 @@ from condor_memwatch.agent.accounting import Job
 from condor_memwatch.agent.config import Config
 from condor_memwatch.agent.shedding.courier import orders_ad
 from live.test_layouts import BACKFILL
-from live.test_refusals import DEDICATED, STATIC
-from testbed.pool import HELD, IDLE, RUNNING, stays, wait_until
+from live.test_refusals import DEDICATED
+from testbed.pool import HELD, IDLE, RUNNING, slot_type, stays, wait_until
 
 JOB = "/share/hold mib=200 sleep=999"
 DESKTOP = "use POLICY : Desktop\nStartIdleTime = -2\nCPUIdle = true\n"
@@ -64,7 +64,7 @@ def starts(pool):
 
 @pytest.mark.core
 def test_the_youngest_job_is_shed_cleared_and_run_again(pool):
-    pool.start(MEMWATCH_SHED="true", MEMWATCH_OOM_HOLD_S=4)
+    pool.start(MEMWATCH_SHED="true", MEMWATCH_OOM_HOLD_S=25)
     start_jobs(pool, JOB, JOB)
     assert pool.memwatch("check")["status"] == "OK"
     shed_one(pool)
@@ -235,7 +235,7 @@ def start_parallel_job(pool, mib):
     finish = "touch /home/submitter/out$_CONDOR_PROCNO; sleep 3"
     pool.write("/share/rank", f"#!/bin/sh\n{rank} && {finish}\n")
     pool.run("chmod 755 /share/rank")
-    pool.start(STATIC + DEDICATED, MEMORY=2048, MEMWATCH_SHED="true")
+    pool.start(slot_type(1, 4, "cpus=1, memory=256") + DEDICATED, MEMWATCH_SHED="true")
     pool.submit("universe = parallel", "machine_count = 4", run="/share/rank", memory=256)
     wait_until(lambda: sum(pool.held_mib()) >= 600 + mib, timeout=180)
     time.sleep(2)

@@ -159,7 +159,7 @@ class Pool:
     def set_available(self, mib, **others):
         self.set_meminfo(meminfo(mib, **others))
 
-    def follow_processes(self, total, outside=250):
+    def follow_processes(self, total, outside):
         """From now on, meminfo shows what every process of `hold` really has, and `outside` too."""
         shutil.copy(roots.HERE / "follow", self.share)
         self.set_outside(outside)

@@ -36,14 +36,16 @@ def await_jobs(guest, count, mib):
     wait_until(lambda: int(guest.run(sizes)) == count, timeout=400, interval=3)
 
 
-def owner_takes_memory(guest, growth="rate=50 mib=1100"):
+def owner_takes_memory(guest, growth="rate=50 mib=1100", steps="", lines=()):
     """Four jobs hold 240 MiB each. The owner's program grows to 1100 MiB, and stays for 10 s.
 
-    Held jobs are left in the queue.
+    All of them take `steps` first. Held jobs are left in the queue.
     """
     before, starts = oom_kills(guest), guest.started()
     release = f"/home/submitter/release{starts}"
-    cluster = guest.submit(run=f"{HOLD} mib=236 until={release}", memory=256, count=4)
+    cluster = guest.submit(
+        *lines, run=f"{HOLD} {steps} mib=236 until={release}", memory=256, count=4
+    )
     await_jobs(guest, 4, 236)
     guest.write(
         f"/usr/local/bin/{OWNERS_PROGRAM}",
@@ -51,7 +53,7 @@ def owner_takes_memory(guest, growth="rate=50 mib=1100"):
         f"exec(open('{HOLD}').read())\nprint(time.monotonic() - began - 10)\n",
     )
     guest.run(f"chmod 755 /usr/local/bin/{OWNERS_PROGRAM}; sleep 5")
-    owner = guest.attempt(f"{OWNERS_PROGRAM} {growth} sleep=10")
+    owner = guest.attempt(f"{OWNERS_PROGRAM} {steps} {growth} sleep=10")
     guest.run(f"touch {release}")
     wait_until(lambda: _has_settled(guest, cluster), timeout=400, interval=4)
     return Outcome(

@@ -54,6 +54,13 @@ class SiteNode(Guest):
         trials = {"DOCKER_PERFORM_TEST": "false", "SINGULARITY_RUN_TEST_BEFORE_JOB": "false"}
         self.configure(name="40-containers", DOCKER_TRUST_LOCAL_IMAGES="true", **trials)
 
+    def add_zram(self):
+        self.run("modprobe zram; echo 1G >/sys/block/zram0/disksize")
+        self.run("mkswap /dev/zram0; swapon /dev/zram0")
+
+    def add_disk_swap(self):
+        self.run("umask 077; fallocate -l 1500M /swap; mkswap /swap; swapon /swap")
+
     def start_unit(self):
         self.configure(NUM_CPUS=8)
         self.run("systemctl start condor")
@@ -62,6 +69,14 @@ class SiteNode(Guest):
     def install_package(self):
         shutil.copytree(roots.system_packages(), self.share / "new", dirs_exist_ok=True)
         self.run("dpkg -i /share/new/*.deb")
+
+    def start_shedding(self, **macros):
+        """Only the wait after a shed job is shortened."""
+        self.install_package()
+        self.run("condor_memwatch install --shed")
+        self.configure(name="55-shedding", MEMWATCH_OOM_HOLD_S=15, **macros)
+        self.start_unit()
+        wait_until(lambda: self.advertised("MemwatchMode") == "shed", timeout=200, interval=3)
 
     def reconfigure_for_plugin(self):
         self.run("condor_reconfig")
