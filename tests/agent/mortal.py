@@ -10,7 +10,7 @@ from condor_memwatch.agent.shedding.danger import floor_mib
 GIB = 1024
 TICK_S = 0.05
 FREEING_MIB_S = 4 * GIB
-STARTD_S_A_JOB = 0.05
+STARTD_S_A_JOB = 0.025  # A real startd was seen to need 0.015.
 POLL_S = 5
 
 
@@ -136,10 +136,11 @@ class MortalNode(World):
         if self.refuses_push and self.now_s % POLL_S > 2 * TICK_S:
             return
         for name in names if self.now_s < expires_s + 1 else ():
-            is_free = self.refuses_push or self.now_s >= self._startd_free_s - 1e-3
+            is_free = self.refuses_push or self.now_s >= self._startd_free_s
             if name in self.jobs and name not in self.exiting and is_free:
                 self.end(name, "shed")
-                self._startd_free_s = self.now_s + STARTD_S_A_JOB
+                busy_from_s = max(self._startd_free_s, self.now_s - TICK_S)
+                self._startd_free_s = busy_from_s + STARTD_S_A_JOB
 
     def _be_the_oom_killer(self):
         """The kernel waits for a process that is exiting, and else kills the largest job."""

@@ -15,10 +15,10 @@ def spread(dice, least, most):
     return math.exp(dice.uniform(math.log(least), math.log(most)))
 
 
-def some_node(dice, least_gib=2, used_share=0.75, least_job_mib=64):
+def some_node(dice, least_gib=2, used_share=0.75):
     """Its jobs differ in size, in age and in how much of their requests they use."""
     ram_mib = int(spread(dice, least_gib, 1024) * GIB)
-    count = int(spread(dice, 4, min(256, used_share * ram_mib / least_job_mib)))
+    count = int(spread(dice, 4, min(256, used_share * ram_mib / 64)))
     weights = [dice.uniform(1, 3) for _ in range(count)]
     sizes = [used_share * ram_mib * weight / sum(weights) for weight in weights]
     jobs = [
@@ -47,7 +47,7 @@ def some_growth(dice, node, total_mib, seconds=8):
 def test_no_job_is_killed_in_a_steady_fall_of_up_to_2_gib_a_second(seed):
     dice = random.Random(seed)
     node, rate = (
-        some_node(dice, 32, least_job_mib=256),
+        some_node(dice, 32),
         2 * GIB if seed < 6 else spread(dice, 50, 2048),
     )
     leave(node, node.floor_mib + 4 * rate).demand(steady(rate, node.floor_mib + 8 * rate))
@@ -92,6 +92,15 @@ def test_no_job_is_shed_while_the_promises_fit_however_the_jobs_grow(seed):
             max(mib - rate * dice.uniform(3, 8), 0), mib, node.now_s, rate, mib
         )
     assert node.run(12).ends == [] and node.available_mib < 256 + len(requests_mib) + 2
+    for _ in range(3):  # Some let go of their memory, and take it again in steps or steadily.
+        jobs = dice.sample(list(node.jobs.values()), dice.randint(1, len(node.jobs)))
+        for job in jobs:
+            job.mib, job.rate_mib_s = 0, dice.choice([0, job.request_mib / dice.uniform(1, 3)])
+        for _ in range(4):
+            node.run(dice.uniform(0.3, 1.5))
+            for job in jobs:
+                job.mib = min(job.mib + job.request_mib / 4, job.request_mib)
+    assert node.run(3).ends == []
 
 
 @pytest.mark.parametrize("seed", SEEDS)

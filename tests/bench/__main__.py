@@ -2,7 +2,7 @@ import sys
 
 from testbed import roots
 
-from . import advice, hook, incidents, load, reading, reports, shedding, usage
+from . import advice, guards, hook, incidents, load, reading, reports, shedding, thrash, usage
 
 BENCHMARKS = {
     "reaction": hook.reaction, "crowded": hook.crowded,
@@ -12,6 +12,7 @@ BENCHMARKS = {
     "pss": usage.pss, "reports": reports.reports,
     "logs": reading.logs, "waste": reading.waste, "advice": advice.traces,
     "rates": shedding.rates, "orders": shedding.orders, "watch": shedding.watch,
+    "guards": guards.guards, "thrash": thrash.thrash,
 }  # fmt: skip
 
 if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():

@@ -29,9 +29,10 @@ def start(pool, ram_mib):
 
 
 def fill(pool, count, mib, request_mib):
-    before = sum(pool.held_mib())
+    before = running(pool)
     cluster = pool.submit(run=f"/share/hold mib={mib} sleep=999", memory=request_mib, count=count)
-    wait_until(lambda: sum(pool.held_mib()) >= before + count * mib, timeout=200)
+    wait_until(lambda: sum(held >= mib for held in pool.held_mib()[before:]) == count, timeout=200)
+    time.sleep(2)
     return cluster
 
 
@@ -44,9 +45,8 @@ def leave(pool, available_mib):
 
 def outsider_takes(pool, steps):
     """Returns how long that took."""
-    began_s = time.monotonic()
-    pool.run(f"/share/hold {steps} sleep=3")
-    return time.monotonic() - began_s - 3
+    began_s, ended_s = map(float, pool.run(f"/share/hold clock=1 {steps} clock=1 sleep=3").split())
+    return ended_s - began_s
 
 
 def test_a_reconfig_just_after_a_shed_brings_no_pause(pool):

@@ -84,8 +84,11 @@ class Fall:
         """A job that grows into its request stops there. If the promises fit, that is no danger."""
         if not self._scans:
             return self.expected_mib
+        # The first scan can be much older than the fall, so all that has changed since is scaled.
         then, now = self._scans[0], self._scans[-1]
-        scale = self.expected_mib / max(now.taken_mib - then.taken_mib, self.expected_mib, 1)
+        fell_mib = now.taken_mib - then.taken_mib
+        scale = self.expected_mib / max(fell_mib, self.expected_mib, 1)
+        expected_mib = fell_mib * scale if promises_fit else self.expected_mib
         harmless_mib = max(now.peers_mib - then.peers_mib, 0) * scale * _GROWTH_DOUBT
         for job in jobs:
             growth_mib = (job.within_request_mib - then.within_request_mib.get(job.key, 0)) * scale
@@ -93,7 +96,7 @@ class Fall:
                 harmless_mib += max(growth_mib, 0) * _GROWTH_DOUBT
             elif job.request_mib is not None:
                 harmless_mib += max(growth_mib - (job.request_mib - job.within_request_mib), 0)
-        return max(self.expected_mib - harmless_mib, 0)
+        return max(expected_mib - harmless_mib, 0)
 
     def _returned(
         self, now_s: float, last_s: float, fell_mib: int, released_mib: int, owed_mib: int
