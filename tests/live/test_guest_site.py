@@ -144,10 +144,7 @@ def test_cgroup_v1(opened):
 
 def test_a_startd_that_is_bound_to_one_of_two_numa_nodes(opened):
     node = opened(SiteNode(ram_mib=3072, numa_nodes=2))
-    node.run("mkdir /etc/systemd/system/condor.service.d")
-    node.write(
-        "/etc/systemd/system/condor.service.d/numa.conf", "[Service]\nNUMAPolicy=bind\nNUMAMask=1\n"
-    )
+    node.extend_unit("condor.service", "[Service]\nNUMAPolicy=bind\nNUMAMask=1\n")
     installed(node)
     view = node.memwatch("", "submitter")
     assert 1400 <= view["total_mib"] <= 1536 and view["limited_by"].endswith("NUMA nodes 1")

@@ -68,7 +68,7 @@ def test_heavy_file_io_on_a_full_node_sheds_nothing(opened):
     node = opened(SiteNode())
     node.start_shedding(MEMORY="$(DETECTED_MEMORY) * 3 / 2")
     # The promises do not fit, so only the readings keep these jobs.
-    node.submit(run=f"{HOLD} mib=350 sleep=999", memory=512, count=4)
+    node.submit(run=f"{HOLD} rate=10 mib=350 sleep=999", memory=512, count=4)
     await_jobs(node, 4, 350)
     copy = "dd if=/dev/zero of=/var/tmp/big bs=1M count=1500; cat /var/tmp/big{,,} >/dev/null"
     node.run(f"while ((SECONDS < 60)); do {copy}; done; rm /var/tmp/big")

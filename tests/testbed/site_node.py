@@ -61,6 +61,11 @@ class SiteNode(Guest):
     def add_disk_swap(self):
         self.run("umask 077; fallocate -l 1500M /swap; mkswap /swap; swapon /swap")
 
+    def extend_unit(self, unit, text):
+        self.run(f"mkdir -p /etc/systemd/system/{unit}.d")
+        self.write(f"/etc/systemd/system/{unit}.d/site.conf", text)
+        self.run("systemctl daemon-reload")
+
     def start_unit(self):
         self.configure(NUM_CPUS=8)
         self.run("systemctl start condor")

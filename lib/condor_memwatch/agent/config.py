@@ -27,7 +27,7 @@ _SHEDDING_POLICY = (
 _MACROS = (
     f"_?MEMWATCH_.*|{tools.EXECUTE_FOLDERS}|(SLOT_TYPE_[0-9]+_)?(START|{_SHEDDING_POLICY})"
     "|LOCK|LOG|LOCAL_CONFIG_DIR|(DETECTED_)?MEMORY|CONDOR_VERSION|BASE_CGROUP|FULL_HOSTNAME"
-    "|STARTD_(ADDRESS_FILE|ATTRS|CRON_JOBLIST|LOG|NAME)"
+    "|STARTD|STARTER|BIN|STARTD_(ADDRESS_FILE|ATTRS|CRON_JOBLIST|LOG|NAME)"
 )
 # These differ between any two modes, and between a config with the plugin and one without.
 _SWITCHES = tuple(f"_MEMWATCH_{part}_IS_ON" for part in ("GATE", "SHED", "USAGE", "PSS"))
@@ -53,6 +53,8 @@ class Config:
         self.execute_folders = tools.execute_folders(macros)
         self.log_folder, self.startd_log = get("LOG"), get("STARTD_LOG")
         self.state_folder = f"{get('LOCK')}/memwatch"
+        # These are what runs between an order to shed a job and the job's end.
+        self.programs = [get("STARTD"), get("STARTER"), f"{get('BIN')}/condor_update_machine_ad"]
         self.python, self.hooks_folder = get("MEMWATCH_PYTHON"), get("MEMWATCH_HOOKS")
 
         # A site may write these as any expression, so zz-memwatch.conf has HTCondor evaluate them.

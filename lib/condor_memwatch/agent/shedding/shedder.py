@@ -11,7 +11,7 @@ from ..accounting import Job
 from ..features import JobEvent, Turn
 from ..sampling import Sample
 from ..statefile import StateFile
-from . import ranking
+from . import ranking, resident
 from .courier import MOST_ORDERS, Courier
 from .danger import Danger, Watch
 from .orders import Orders
@@ -46,6 +46,9 @@ class Shedder:
         self._file = StateFile(hook.config.state_folder, "shedding")
         if self._courier:
             self._take_over()
+        if self._courier and resident.may_lock():
+            with hook.problems.catching("locking shedding's code in RAM"):
+                self._locked = resident.lock(hook.config.programs)
         self._saved: object = self._pause, list(self._orders.by_key)
 
     def update(self, turn: Turn) -> None:
