@@ -111,6 +111,11 @@ def test_a_new_hook_meets_a_fall_at_once():
     assert len(node.ended_by("shed")) > 5 and not node.ended_by("killed")
 
 
+def test_a_new_hook_acts_even_before_the_startd_has_listed_its_slots():
+    world = World(shed="true", answer_s=300).leave(50).run(10)
+    assert len(world.jobs) == 3 and len(world.entries("shed")) == 1
+
+
 def test_a_reconfig_waits_while_a_danger_is_near_and_not_otherwise():
     node = busy_node(32 * GIB, 32)
     assert not node.turns[-1].next_sample.no_restart

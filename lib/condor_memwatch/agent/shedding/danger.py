@@ -11,6 +11,7 @@ from ...text import size
 from ..accounting import MARGIN_MIB, NOTICEABLE_MIB, healthy_mib
 from ..sampling import Sample
 from ..settings import Settings
+from ..startd import Offer
 from .fall import Fall
 
 FLOOR_SHARE = 0.02  # This takes two steps of 1% of RAM, which is as many as come during _DIP_S.
@@ -31,11 +32,12 @@ def floor_mib(ram_mib: int, settings: Settings) -> int:
 
 def promises_fit(sample: Sample, memory: Memory, settings: Settings) -> bool:
     """Whether the gate would let all these jobs in again, if the slots offered only the RAM."""
-    if sample.slots is None:
-        return False
-    offer, ram_mib = sample.slots.offer, memory.ram_mib
+    if sample.slots is None and not sample.awaits_slots:
+        return False  # The startd will not say what it has promised.
+    ram_mib = memory.ram_mib
     left_mib = memory.available_mib + sum(job.within_request_mib for job in sample.jobs)
     promised_mib = sum(job.request_mib or job.used_mib for job in sample.jobs)
+    offer = sample.slots.offer if sample.slots else Offer(ram_mib)
     is_healthy = left_mib >= healthy_mib(sample.node, ram_mib, offer, settings)
     if is_healthy and promised_mib <= math.ceil(offer.real_mib(ram_mib)):
         return True

@@ -68,9 +68,7 @@ class Shedder:
         wanted = self._choose(sample, danger) if danger else []
         self._hook.problems.set("shedding's reach", self._limit_of_reach(sample, danger, wanted))
 
-        is_fresh = sample.age_s <= _OLDEST_READING_S and (sample.is_scanned or not wanted)
-        # Until the startd has first listed the slots, no promise is known to fit.
-        if is_fresh and (sample.slots or not sample.awaits_slots):
+        if sample.age_s <= _OLDEST_READING_S and (sample.is_scanned or not wanted):
             self._give_orders(turn, wanted, danger.cause if danger else "")
         self._make_wishes(turn, room_mib, is_in_danger=bool(wanted))
         if self._courier:
