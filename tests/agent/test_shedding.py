@@ -221,6 +221,15 @@ def test_pressure_that_is_only_fading_sheds_no_second_job(decay, victims):
     assert len(world.victims()) == victims
 
 
+def test_an_order_stands_while_the_pressure_wavers():
+    world = overpromised(65536).leave(2000)
+    world.exit_s = 1e9
+    for percent in (31, 29, 25, 22, 27):
+        world.more = {"pressure_full_percent": percent}
+        world.run(2)
+    assert world.times_s('is "1.3"') == world.times_s("- orders") != []
+
+
 @pytest.mark.parametrize("options", [{"shed": "dry-run"}, {"publish_only": True}])
 def test_a_dry_run_names_as_many_jobs_and_orders_nothing(options):
     world = shedding(**options).leave(50).run(60).grow("matlab", 20, 1).run(60)

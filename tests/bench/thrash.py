@@ -37,7 +37,8 @@ def _run(unit):
         for name, text in UNITS[unit].items():
             node.extend_unit(name, text)
         node.add_disk_swap()
-        node.start_shedding()
+        # The pressure wavers around the default limit, and to wait for it is not to be slow.
+        node.start_shedding(MEMWATCH_PRESSURE_PERCENT=10)
         node.submit(run=f"{HOLD} noise=1 mib=236 churn=9999", memory=256, count=4)
         await_jobs(node, 4, 236)
         if unit == "MemoryMin":  # The daemons' own cgroup has this file only once a job has run.
@@ -45,5 +46,4 @@ def _run(unit):
         shutil.copy(roots.HERE / "squeeze", node.share)
         locked = node.run("awk '/^Mlocked/ {print int($2 / 1024)}' /proc/meminfo")
         took_s = float(node.run("cp /share/squeeze /tmp; /tmp/squeeze $(pgrep -x memwatch) 500"))
-        print(unit, took_s, locked, node.live("MemwatchProblem"), flush=True)
         return f"{took_s:.0f} s and {oom_kills(node)} kills, with {locked} MiB locked"

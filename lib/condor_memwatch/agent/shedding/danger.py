@@ -93,11 +93,11 @@ class Watch:
         return now_s - self._low_since_s >= _DIP_S
 
     def _is_pressed(self, sample: Sample) -> bool:
-        """An average stays high for a while after its cause has gone, but then it only falls."""
+        """An average stays high after its cause has gone, but more than halves in _PRESSURE_S."""
         now_s, percent = sample.now_s, sample.node.pressure_full_percent or 0
         self._pressures.append((now_s, percent))
         while now_s - self._pressures[0][0] > _PRESSURE_S:
             self._pressures.popleft()
         highest = max(then_percent for _, then_percent in self._pressures)
         is_settled = now_s - self._relieved_s >= _PRESSURE_S
-        return is_settled and percent >= max(self._settings.pressure_percent, 0.9 * highest)
+        return is_settled and percent >= max(self._settings.pressure_percent, highest / 2)
