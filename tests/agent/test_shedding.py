@@ -232,7 +232,7 @@ def test_an_order_stands_while_the_pressure_wavers():
 
 @pytest.mark.parametrize("options", [{"shed": "dry-run"}, {"publish_only": True}])
 def test_a_dry_run_names_as_many_jobs_and_orders_nothing(options):
-    world = shedding(**options).leave(50).run(60).grow("matlab", 20, 1).run(60)
+    world = shedding(**options).leave(50).run(60).grow("matlab", 20, 1).run(600)
     assert world.victims("would-shed") == ["1.3"] and len(world.jobs) == 4
     assert not (world.times_s("- orders") or world.times_s("MemwatchVictims"))
     assert not world.entries("shed", "not-shed") and "ignored" not in str(world.problems)

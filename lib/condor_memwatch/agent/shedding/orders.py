@@ -13,8 +13,7 @@ from .courier import ORDER_S
 
 # A job that has not begun to go by this long after its order last stood has been spared.
 _AFTERMATH_S = 2 * ORDER_S
-# A startd has ignored an order if it answered this many queries meanwhile, and had this long.
-_ANSWERS, _PATIENCE_S = 5, 20
+_ANSWERS = 5  # A startd that has answered fewer queries since an order may only have stalled.
 
 
 class Order:
@@ -51,7 +50,7 @@ class Orders:
                 order.active_s = sample.now_s
         return new
 
-    def follow(self, sample: Sample, delay_s: float) -> tuple[int, list[JobEvent]]:
+    def follow(self, sample: Sample, patience_s: float) -> tuple[int, list[JobEvent]]:
         """What the ordered jobs have let go of since the last sample, and the orders that ended."""
         running = {job.key: job for job in sample.jobs if job.age_s is not None}
         killed = {*sample.kills.victims, *sample.kills.possible_victims}
@@ -75,7 +74,7 @@ class Orders:
                 events.append(JobEvent("shed", order.job, order.cause, order.sample))
             elif sample.now_s - order.active_s > _AFTERMATH_S and not order.stands:
                 events.append(JobEvent("not-shed", order.job, "it was no longer needed"))
-            elif order.answers >= _ANSWERS and waited_s > _PATIENCE_S + delay_s:
+            elif order.answers >= _ANSWERS and waited_s > patience_s:
                 if key not in self.ignored_keys:
                     events.append(JobEvent("not-shed", order.job, "the startd ignored the order"))
                 self.ignored_keys.add(key)

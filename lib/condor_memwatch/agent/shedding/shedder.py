@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from typing import TYPE_CHECKING, NamedTuple
 
 from ...linux.node import Memory
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _LEAD_S = 2  # This covers the next sample, the startd's work, and the job's exit.
 _LONGEST_POLL_S = 10
+_PATIENCE_S = 20  # After this long, an order may be taken for ignored.
 _OLDEST_READING_S = 2
 _FASTEST_MIB_S = 10_000  # The next sample comes before a fall this fast could take all the room.
 _SHORTEST_WAIT_S = 0.1
@@ -72,13 +74,14 @@ class Shedder:
             self._give_orders(turn, wanted, danger.cause if danger else "")
         self._make_wishes(turn, room_mib, is_in_danger=bool(wanted))
         if self._courier:
-            self._restrain_gate(sample, memory)
+            self._end_pause_if_over(sample.now_s, memory)
+            self._restrain_gate(sample.now_s)
             self._hand_over(sample)
 
     def _follow_orders(self, turn: Turn, delay_s: float) -> int:
-        released_mib, events = self._orders.follow(turn.sample, delay_s)
         if not self._courier:
-            return released_mib
+            return self._orders.follow(turn.sample, math.inf)[0]
+        released_mib, events = self._orders.follow(turn.sample, _PATIENCE_S + delay_s)
         for event in events:
             debug.log("%s: %s; %s", event.kind, event.job, event.cause)
             if event.kind == "shed":
@@ -106,7 +109,7 @@ class Shedder:
         return chosen[:MOST_ORDERS]
 
     def _limit_of_reach(self, sample: Sample, danger: Danger | None, wanted: list[Job]) -> str:
-        if self._orders.ignored_keys and self._courier:
+        if self._orders.ignored_keys:
             return _IGNORED
         parallel = [job for job in sample.jobs if job.is_parallel]
         if danger and not wanted and ranking.can_help(parallel, danger.need_mib, danger.fall_mib_s):
@@ -140,22 +143,21 @@ class Shedder:
         wishes.slots |= bool(ages_s)
         wishes.outsiders |= bool(ages_s) and sample.now_s - sample.ranked_s >= _RANKING_S
 
-    def _restrain_gate(self, sample: Sample, memory: Memory) -> None:
-        gate, settings = self._hook.gate, self._settings
-        if self._orders.by_key:
-            gate.keep_closed("while a job is being shed")
-        if self._pause is None:
-            return
-        waited_s = sample.now_s - self._pause.since_s
-        would_fit = (
-            settings.spare_of(memory.available_mib, memory.ram_mib) >= self._pause.wanted_mib
-        )
-        if waited_s < settings.oom_hold_s:
-            gate.keep_closed("just after a job was shed")
-        elif waited_s < settings.hold_s and not would_fit:
-            gate.stop_overcommitting()
-        else:
-            self._pause = None
+    def _end_pause_if_over(self, now_s: float, memory: Memory) -> None:
+        if self._pause:
+            settings, waited_s = self._settings, now_s - self._pause.since_s
+            fits = settings.spare_of(memory.available_mib, memory.ram_mib) >= self._pause.wanted_mib
+            if waited_s >= settings.oom_hold_s and (fits or waited_s >= settings.hold_s):
+                self._pause = None
+
+    def _restrain_gate(self, now_s: float) -> None:
+        waited_s = now_s - self._pause.since_s if self._pause else math.inf
+        if waited_s < self._settings.oom_hold_s:
+            self._hook.gate.keep_closed("just after a job was shed")
+        elif self._orders.by_key:
+            self._hook.gate.keep_closed("while a job is being shed")
+        elif waited_s < self._settings.hold_s:
+            self._hook.gate.stop_overcommitting()
 
     def _hand_over(self, sample: Sample) -> None:
         """The next hook must record what becomes of the orders, and must keep the pause."""
@@ -171,5 +173,4 @@ class Shedder:
                 self._orders.restore(saved["orders"], now_s)
         with contextlib.suppress(KeyError, TypeError, ValueError):  # There may be no pause.
             self._pause = _Pause(float(saved["since_s"]), int(saved["wanted_mib"]))
-            if now_s - self._pause.since_s < self._settings.oom_hold_s:
-                self._hook.gate.keep_closed("just after a job was shed")
+        self._restrain_gate(now_s)
