@@ -56,6 +56,14 @@ def test_an_order_that_ran_out_while_the_hook_stalled_too_is_given_again():
     assert fates(node) == [("shed", "1.31")]
 
 
+def test_a_hook_that_is_slow_leaves_other_work_until_its_order_has_worked():
+    world = shedding(exit_s=20)
+    world.ranking_takes_s = 15
+    orders_s = world.leave(50).run(60).times_s('is "1.3"')
+    assert world.victims() == ["1.3"] and len(orders_s) > 10
+    assert not [at_s for at_s in world.rankings_s if orders_s[0] <= at_s < orders_s[-1]]
+
+
 def test_a_job_that_the_kernel_got_to_first_was_not_shed():
     node = stalled_below_its_floor(40).run(4)
     node.kill("1.31", Kills(1, victims={"1.31"})).run(20)

@@ -84,6 +84,7 @@ class Wishes:
         self.outsiders = False
         self.slots = False
         self.no_query = False  # The startd has better to do than to list its slots.
+        self.no_ranking = False  # To rank the outsiders would make the reading too old to act on.
         self.no_restart = False  # The node cannot be left unwatched for a reconfig now.
 
 
@@ -237,6 +238,8 @@ class Sampler:
         A healthy node has them ranked now and then too, to tell later on who has grown.
         """
         age_s, memory = now_s - self._last.ranked_s, node.memory
+        if self.wishes.no_ranking:
+            return False
         if self.wishes.outsiders or age_s >= _USUAL_RANKING_S:
             return True
         if memory is None:

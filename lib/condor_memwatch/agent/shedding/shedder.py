@@ -136,12 +136,15 @@ class Shedder:
             return
         if is_near or is_in_danger or self._orders.by_key:
             wishes.scan = wishes.no_restart = True
+        # On a node that thrashes, any other work can take longer than an order lasts.
+        is_urgent = is_in_danger and not self._orders.ignored_keys
+        wishes.no_ranking = is_urgent
+        wishes.outsiders |= is_near and sample.now_s - sample.ranked_s >= _RANKING_S
+        # A push or a query keeps a large startd busy for longer than a new order can wait.
+        turn.push.not_now = is_near or is_urgent
         ages_s = [sample.now_s - order.given_s for order in self._orders.standing]
-        # A query or a push keeps a large startd busy for longer than a new order can wait.
         wishes.no_query = any(age_s < _LEAD_S for age_s in ages_s)
-        turn.push.not_now = is_near or bool(ages_s)
         wishes.slots |= bool(ages_s)
-        wishes.outsiders |= bool(ages_s) and sample.now_s - sample.ranked_s >= _RANKING_S
 
     def _end_pause_if_over(self, now_s: float, memory: Memory) -> None:
         if self._pause:
