@@ -64,6 +64,13 @@ def test_a_hook_that_is_slow_leaves_other_work_until_its_order_has_worked():
     assert not [at_s for at_s in world.rankings_s if orders_s[0] <= at_s < orders_s[-1]]
 
 
+def test_an_order_lasts_longer_where_the_hook_and_the_startd_are_both_slow():
+    node = busy_node(64 * GIB, 32, late_s=8)
+    node.scan_takes_s = 12
+    assert node.take(node.available_mib - 500).run(120).ended_by("shed") == ["1.31"]
+    assert fates(node) == [("shed", "1.31")]
+
+
 def test_a_job_that_the_kernel_got_to_first_was_not_shed():
     node = stalled_below_its_floor(40).run(4)
     node.kill("1.31", Kills(1, victims={"1.31"})).run(20)

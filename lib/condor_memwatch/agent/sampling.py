@@ -36,6 +36,7 @@ class Sample(NamedTuple):
     wall_time: float
     node: NodeReading
     age_s: float = 0  # How long before `now_s` the node was read.
+    gap_s: float = 0  # How long before `now_s` the last sample was taken.
     kills: Kills = Kills()
     accounts: Accounts | None = None  # None if a job or the node cannot be measured.
     slots: Slots | None = None
@@ -169,6 +170,7 @@ class Sampler:
             wall_time=self._clock.time(),
             node=node,
             age_s=now_s - read_s,
+            gap_s=now_s - last.now_s if last.wall_time else 0,
             kills=kills,
             slots=self._startd.slots if self._startd else None,
             jobs=last.jobs,

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # The startd ignores an older order, so that one which has stalled ends no job on an old reading.
 ORDER_S = 5
+_LONGEST_GAP_S = 25
 _RENEWAL_S = 1.5
 MOST_ORDERS = 128  # The startd cuts a cron job's line at 64 KiB.
 _SLOW = f"shedding is slow: {REFUSED}, or set POLLING_INTERVAL = 1"
@@ -67,7 +68,8 @@ class Courier:
         is_due = bool(jobs) and sample.now_s - self._printed_s >= _RENEWAL_S
         wakes_startd = is_due or any(job not in self._printed for job in jobs)
         if is_due or list(jobs) != list(self._printed):
-            expires_at = sample.wall_time + ORDER_S
+            # On a node that thrashes, the hook will be as slow to renew an order as it just was.
+            expires_at = sample.wall_time + ORDER_S + min(sample.gap_s, _LONGEST_GAP_S)
             self._startd.tell(orders_ad(self._config, jobs, sample.scan.began_at, expires_at))
             self._printed, self._printed_s = jobs, sample.now_s
         # A push is tried at the start too, so that the admin hears of a refusal before it matters.

@@ -61,7 +61,8 @@ class Orders:
             left_mib = job.used_mib if job and key not in killed else 0
             freed_mib, order.left_mib = max(order.left_mib - left_mib, 0), left_mib
             released_mib += freed_mib
-            order.answers += has_answered
+            # After a long gap, the order may have run out before the startd saw it.
+            order.answers = order.answers + has_answered if sample.gap_s < ORDER_S else 0
             if freed_mib >= NOTICEABLE_MIB and left_mib < 0.9 * order.job.used_mib:
                 order.active_s, order.answers = sample.now_s, 0
             if job and not order.job.name:
