@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from agent.world import Process, World
 from condor_memwatch.agent.settings import Settings
-from condor_memwatch.agent.shedding.danger import floor_mib
+from condor_memwatch.agent.shedding.danger import floor_of
 
 GIB = 1024
 TICK_S = 0.05
@@ -71,7 +71,7 @@ class MortalNode(World):
 
     @property
     def floor_mib(self):
-        return floor_mib(self.ram_mib, Settings())
+        return floor_of(self.ram_mib, Settings())
 
     @property
     def had_to_free_mib(self):

@@ -14,8 +14,8 @@ from ..settings import Settings
 from ..startd import Offer
 from .fall import Fall
 
-FLOOR_SHARE = 0.02  # This takes two steps of 1% of RAM, which is as many as come during _DIP_S.
-_DIP_S = 2
+_FLOOR_SHARE = 0.02  # This holds two steps of 1% of RAM. A third makes them a fall.
+_DIP_S = 2  # A program may take the floor for a moment, and give it back.
 _PRESSURE_S = 10  # The kernel's figure is an average over this long.
 
 
@@ -26,8 +26,8 @@ class Danger(NamedTuple):
     is_growing: bool  # If not, it keeps the orders that stand, and calls for no more.
 
 
-def floor_mib(ram_mib: int, settings: Settings) -> int:
-    return max(round(FLOOR_SHARE * ram_mib), settings.reserve_of(ram_mib) // 2)
+def floor_of(ram_mib: int, settings: Settings) -> int:
+    return max(round(_FLOOR_SHARE * ram_mib), settings.reserve_of(ram_mib) // 2)
 
 
 def promises_fit(sample: Sample, memory: Memory, settings: Settings) -> bool:
@@ -66,26 +66,26 @@ class Watch:
         # Jobs grow a little between their scan and the reading of the node.
         with_doubt = memory._replace(available_mib=available_mib + round(fall.expected_mib / 10))
         fit = promises_fit(sample, with_doubt, settings)
-        floor = floor_mib(memory.ram_mib, settings)
-        self.is_near = fall.goes_on and room_mib - 4 * fall.recent_mib < floor
+        floor_mib = floor_of(memory.ram_mib, settings)
+        self.is_near = fall.goes_on and room_mib - 4 * fall.recent_mib < floor_mib
         if fit:
-            floor = min(settings.reserve_of(memory.ram_mib) // 2, MARGIN_MIB)
+            floor_mib = min(settings.reserve_of(memory.ram_mib) // 2, MARGIN_MIB)
 
         fall_mib = fall.expected_without_promised_mib(sample.jobs, fit)
-        is_low = self._is_low(sample.now_s, room_mib < floor)
-        is_thrashing = self._is_pressed(sample) and available_mib < 2 * floor and not fit
+        is_low = self._is_low(sample.now_s, room_mib < floor_mib)
+        is_thrashing = self._is_pressed(sample) and available_mib < 2 * floor_mib and not fit
         rate, have = fall_mib / lead_s, f"{size(memory.available_mib)} available"
-        need_mib = math.ceil(max(floor, floor / 2 + fall_mib) - room_mib)
+        need_mib = math.ceil(max(floor_mib, floor_mib / 2 + fall_mib) - room_mib)
         if is_thrashing:
-            cause = (
-                f"{have}, and tasks stalled {sample.node.pressure_full_percent:.0f}% of the time"
-            )
-            return Danger(cause, max(need_mib, 2 * floor - available_mib), rate, True)
-        if fall_mib >= NOTICEABLE_MIB and room_mib - fall_mib < floor / 2:
+            stalled = f"tasks stalled {sample.node.pressure_full_percent:.0f}% of the time"
+            cause = f"{have}, and {stalled}"
+            return Danger(cause, max(need_mib, 2 * floor_mib - available_mib), rate, True)
+        if fall_mib >= NOTICEABLE_MIB and room_mib - fall_mib < floor_mib / 2:
             cause = f"{have}, and falling by {size(rate)} a second"
             return Danger(cause, need_mib, rate, fall.goes_on or is_low)
         if is_low:
-            return Danger(f"only {have}, with a floor of {size(floor)}", need_mib, rate, True)
+            cause = f"only {have}, with a floor of {size(floor_mib)}"
+            return Danger(cause, need_mib, rate, True)
         return None
 
     def _is_low(self, now_s: float, is_below_floor: bool) -> bool:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from ...linux.node import Memory
 from .. import debug
 from ..accounting import Job
 from ..features import JobEvent, Turn
@@ -16,6 +15,7 @@ from . import ranking, resident
 from .courier import MOST_ORDERS, Courier
 from .danger import Danger, Watch
 from .orders import Orders
+from .pause import Pause
 
 if TYPE_CHECKING:
     from ..main import Hook
@@ -32,19 +32,12 @@ _IGNORED = "the startd ignored an order to shed a job"
 _ONLY_PARALLEL = "shedding cannot help: the memory is held by parallel jobs, which it leaves alone"
 
 
-class _Pause(NamedTuple):
-    """Keeps a job that went back to the queue from coming straight back to the same shortage."""
-
-    since_s: float
-    wanted_mib: int
-
-
 class Shedder:
     def __init__(self, hook: Hook) -> None:
         self._hook, self._settings = hook, hook.settings
         self._courier = Courier(hook) if hook.settings.sheds else None  # A dry run has none.
         self._watch, self._orders = Watch(hook.settings), Orders()
-        self._pause: _Pause | None = None
+        self._pause: Pause | None = None
         self._file = StateFile(hook.config.state_folder, "shedding")
         if self._courier:
             self._take_over()
@@ -58,23 +51,22 @@ class Shedder:
         if memory is None:
             self._watch = Watch(self._settings)
             return
-        room_mib = memory.available_mib + self._hook.sensors.usable_swap_mib(
-            sample.node, sample.scan
-        )
+        swap_mib = self._hook.sensors.usable_swap_mib(sample.node, sample.scan)
         delay_s = min(self._courier.delay_s, _LONGEST_POLL_S) if self._courier else 0
-        released_mib = self._follow_orders(turn, delay_s)
-        self._watch.fall.add(
-            sample, room_mib, _LEAD_S + delay_s, released_mib, self._orders.owed_mib
-        )
-        danger = self._watch.assess(sample, memory, room_mib, _LEAD_S + delay_s)
-        wanted = self._choose(sample, danger) if danger else []
-        self._hook.problems.set("shedding's reach", self._limit_of_reach(sample, danger, wanted))
+        room_mib, lead_s = memory.available_mib + swap_mib, _LEAD_S + delay_s
 
+        released_mib = self._follow_orders(turn, delay_s)
+        self._watch.fall.add(sample, room_mib, lead_s, released_mib, self._orders.owed_mib)
+        danger = self._watch.assess(sample, memory, room_mib, lead_s)
+        wanted = self._choose(sample, danger) if danger else []
         if sample.age_s <= _OLDEST_READING_S and (sample.is_scanned or not wanted):
             self._give_orders(turn, wanted, danger.cause if danger else "")
+
+        self._hook.problems.set("shedding's reach", self._limit_of_reach(sample, danger, wanted))
         self._make_wishes(turn, room_mib, is_in_danger=bool(wanted))
         if self._courier:
-            self._end_pause_if_over(sample.now_s, memory)
+            if self._pause and self._pause.is_over(sample.now_s, memory, self._settings):
+                self._pause = None
             self._restrain_gate(sample.now_s)
             self._hand_over(sample)
 
@@ -87,7 +79,7 @@ class Shedder:
             if event.kind == "shed":
                 self._watch.note_relief(turn.sample.now_s)
                 if not event.job.is_far_over:
-                    self._pause = _Pause(turn.sample.now_s, event.job.used_mib)
+                    self._pause = Pause(turn.sample.now_s, event.job.used_mib)
         turn.events.extend(events)
         return released_mib
 
@@ -146,21 +138,11 @@ class Shedder:
         wishes.no_query = any(age_s < _LEAD_S for age_s in ages_s)
         wishes.slots |= bool(ages_s)
 
-    def _end_pause_if_over(self, now_s: float, memory: Memory) -> None:
-        if self._pause:
-            settings, waited_s = self._settings, now_s - self._pause.since_s
-            fits = settings.spare_of(memory.available_mib, memory.ram_mib) >= self._pause.wanted_mib
-            if waited_s >= settings.oom_hold_s and (fits or waited_s >= settings.hold_s):
-                self._pause = None
-
     def _restrain_gate(self, now_s: float) -> None:
-        waited_s = now_s - self._pause.since_s if self._pause else math.inf
-        if waited_s < self._settings.oom_hold_s:
-            self._hook.gate.keep_closed("just after a job was shed")
-        elif self._orders.by_key:
+        if self._orders.by_key:
             self._hook.gate.keep_closed("while a job is being shed")
-        elif waited_s < self._settings.hold_s:
-            self._hook.gate.stop_overcommitting()
+        if self._pause:
+            self._pause.restrain(self._hook.gate, now_s, self._settings)
 
     def _hand_over(self, sample: Sample) -> None:
         """The next hook must record what becomes of the orders, and must keep the pause."""
@@ -175,5 +157,5 @@ class Shedder:
             if now_s - float(saved["ordered_s"]) < _LONGEST_HANDOVER_S:
                 self._orders.restore(saved["orders"], now_s)
         with contextlib.suppress(KeyError, TypeError, ValueError):  # There may be no pause.
-            self._pause = _Pause(float(saved["since_s"]), int(saved["wanted_mib"]))
+            self._pause = Pause(float(saved["since_s"]), int(saved["wanted_mib"]))
         self._restrain_gate(now_s)
