@@ -92,6 +92,16 @@ def test_memory_that_is_on_its_way_back_is_counted(has_cgroups):
     assert fates(node) == [("shed", "1.7")]
 
 
+@pytest.mark.parametrize(("rate_mib_s", "seconds", "victims"), [(0, 8, 1), (0, 15, 2), (20, 4, 2)])
+def test_pages_that_the_kernel_is_slow_to_show_are_awaited_unless_the_fall_goes_on(
+    rate_mib_s, seconds, victims
+):
+    world = shedding().leave(120)
+    while "1.3" in world.jobs:
+        world.run(0.1)
+    assert len(world.leave(120).grow("matlab", 999, rate_mib_s).run(seconds).victims()) == victims
+
+
 def test_an_order_that_is_ignored_is_reported_clears_no_one_and_goes_to_the_next_job():
     world = shedding(jobs=2, exit_s=1e9).leave(50).run(15)
     world.hear_orders = lambda names, _: "1.0" in names and world.jobs.pop("1.0", None)

@@ -10,7 +10,9 @@ from typing import NamedTuple
 from ..accounting import NOTICEABLE_MIB, Job
 from ..sampling import Sample
 
-_RETURN_S = 1  # What a shed job has let go of is awaited until none has come for this long.
+# From Linux 6.7, freed pages can stay for many seconds on lists that MemAvailable leaves out, and
+# are given out first. So they are awaited for the longer time, unless the room shrinks again.
+_SHORTEST_RETURN_S, _LONGEST_RETURN_S = 1, 10
 _STEP_MEMORY_S = 300
 _REPEATS = 3  # A step is expected again once it has come this often.
 # Jobs and the node are not read at the same instant, so their growth is known only to a quarter.
@@ -42,7 +44,8 @@ class Fall:
         self._points: collections.deque[_Point] = collections.deque()
         self._scans: collections.deque[_Scan] = collections.deque()
         self._steps: collections.deque[_Step] = collections.deque()  # No rise has undone these.
-        self._returning_mib, self._returned_s = 0.0, -math.inf
+        self._returning_mib = 0.0
+        self._last_return = _Point(-math.inf, 0, 0)
         self._lead_s = 1.0
         self.recent_mib = 0.0  # What the last `lead_s` took.
         self.expected_mib = 0.0
@@ -65,10 +68,13 @@ class Fall:
         """Ordered jobs have just let go of `released_mib`, and still hold `owed_mib`."""
         now_s = sample.now_s
         last = self._points[-1] if self._points else _Point(now_s, room_mib, 0)
+        self._returning_mib += released_mib
         fell_mib = last.room_mib - room_mib
-        step_mib = fell_mib + self._returned(now_s, last.now_s, fell_mib, released_mib, owed_mib)
+        returned_mib = self._returned(fell_mib, now_s - last.now_s, owed_mib)
+        step_mib = fell_mib + returned_mib
         taken_mib = last.taken_mib + step_mib
         self._points.append(_Point(now_s, room_mib, taken_mib))
+        self._await_return(self._points[-1], returned_mib, released_mib)
         if sample.is_scanned:
             within_mib = {job.key: job.within_request_mib for job in sample.jobs}
             peers_mib = sample.scan.peers.used_mib if sample.scan.peers else 0
@@ -98,21 +104,22 @@ class Fall:
                 harmless_mib += max(growth_mib - (job.request_mib - job.within_request_mib), 0)
         return max(expected_mib - harmless_mib, 0)
 
-    def _returned(
-        self, now_s: float, last_s: float, fell_mib: int, released_mib: int, owed_mib: int
-    ) -> float:
+    def _returned(self, fell_mib: int, seconds: float, owed_mib: int) -> float:
         """The part of this change that is shed jobs' memory, which hides the fall as it comes."""
-        self._returning_mib += released_mib
-        hidden_mib = self.expected_mib * (now_s - last_s) / self._lead_s
-        rise_mib = (hidden_mib if self._returning_mib > 0 else 0) - fell_mib
-        # The rise may show before a scan does, and then leaves `_returning_mib` below zero.
-        returned_mib = max(min(rise_mib, self._returning_mib + owed_mib), 0)
+        rise_mib: float = -fell_mib
+        if self._returning_mib > 0 and abs(fell_mib) >= NOTICEABLE_MIB:
+            rise_mib += self.expected_mib * seconds / self._lead_s
+        return max(min(rise_mib, self._returning_mib + owed_mib), 0)
+
+    def _await_return(self, now: _Point, returned_mib: float, released_mib: int) -> None:
+        # A rise may show before a scan does, and then leaves this below zero.
         self._returning_mib -= returned_mib
         if max(released_mib, returned_mib) >= NOTICEABLE_MIB:
-            self._returned_s = now_s
-        elif now_s - self._returned_s > _RETURN_S:
+            self._last_return = now
+        is_spent = now.room_mib <= self._last_return.room_mib - NOTICEABLE_MIB
+        patience_s = _SHORTEST_RETURN_S if is_spent else _LONGEST_RETURN_S
+        if now.now_s - self._last_return.now_s > patience_s:
             self._returning_mib = 0
-        return returned_mib
 
     def _remember_step(self, step: _Step) -> None:
         steps, risen_mib = self._steps, -step.mib
