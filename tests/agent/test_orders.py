@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agent.mortal import GIB, busy_node, steady
+from agent.mortal import FREEING_MIB_S, GIB, busy_node, steady
 from agent.test_shedding import shedding
 from agent.world import World
 from condor_memwatch.linux.kills import Kills
@@ -100,6 +100,14 @@ def test_pages_that_the_kernel_is_slow_to_show_are_awaited_unless_the_fall_goes_
     while "1.3" in world.jobs:
         world.run(0.1)
     assert len(world.leave(120).grow("matlab", 999, rate_mib_s).run(seconds).victims()) == victims
+
+
+@pytest.mark.parametrize("has_cgroups", [True, False])
+def test_a_fall_as_fast_as_a_job_frees_its_memory_is_not_taken_to_have_stopped(has_cgroups):
+    node = busy_node(256 * GIB, 64)
+    node.has_cgroups = has_cgroups
+    node.demand(steady(FREEING_MIB_S, 80 * GIB)).run(25)
+    assert node.ended_by("shed") and not node.ended_by("killed")
 
 
 def test_an_order_that_is_ignored_is_reported_clears_no_one_and_goes_to_the_next_job():

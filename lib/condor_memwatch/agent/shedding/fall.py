@@ -68,13 +68,10 @@ class Fall:
         """Ordered jobs have just let go of `released_mib`, and still hold `owed_mib`."""
         now_s = sample.now_s
         last = self._points[-1] if self._points else _Point(now_s, room_mib, 0)
-        self._returning_mib += released_mib
-        fell_mib = last.room_mib - room_mib
-        returned_mib = self._returned(fell_mib, now_s - last.now_s, owed_mib)
-        step_mib = fell_mib + returned_mib
+        now = _Point(now_s, room_mib, last.taken_mib)
+        step_mib = last.room_mib - room_mib + self._returned(last, now, released_mib, owed_mib)
         taken_mib = last.taken_mib + step_mib
-        self._points.append(_Point(now_s, room_mib, taken_mib))
-        self._await_return(self._points[-1], returned_mib, released_mib)
+        self._points.append(now._replace(taken_mib=taken_mib))
         if sample.is_scanned:
             within_mib = {job.key: job.within_request_mib for job in sample.jobs}
             peers_mib = sample.scan.peers.used_mib if sample.scan.peers else 0
@@ -104,22 +101,25 @@ class Fall:
                 harmless_mib += max(growth_mib - (job.request_mib - job.within_request_mib), 0)
         return max(expected_mib - harmless_mib, 0)
 
-    def _returned(self, fell_mib: int, seconds: float, owed_mib: int) -> float:
+    def _returned(self, last: _Point, now: _Point, released_mib: int, owed_mib: int) -> float:
         """The part of this change that is shed jobs' memory, which hides the fall as it comes."""
-        rise_mib: float = -fell_mib
-        if self._returning_mib > 0 and abs(fell_mib) >= NOTICEABLE_MIB:
-            rise_mib += self.expected_mib * seconds / self._lead_s
-        return max(min(rise_mib, self._returning_mib + owed_mib), 0)
-
-    def _await_return(self, now: _Point, returned_mib: float, released_mib: int) -> None:
+        self._returning_mib += released_mib
+        if released_mib >= NOTICEABLE_MIB:
+            self._last_return = now
+        rise_mib: float = now.room_mib - last.room_mib
+        if self._returning_mib > 0 and last.now_s - self._last_return.now_s < _SHORTEST_RETURN_S:
+            rise_mib += self.expected_mib * (now.now_s - last.now_s) / self._lead_s
+        returned_mib = max(min(rise_mib, self._returning_mib + owed_mib), 0)
         # A rise may show before a scan does, and then leaves this below zero.
         self._returning_mib -= returned_mib
-        if max(released_mib, returned_mib) >= NOTICEABLE_MIB:
+        if returned_mib >= NOTICEABLE_MIB:
             self._last_return = now
+
         is_spent = now.room_mib <= self._last_return.room_mib - NOTICEABLE_MIB
         patience_s = _SHORTEST_RETURN_S if is_spent else _LONGEST_RETURN_S
         if now.now_s - self._last_return.now_s > patience_s:
             self._returning_mib = 0
+        return returned_mib
 
     def _remember_step(self, step: _Step) -> None:
         steps, risen_mib = self._steps, -step.mib
