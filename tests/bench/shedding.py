@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import datetime
-import json
 import re
 import statistics
 import subprocess
@@ -70,7 +69,12 @@ def _cut_short_s(guest, cluster):
 def orders():
     for version in roots.SUITES:
         with Pool(version) as pool:
-            pool.start(MEMWATCH_SHED="true", MEMWATCH_OOM_HOLD_S=0, MEMWATCH_REOPEN_S=0)
+            pool.start(
+                MEMWATCH_SHED="true",
+                MEMWATCH_OOM_HOLD_S=0,
+                MEMWATCH_REOPEN_S=0,
+                MEMWATCH_DEBUG="true",
+            )
             pool.submit(run="/share/hold mib=200 sleep=999", memory=256)
             delays = [_order_to_death_s(pool) for _ in range(10)]
         result = f"median {statistics.median(delays):.2f} s, worst of 10 {max(delays):.2f} s"
@@ -82,8 +86,8 @@ def _order_to_death_s(pool):
     pid = wait_until(lambda: pool.attempt("pgrep -x hold").stdout.strip(), timeout=200)
     pool.set_available(100)
     died_at = float(pool.run(f"while [ -e /proc/{pid} ]; do sleep 0.01; done; date +%s.%N"))
-    order = pool.run("grep '\"shed\"' /var/log/condor/MemwatchJournal | tail -1")
-    return died_at - json.loads(order)["time"]
+    stamp = pool.run("grep ' ordered: ' /var/log/condor/MemwatchLog | tail -1 | cut -d' ' -f1,2")
+    return died_at - float(pool.run(f"date -d '{stamp}' +%s.%N"))
 
 
 def watch():
