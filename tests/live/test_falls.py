@@ -97,7 +97,7 @@ def test_an_outside_that_takes_512_mib_every_5_s(version, roomy_pool, ram_gib):
     assert pool.lowest_mib > 0 and len(pool.events(4)) <= 5
 
 
-def test_a_fall_of_2_gib_a_second_takes_large_jobs_and_leaves_the_small(version, roomy_pool):
+def test_a_fast_fall_takes_large_jobs_and_leaves_the_small(version, roomy_pool):
     start(pool := roomy_pool, 64 * GIB)
     large = fill(pool, 2, 2000, 2048)
     fill(pool, 80, 18, 16)
