@@ -40,7 +40,7 @@ class MortalNode(World):
 
     def __init__(self, ram_mib, jobs=(), late_s=0.3, guard=None, **options):
         """`guard` is called at each tick, and takes the place of shedding."""
-        self.late_s, self.stalled_until_s, self.guard = late_s, -math.inf, guard
+        self.late_s, self.guard = late_s, guard
         self.disk_swap_mib, self.jobs_may_swap = 0, True
         self.ends, self.exiting = [], {}
         self.most_wanted_mib = 0  # The most that would have been in use, had no job been ended.

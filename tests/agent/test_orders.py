@@ -23,7 +23,7 @@ def fates(world):
 @pytest.mark.parametrize("danger_s", [4, 8, 11])
 def test_a_danger_that_passes_while_the_startd_stalls_costs_no_job(danger_s):
     node = stalled_below_its_floor(12).run(danger_s)
-    assert node.take(-8 * GIB).run(30).ends == []
+    assert node.take(-8 * GIB).run(30).ends == [] and len(node.times_s('is "1.31"')) == 1
     assert fates(node) == [("not-shed", "1.31")] and node.cleared == ""
     assert not node.verdict.is_starved and not node.problems
 

@@ -81,9 +81,10 @@ def test_a_job_that_a_fall_would_replace_at_once_goes_last(jobs, need, rate):
     assert is_small == sorted(is_small)
 
 
-def test_a_rank_of_a_parallel_job_can_go_only_where_the_whole_job_is_held():
+def test_a_rank_of_a_parallel_job_cannot_go():
     one_rank = Job("rank", "slot1", 300, 256, 100, is_parallel=True)
-    assert not can_go(one_rank) and can_go(one_rank._replace(used_mib=400))
+    assert can_go(one_rank._replace(is_parallel=False))
+    assert not (can_go(one_rank) or can_go(one_rank._replace(used_mib=400)))
 
 
 def test_pages_that_forks_share_put_no_job_over_its_request():

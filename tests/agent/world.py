@@ -71,6 +71,9 @@ class MadeUpStartd(Startd):
                 names = re.findall(r'\[0\] is "(.*?)"', ad)
                 self._world.hear_orders(names, int(expires_at[1]) - EPOCH if names else 0)
 
+    def has_read(self, told_bytes):
+        return self._world.now_s >= self._world.stalled_until_s
+
     def ask_for_slots(self, job_keys, now_s):
         self.is_asking, self.asked_s, self._job_keys = True, now_s, job_keys
         self._world.queries_s.append(now_s)
@@ -121,7 +124,7 @@ class MadeUpKills:
 class World:
     """It is the hook's clock and its sensors too."""
 
-    startd_pid, confinement, overcommit = 1, None, 1
+    startd_pid, confinement, overcommit, stalled_until_s = 1, None, 1, -math.inf
 
     def __init__(self, ram_mib=2048, jobs=4, exit_s=0.5, answer_s=0, macros=(), **settings):
         self.ram_mib, self.exit_s, self.answer_s = ram_mib, exit_s, answer_s

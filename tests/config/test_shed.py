@@ -55,8 +55,8 @@ def test_any_other_job_meets_the_sites_own_policy(changes):
     assert policy(JOB, **changes) == policy() == SITE
 
 
-def test_a_parallel_job_that_is_far_over_its_request_is_held():
-    assert policy(JOB._replace(used_mib=999), universe=11)["WANT_HOLD"] is True
+def test_a_parallel_job_is_left_alone_even_far_over_its_request():
+    assert policy(JOB._replace(used_mib=999), universe=11) == SITE
 
 
 def test_the_most_orders_fit_in_the_startds_line_and_each_is_heard():

@@ -209,9 +209,9 @@ def journal(pool, event):
 @pytest.mark.core
 def test_a_danger_that_passes_while_the_startd_stalls_costs_no_job(pool):
     startd = stall_the_startd(pool)
-    time.sleep(9)
+    time.sleep(11)
     pool.set_available(7000)
-    time.sleep(3)
+    time.sleep(1)
     pool.run(f"kill -CONT {startd}")
     stays(lambda: running(pool) == 2, seconds=8)
     wait_until(lambda: journal(pool, "not-shed") == ["2.0"])
@@ -230,34 +230,23 @@ def test_an_order_that_ran_out_unseen_is_given_again_and_only_then_recorded(pool
     wait_until(lambda: journal(pool, "shed") == pool.events(4) == ["2.0"])
 
 
-def start_parallel_job(pool, mib):
-    rank = f"/share/hold mib=$((_CONDOR_PROCNO == 2 ? {mib} : 200)) until=/share/end"
-    finish = "touch /home/submitter/out$_CONDOR_PROCNO; sleep 3"
+def test_a_parallel_job_is_left_alone_and_gives_all_its_outputs(pool):
+    """One of its ranks is far over its request."""
+    rank = "/share/hold mib=$((_CONDOR_PROCNO == 2 ? 500 : 200)) until=/share/end"
+    finish = "touch /home/submitter/out$_CONDOR_PROCNO; sleep $((_CONDOR_PROCNO ? 0 : 5))"
     pool.write("/share/rank", f"#!/bin/sh\n{rank} && {finish}\n")
     pool.run("chmod 755 /share/rank")
     pool.start(slot_type(1, 4, "cpus=1, memory=256") + DEDICATED, MEMWATCH_SHED="true")
     pool.submit("universe = parallel", "machine_count = 4", run="/share/rank", memory=256)
-    wait_until(lambda: sum(pool.held_mib()) >= 600 + mib, timeout=180)
-    time.sleep(2)
-
-
-@pytest.mark.core
-def test_a_parallel_job_is_left_alone_and_gives_all_its_outputs(pool):
-    start_parallel_job(pool, 200)
+    wait_until(lambda: sum(pool.held_mib()) >= 1100, timeout=180)
     pool.set_available(100)
     wait_until(lambda: "parallel jobs" in str(pool.live("MemwatchProblem")))
     stays(lambda: running(pool) == 4, seconds=6)
+    pool.set_available(6000)
+    wait_until(lambda: pool.live("MemoryStarved") is False)
     (pool.share / "end").touch()
     wait_until(lambda: pool.history("ExitCode") == [[0]])
     assert pool.run("ls out?", "submitter").split() == ["out0", "out1", "out2", "out3"]
-
-
-@pytest.mark.core
-def test_a_parallel_job_with_a_rank_far_over_its_request_is_held_whole(pool):
-    start_parallel_job(pool, 500)
-    shed_one(pool, then_mib=1200)
-    hold = ("JobStatus", "HoldReasonCode", "HoldReasonSubCode")
-    wait_until(lambda: pool.queue(*hold) == [[HELD, 21, 102]] and not running(pool))
 
 
 @pytest.mark.core

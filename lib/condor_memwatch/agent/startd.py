@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import fcntl
 import math
 import re
 import subprocess
 import sys
+import termios
 import threading
 import time
 from collections.abc import Collection, Sequence
@@ -116,14 +118,20 @@ class Startd:
         self.is_asking = False
         self.asked_s = -math.inf
 
+        self.told_bytes = 0
         self.push_failed = False
         self._push: subprocess.Popen[bytes] | None = None
         self._pushed_s = 0.0
         self._wants_another_push = False
 
     def tell(self, ads: str) -> None:
-        sys.stdout.buffer.write(ads.encode())
+        self.told_bytes += sys.stdout.buffer.write(ads.encode())
         sys.stdout.buffer.flush()
+
+    def has_read(self, told_bytes: int) -> bool:
+        """Whether the startd has taken that much from the pipe."""
+        unread = fcntl.ioctl(sys.stdout.fileno(), termios.FIONREAD, bytes(4))
+        return self.told_bytes - int.from_bytes(unread, sys.byteorder) >= told_bytes
 
     def may_ask(self, now_s: float) -> bool:
         failures = self._failures_in_a_row

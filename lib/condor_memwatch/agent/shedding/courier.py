@@ -55,7 +55,7 @@ class Courier:
     def __init__(self, hook: Hook) -> None:
         self._startd, self._config, self._problems = hook.startd, hook.config, hook.problems
         self._printed: Sequence[Job] = ()
-        self._printed_s = -math.inf
+        self._printed_s, self._told_bytes = -math.inf, 0
         self._has_tried_push = False
 
     @property
@@ -66,12 +66,16 @@ class Courier:
     def deliver(self, jobs: Sequence[Job], sample: Sample) -> None:
         """These are all the jobs whose orders stand, and the sample's scan has seen them."""
         is_due = bool(jobs) and sample.now_s - self._printed_s >= _RENEWAL_S
+        # A startd that wakes from a stall looks at its policy before it has read all that waits.
+        # It must not find a fresh order there, ahead of the withdrawal.
+        is_due = is_due and self._startd.has_read(self._told_bytes)
         wakes_startd = is_due or any(job not in self._printed for job in jobs)
         if is_due or list(jobs) != list(self._printed):
             # On a node that thrashes, the hook will be as slow to renew an order as it just was.
             expires_at = sample.wall_time + ORDER_S + min(sample.gap_s, _LONGEST_GAP_S)
             self._startd.tell(orders_ad(self._config, jobs, sample.scan.began_at, expires_at))
             self._printed, self._printed_s = jobs, sample.now_s
+            self._told_bytes = self._startd.told_bytes
         # A push is tried at the start too, so that the admin hears of a refusal before it matters.
         if wakes_startd or (sample.slots and not self._has_tried_push):
             self._startd.push()

@@ -13,8 +13,8 @@ _JOB_S = 0.25  # A job that a fall would replace sooner than this is too small t
 def can_go(job: Job) -> bool:
     # The startd tells a job from the next by its start, which it knows only to the second.
     is_known = job.slot is not None and (job.age_s or 0) >= 1
-    # Evicting one rank of a parallel job ends that rank for good. A hold takes all of them.
-    return is_known and job.used_mib >= NOTICEABLE_MIB and (job.is_far_over or not job.is_parallel)
+    # Evicting one rank of a parallel job ends that rank for good, and the job goes on without it.
+    return is_known and job.used_mib >= NOTICEABLE_MIB and not job.is_parallel
 
 
 def can_help(jobs: Iterable[Job], need_mib: int, fall_mib_s: float) -> bool:
