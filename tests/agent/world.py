@@ -52,7 +52,6 @@ class Process:
     goal_mib: float = 0
     ends_s: float = math.inf
     cpus: int = 1
-    is_backfill: bool = False
     is_parallel: bool = False
 
 
@@ -93,7 +92,6 @@ class MadeUpStartd(Startd):
                 job.request_mib,
                 job.cpus,
                 is_dynamic=True,
-                is_backfill=job.is_backfill,
                 job=JobName(name, "ann@ap", f"ap#{name}#1"),
                 is_parallel=job.is_parallel,
             )

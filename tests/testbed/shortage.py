@@ -36,16 +36,14 @@ def await_jobs(guest, count, mib):
     wait_until(lambda: int(guest.run(sizes)) == count, timeout=400, interval=3)
 
 
-def owner_takes_memory(guest, growth="rate=50 mib=1100", steps="", lines=()):
+def owner_takes_memory(guest, growth="rate=50 mib=1100", steps=""):
     """Four jobs hold 240 MiB each. The owner's program grows to 1100 MiB, and stays for 10 s.
 
     All of them take `steps` first. Held jobs are left in the queue.
     """
     before, starts = oom_kills(guest), guest.started()
     release = f"/home/submitter/release{starts}"
-    cluster = guest.submit(
-        *lines, run=f"{HOLD} {steps} mib=236 until={release}", memory=256, count=4
-    )
+    cluster = guest.submit(run=f"{HOLD} {steps} mib=236 until={release}", memory=256, count=4)
     await_jobs(guest, 4, 236)
     guest.write(
         f"/usr/local/bin/{OWNERS_PROGRAM}",

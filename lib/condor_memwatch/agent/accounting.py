@@ -122,7 +122,7 @@ def count(node: NodeReading, jobs: Sequence[Job], peers: Peers | None = None) ->
     memory = node.memory
     if memory is None:
         return None
-    jobs_mib, within_mib = sum(job.used_mib for job in jobs), _within_requests_mib(jobs)
+    jobs_mib, within_mib = sum(job.used_mib for job in jobs), within_requests_mib(jobs)
     for_requests_mib = min(memory.available_mib + within_mib, memory.ram_mib)
     shared = None
     if peers:
@@ -169,7 +169,7 @@ class Accountant:
         if self.accounts is None:
             return
         expected_mib = self.accounts.available_mib
-        expected_mib += _within_requests_mib(job for job in self._jobs if job.key in ended)
+        expected_mib += within_requests_mib(job for job in self._jobs if job.key in ended)
         if now_s - self._counted_s > _LONGEST_EXIT_S:
             expected_mib += self._awaited_mib
         gone_mib = expected_mib - memory.available_mib
@@ -202,5 +202,5 @@ class Accountant:
         return now._replace(shared=now.shared._replace(for_requests_mib=for_requests_mib))
 
 
-def _within_requests_mib(jobs: Iterable[Job]) -> int:
+def within_requests_mib(jobs: Iterable[Job]) -> int:
     return sum(job.within_request_mib for job in jobs)

@@ -30,10 +30,12 @@ class SwapSensor:
     def usable_mib(self, jobs: Sequence[JobReading]) -> int:
         """0 if any job's swap is limited, as HTCondor's default has it from 24.7.3."""
         free_mib = free_on_disk_mib(self._kernel)
+        if not free_mib:
+            return 0
         # A job that is only starting may not have its limits yet.
         settled = {job.key: job for job in jobs if (job.age_s or 0) >= 1}
         self._unlimited_keys &= settled.keys()
-        for key in settled.keys() - self._unlimited_keys if free_mib else ():
+        for key in settled.keys() - self._unlimited_keys:
             own = settled[key].cgroup or cgroup.of_process(self._kernel, self._mounts, "self")
             if own and self._is_limited(own):
                 return 0

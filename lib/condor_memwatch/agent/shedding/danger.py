@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ...linux.node import Memory
 from ...text import size
-from ..accounting import MARGIN_MIB, NOTICEABLE_MIB, healthy_mib
+from ..accounting import MARGIN_MIB, NOTICEABLE_MIB, healthy_mib, within_requests_mib
 from ..sampling import Sample
 from ..settings import Settings
 from ..startd import Offer
@@ -35,7 +35,7 @@ def promises_fit(sample: Sample, memory: Memory, settings: Settings) -> bool:
     if sample.slots is None and not sample.awaits_slots:
         return False  # The startd will not say what it has promised.
     ram_mib = memory.ram_mib
-    left_mib = memory.available_mib + sum(job.within_request_mib for job in sample.jobs)
+    left_mib = memory.available_mib + within_requests_mib(sample.jobs)
     promised_mib = sum(job.request_mib or job.used_mib for job in sample.jobs)
     offer = sample.slots.offer if sample.slots else Offer(ram_mib)
     is_healthy = left_mib >= healthy_mib(sample.node, ram_mib, offer, settings)
