@@ -17,7 +17,9 @@ hypothesis.settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--lts", action="store_true", help="run live tests on the long-term series")
     parser.addoption("--falls", action="store_true", help="run the falls that take up to 10 GiB")
-    parser.addoption("--runs", type=int, default=1, help="how often to repeat a guest's shortage")
+    parser.addoption(
+        "--runs", type=int, default=1, help="how often to repeat a shortage or workflow"
+    )
     parser.addoption("--sites", type=int, default=3, help="how many generated sites to try")
 
 

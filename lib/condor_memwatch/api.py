@@ -61,15 +61,14 @@ def read_usage(
     """What jobs really used. A string that is no job number, and any path, is a file or folder."""
     if not jobs_or_logs:
         raise MemwatchError("give at least one job number or event log")
-    if by not in kinds.WAYS:
-        raise MemwatchError(f"jobs are grouped by {', '.join(kinds.WAYS)}, not by {by}")
+    way = kinds.Way.parse(by)
     job_ids, paths = sources.sort_out(jobs_or_logs)
 
     def read() -> UsageReport:
         daemons = Daemons(timeout_s, pool, schedd)
-        records, warnings = sources.gather(daemons, job_ids, paths)
+        records, warnings = sources.gather(daemons, job_ids, paths, attribute=way.attribute)
         request_mib = advice.for_jobs(records).request_mib
         jobs = [report.usage_of(record) for record in records]
-        return UsageReport(jobs, request_mib, warnings, groups.of(records, by))
+        return UsageReport(jobs, request_mib, warnings, groups.of(records, way).groups)
 
     return isolated(read)

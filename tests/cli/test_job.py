@@ -155,28 +155,3 @@ def test_public_logs(report, name, expected):
     if not path.exists():
         pytest.skip("other people's logs are not part of the project")
     assert peaks(report(path.read_text(), "--json")) == expected
-
-
-CASES = CHECKOUT / "tests/cases/usage"
-EXPECTED = json.loads((CASES / "expected.json").read_text())
-
-
-def is_as_expected(found, expected):
-    if isinstance(expected, dict):
-        return any(is_as_expected(found, option) for option in expected["any"])
-    if isinstance(expected, list):
-        return found is not None and expected[0] <= found <= expected[1]
-    return found == expected
-
-
-@pytest.mark.parametrize("arguments", EXPECTED)
-def test_cases(arguments):
-    output = subprocess.check_output(
-        f"{sys.executable} -m condor_memwatch job --json {arguments}", shell=True, cwd=CASES,
-        env={**os.environ, "PYTHONPATH": str(CHECKOUT / "lib")},
-    )  # fmt: skip
-    for path, expected in EXPECTED[arguments].items():
-        found = json.loads(output)
-        for step in path.split("."):
-            found = len(found) if step == "#" else found[int(step) if step.isdigit() else step]
-        assert is_as_expected(found, expected), (path, found)

@@ -13,7 +13,6 @@ ADS = [
     ad(40, "bo", request=1024, peak=2048, JobBatchName="tight"),
     ad(41, "bo", request=99999, peak=0, JobBatchName="tight"),
     ad(42, "bo", request=99999, JobUniverse=7),
-    ad(43, "bo", request=99999, EpochAdType="SPAWN"),
 ]
 
 
@@ -51,7 +50,7 @@ def test_the_report_has_the_figures_the_histogram_and_the_advice(waste):
 
 
 def test_every_row_can_be_listed(waste):
-    ads = [ad(n, f"user{n % 12}", JobBatchName=f"kind{n // 12}") for n in range(60)]
+    ads = [ad(n, f"user{n % 12}", JobBatchName="abcde"[n // 12]) for n in range(60)]
     assert waste(ads).count("1 job requested") == 30 and "2 more owners" in waste(ads)
     assert waste(ads, "--all").count("1 job requested") == 60
     assert waste(ads, "--csv").count("\n") == 61

@@ -6,6 +6,7 @@ from condor_memwatch.jobs import eventlog
 from condor_memwatch.jobs.record import Record
 from condor_memwatch.jobs.runs import SUCCEEDED, Run
 
+OVER_SLOT = "memory usage exceeded request_memory"
 BYTES = "\t0  -  Run Bytes Sent By Job\n\t0  -  Run Bytes Received By Job\n"
 
 
@@ -37,6 +38,10 @@ def evict(*figures, reason=None, codes=""):
 
 def hold(code, subcode=0, reason="stopped"):
     return 12, f"Job was held.\n\t{reason}\n\tCode {code} Subcode {subcode}\n"
+
+
+def hold_for_memory():
+    return hold(21, 102, f"Error from slot1_1@node: {OVER_SLOT}")
 
 
 def release():
@@ -95,5 +100,5 @@ def as_history(ads):
 
 def finished(request_mib, peak_mib, run_s, **names):
     """The record of a job that succeeded at its first try."""
-    runs = [Run(request_mib=request_mib, peak_mib=peak_mib, ending=SUCCEEDED)]
+    runs = [Run(request_mib=request_mib, peak_mib=peak_mib, ending=SUCCEEDED, slot_s=run_s)]
     return Record("7.0", "finished", request_mib, peak_mib, run_s=run_s, runs=runs, **names)

@@ -5,7 +5,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from condor_memwatch.jobs import advice, report
-from jobs.stories import end, evict, execute, grow, hold, record, release, remove
+from jobs.stories import (
+    OVER_SLOT,
+    end,
+    evict,
+    execute,
+    grow,
+    hold,
+    hold_for_memory,
+    record,
+    release,
+    remove,
+)
 
 OVER, UNCLEAR = "over-request", "unclear"
 KILL = "Job has gone over cgroup memory limit of 1024 megabytes. Last measured usage: {} megabytes."
@@ -35,7 +46,11 @@ STORIES = {
     "a user's words": ([execute(1024), grow(9), hold(1, 0, "out of memory")], None, 1024),
     "a missing file": ([execute(1024), grow(1500), hold(12, 2, "memory.txt")], None, 1920),
     "removed by policy": ([execute(1024), grow(1500), remove(BY_POLICY)], OVER, 3072),
-    "evicted for a retry": ([execute(1024), evict(codes=" Code 21 Subcode 102")], OVER, 2048),
+    "evicted for a retry": (
+        [execute(1024), evict(reason=OVER_SLOT, codes=" Code 21 Subcode 102")],
+        OVER,
+        2048,
+    ),
     "removed while held": ([*STOPPED[:3], remove()], UNCLEAR, 2048),
     "released as it was": ([*STOPPED, execute(1024)], UNCLEAR, 2048),
     "released with more": ([*STOPPED, execute(8192)], UNCLEAR, 8192),
@@ -55,7 +70,7 @@ def test_stories(story):
 
 
 def test_each_run_has_its_own_figures():
-    first = [execute(1024), grow(1100), evict(1100, 1000, 1024), hold(21, 102), release()]
+    first = [execute(1024), grow(1100), evict(1100, 1000, 1024), hold_for_memory(), release()]
     found = report.usage_of(record(*first, execute(2048), evict(), execute(), end("", 3000, 3072)))
     assert [tuple(run.values()) for run in found.runs] == [
         (1000, 1024, 1100, 120, "held", OVER),
@@ -71,7 +86,7 @@ def test_a_parallel_job_is_said_to_be_measured_on_one_node():
 
 
 SLOTS = st.integers(1, 64).map(lambda steps: 128 * steps)
-ENDINGS = st.sampled_from([[hold(34)], [hold(21, 102)], [evict()], [hold(1)], [remove()], []])
+ENDINGS = st.sampled_from([[hold(34)], [hold_for_memory()], [evict()], [hold(1)], [remove()], []])
 
 
 @given(
@@ -83,7 +98,7 @@ def test_advice_is_never_below_a_limit_that_stopped_the_job_or_a_failed_request(
     if code is not None:
         events += [execute(runs[-1][0]), end(code=code)]
     advised = advice.for_job(record(*events)).request_mib
-    limits = [slot for slot, _, ending in runs if ending in ([hold(34)], [hold(21, 102)])]
+    limits = [slot for slot, _, ending in runs if ending in ([hold(34)], [hold_for_memory()])]
     peak = max(peak for _, peak, _ in runs)
     if not (limits or peak):
         assert advised is None

@@ -6,10 +6,11 @@ import classad2
 import pytest
 
 from condor_memwatch.condor.ads import JobId
-from condor_memwatch.condor.history import Query
 from condor_memwatch.condor.streams import Listener
 from condor_memwatch.errors import MemwatchError
 from condor_memwatch.jobs import clearing, eventlog, report, sources, waste
+from condor_memwatch.jobs.kinds import AUTO
+from condor_memwatch.jobs.selection import Selection
 from jobs import logs
 from jobs.test_history import Schedd
 
@@ -116,9 +117,9 @@ def test_only_the_run_that_the_node_ended_is_cleared():
 
 @pytest.mark.parametrize(("victims", "advised"), [(OURS, 256), ("", 512)], ids=["victim", "other"])
 def test_waste_does_not_raise_a_victims_request(victims, advised):
-    counter = waste.WasteCounter(Pool(victims, **HELD), Query(), "auto", Listener())
+    counter = waste.WasteCounter(Pool(victims, **HELD), Selection(), AUTO, Listener())
     counter.ask_schedd()
-    assert counter.worst_first()[0].groups[0].recommended_request_mib == advised
+    assert counter.result().owners[0].groups[0].recommended_request_mib == advised
 
 
 NODE_RAN_OUT = {"JobStatus": 1, "VacateReason": "Worker node is out of memory"}

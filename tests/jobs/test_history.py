@@ -7,8 +7,9 @@ from condor_memwatch.condor.daemons import Daemons
 from condor_memwatch.condor.streams import Listener
 from condor_memwatch.errors import MemwatchError
 from condor_memwatch.jobs import report, sources
-from condor_memwatch.jobs import schedd as from_schedd
+from condor_memwatch.jobs.schedd import Schedd as Asked
 from condor_memwatch.jobs.selection import Selection
+from jobs.stories import OVER_SLOT
 
 FINISHED = """[ClusterId = 7; ProcId = 0; JobStatus = 4; RequestMemory = 1000;
     MemoryProvisioned = 1024; MemoryUsage = (ResidentSetSize + 1023) / 1024;
@@ -52,13 +53,8 @@ class Schedd(Daemons):
 
 
 def read(**options):
-    schedd = Schedd(**options)
-    return list(
-        map(
-            report.usage_of,
-            from_schedd.records(schedd, from_schedd.search(schedd, JobId(7, None), Listener())),
-        )
-    )
+    asked = Asked(Schedd(**options), Listener())
+    return list(map(report.usage_of, asked.records(asked.search(JobId(7, None)))))
 
 
 def test_htcondors_own_figures():
@@ -139,7 +135,7 @@ def test_a_job_that_is_in_both_the_queue_and_the_history_counts_once():
     assert gathered(Schedd([job(), job(ProcId=1)], [job()])) == (["7.0", "7.1"], [])
 
 
-HELD = {"JobStatus": 5, "HoldReason": "stopped", "HoldReasonCode": 21, "HoldReasonSubCode": 102}
+HELD = {"JobStatus": 5, "HoldReason": OVER_SLOT, "HoldReasonCode": 21, "HoldReasonSubCode": 102}
 RELEASED = {"JobStatus": 1, "LastHoldReasonCode": 34, "LastHoldReasonSubCode": 102}
 
 
@@ -148,7 +144,7 @@ RELEASED = {"JobStatus": 1, "LastHoldReasonCode": 34, "LastHoldReasonSubCode": 1
     [
         (HELD, "over-request", 2048, ["condor_qedit 7.0 RequestMemory 2048", "condor_release 7.0"]),
         ({**HELD, "RequestMemory": 3000}, "over-request", 3000, ["condor_release 7.0"]),
-        ({**HELD, "HoldReasonCode": 34, "HoldReasonSubCode": 104}, None, 1000, []),
+        ({**HELD, "HoldReason": "disk usage exceeded request_disk"}, None, 1000, []),
         ({**HELD, "HoldReasonCode": 1, "ExitSignal": 9}, None, 1000, []),
         (RELEASED, "unclear", 2048, []),
         ({**RELEASED, "JobStatus": 3, "CompletionDate": 0}, "unclear", 2048, []),

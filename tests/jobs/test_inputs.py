@@ -13,10 +13,21 @@ from condor_memwatch.condor.jobad import JobAd
 from condor_memwatch.errors import MemwatchError
 from condor_memwatch.jobs import groups, report, sources
 from condor_memwatch.jobs.selection import Selection
-from jobs.stories import ad, as_history, as_long, end, execute, grow, hold, log, release, submit
+from jobs.stories import (
+    ad,
+    as_history,
+    as_long,
+    end,
+    execute,
+    grow,
+    hold_for_memory,
+    log,
+    release,
+    submit,
+)
 from jobs.test_history import Schedd
 
-STORY = [submit(), execute(128), grow(200), hold(21, 102), release(), execute(512), end(210)]
+STORY = [submit(), execute(128), grow(200), hold_for_memory(), release(), execute(512), end(210)]
 WHOLE = log(*STORY)
 ADS = [ad(1, JobBatchName='a "b" \\'), ad(2, "bo", peak=300, CompletionDate=9000)]
 FORMS = {
@@ -237,10 +248,10 @@ def test_a_submit_event_names_the_kind(read, notes, node, batch):
 @pytest.mark.parametrize(
     ("jobs", "kinds"),
     [
-        ({"fit_1.log": "1.0", "fit_2.log": "2.0", "sum.log": "3.0"}, {"fit.log": 2, "sum.log": 1}),
+        ({"fit_1.log": "1.0", "fit_2.log": "2.0", "sum.log": "3.0"}, {"fit": 2, "sum": 1}),
         ({"liver.log": "1.0", "lung.log": "1.1"}, {"cluster 1": 2}),
     ],
 )
 def test_a_logs_name_tells_the_kind_unless_each_job_has_its_own(read, jobs, kinds):
     records, _ = read({name: log(*STORY, job=job) for name, job in jobs.items()})
-    assert {group.name: group.jobs for group in groups.of(records)} == kinds
+    assert {group.name: group.jobs for group in groups.of(records).groups} == kinds

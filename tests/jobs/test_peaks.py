@@ -59,7 +59,7 @@ def test_a_long_run_that_is_half_covered_is_judged_by_its_samples():
 
 
 def test_many_jobs_with_too_few_samples_are_not_cut_either():
-    [kind] = groups.of([record(ImageSize_RAW=600 << 10, **sampled(23, 16))] * 50)
+    [kind] = groups.of([record(ImageSize_RAW=600 << 10, **sampled(23, 16))] * 50).groups
     assert (kind.recommended_request_mib, kind.recommended_retry_mib) == (640, [])
 
 

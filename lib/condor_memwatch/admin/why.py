@@ -22,7 +22,7 @@ from ..condor.deadline import in_new_child
 from ..condor.jobad import JobAd
 from ..condor.streams import Listener
 from ..errors import MemwatchError
-from ..jobs import advice, fromad
+from ..jobs import advice, fromad, held
 from ..jobs.runs import NODE_SHORT
 from ..text import size
 from . import causes, nodes
@@ -94,7 +94,7 @@ def explain(daemons: Daemons, job_id: JobId) -> Answer:
             record.runs[-1].blame_node()
         advised = advice.for_job(record)
         trouble = record.memory_trouble
-        commands = advice.commands_if_held(record, advised.request_mib)
+        commands = held.commands([record])
         summary = _held_for_memory(job, trouble, advised.reason, commands) or summary
     if victim:
         summary += f" Its last run was cut short: {victim.story}."

@@ -186,10 +186,17 @@ def _add_job_options(command: argparse.ArgumentParser) -> None:
         help="leave out jobs that ended before TIME, such as 2026-03-01 or 2d",
     )
     command.add_argument(
+        "-until",
+        "--until",
+        metavar="TIME",
+        help="leave out jobs that had not ended by TIME",
+    )
+    command.add_argument(
         "--by",
-        choices=("auto", "node", "batch", "executable", "cluster"),
         default="auto",
-        help="what makes jobs one kind (default: DAG node, or else batch name, or else executable)",
+        metavar="WAY",
+        help="what makes jobs one kind: auto, node, batch, executable, cluster, an attribute such "
+        "as AcctGroup, or a regular expression for their names (default: auto)",
     )
     command.add_argument("-all", "--all", action="store_true", help="list every row")
     command.add_argument("--csv", action="store_true", help="print CSV alone")

@@ -1,15 +1,47 @@
-"""A kind of job, for a terminal."""
+"""What `job` and `waste` both show in a terminal."""
 
 from __future__ import annotations
+
+from collections.abc import Container, Iterable, Sequence
 
 from ..jobs import submitfile
 from ..jobs.groups import JobGroup
 from ..text import size
+from . import terminal
 from .terminal import bar, say
 
 
 def hours(gib_hours: float) -> str:
     return f"{gib_hours:,.{0 if abs(gib_hours) >= 100 else 2}f}"
+
+
+def is_worth_saying(gib_hours: float) -> bool:
+    return gib_hours >= 0.005
+
+
+def say_lost(gib_hours: float) -> None:
+    if is_worth_saying(gib_hours):
+        say(f"Lost: {hours(gib_hours)} GiB-hours went to runs that were evicted, held or killed.")
+
+
+def say_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        say(f"Note: {note}.", "yellow")
+
+
+def table(rows: Sequence[Sequence[str]], on_the_left: Container[str]) -> None:
+    """The first row has the headings. A column with nothing under its heading is left out."""
+    columns = [column for column in zip(*rows) if set(column[1:]) - {"", "-"}]
+    left = [number for number, column in enumerate(columns) if column[0] in on_the_left]
+    terminal.table(list(zip(*columns)), left)
+
+
+def worth_showing(kinds: Sequence[JobGroup], most: int | None) -> list[JobGroup]:
+    """Kinds with jobs that were stopped come first. Those with no figure are only for `--all`."""
+    ranked = sorted(kinds, key=lambda kind: (not kind.stopped_jobs, not kind.measured_jobs))
+    if most is None:
+        return ranked
+    return [kind for kind in ranked[:most] if kind.stopped_jobs or kind.measured_jobs]
 
 
 def advise(group: JobGroup, for_older_pools: bool, indent: str = "") -> None:
@@ -25,7 +57,7 @@ def advise(group: JobGroup, for_older_pools: bool, indent: str = "") -> None:
         say(f"{indent}Or on any version:")
         for line in group.older_submit_lines:
             say(indent + line, "green")
-    if group.saved_gib_hours >= 0.005:
+    if is_worth_saying(group.saved_gib_hours):
         say(f"{indent}That would have saved {hours(group.saved_gib_hours)} GiB-hours.")
 
 

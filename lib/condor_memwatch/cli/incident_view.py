@@ -9,9 +9,9 @@ from ..admin.incidents import Incident, Loss
 from ..agent import outside
 from ..agent.accounting import NOTICEABLE_MIB
 from ..agent.journal import entries as journal
-from ..text import size
+from ..text import count, size
 from . import times
-from .terminal import chart, count, say, table
+from .terminal import chart, say, table
 
 _TOLD_IN_FULL = 5
 _JOBS_LISTED = 5

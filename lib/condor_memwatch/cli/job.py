@@ -12,10 +12,13 @@ from collections.abc import Sequence
 
 from ..condor.ads import JobId
 from ..condor.daemons import Daemons
+from ..condor.streams import Listener
 from ..errors import MemwatchError
-from ..jobs import groups, kinds, report, schedd, sources
+from ..jobs import groups, kinds, report, sources
+from ..jobs.groups import Grouped
 from ..jobs.record import Record
-from ..jobs.selection import EVERY_JOB, Selection
+from ..jobs.schedd import Schedd
+from ..jobs.selection import EVERY_JOB
 from . import job_view, progress, reading, spreadsheet
 from .terminal import print_json, warn
 
@@ -28,26 +31,30 @@ _NOT_IN_CSV = ("pss_note", "incidents", "release_command", "held_commands", "run
 def run(options: argparse.Namespace) -> int:
     daemons = Daemons(options.timeout, options.pool, options.name)
     job_ids, paths = sources.sort_out(options.jobs)
-    selection = reading.selection_of(options)
+    selection, way = reading.selection_of(options), kinds.Way.parse(options.by)
     if options.follow:
         if paths or not job_ids:
             raise MemwatchError("--follow needs a job number: a file holds no current figures")
         if options.csv or selection != EVERY_JOB:
-            raise MemwatchError("--follow takes no --csv, --owner, -constraint or --since")
+            raise MemwatchError("--follow takes no --csv, --owner, -constraint, --since or --until")
         return _follow(daemons, job_ids, options.json)
     if not (options.jobs or selection.needs_ads):
-        since = time.time() - _RECENT_S if selection.since is None else selection.since
-        selection = Selection([_own_name()], (), since)
+        selection = selection._replace(owners=[_own_name()])
+        if selection.since is None:
+            selection = selection._replace(since=(selection.until or time.time()) - _RECENT_S)
     with progress.bar() as listener:
-        records, warnings = sources.gather(daemons, job_ids, paths, selection, listener)
+        records, warnings = sources.gather(
+            daemons, job_ids, paths, selection, listener, way.attribute
+        )
     for warning in warnings:
         warn(warning)
+    grouped = groups.of(records, way)
     if options.json:
-        _print_json(records, options.by, warnings)
+        _print_json(records, grouped, warnings)
     elif options.csv:
-        _print_csv(records, options.by)
+        _print_csv(records, grouped)
     elif records:
-        job_view.show(records, by=options.by, every_row=options.all)
+        job_view.show(records, grouped, every_row=options.all)
     else:
         job_view.show_none(selection)
     if warnings and not (options.json or options.csv):
@@ -62,31 +69,32 @@ def _own_name() -> str:
         raise MemwatchError(f"uid {os.getuid()} has no user name; give --owner") from None
 
 
-def _print_json(records: Sequence[Record], by: str, warnings: list[str]) -> None:
+def _print_json(records: Sequence[Record], grouped: Grouped, warnings: list[str]) -> None:
     # A few jobs are written at a time, so that 100,000 reports are never all in memory.
     sys.stdout.write('{"jobs": [')
     for start in range(0, len(records), 100):
         some = json.dumps([report.of_job(record) for record in records[start : start + 100]])
         sys.stdout.write(f", {some[1:-1]}" if start else some[1:-1])
     rest = {
-        "summary": report.of_jobs(records),
-        "groups": [group._asdict() for group in groups.of(records, by)],
+        "summary": report.of_jobs(records, grouped.memory_time),
+        "groups": [group._asdict() for group in grouped.groups],
+        "notes": grouped.notes,
         "warnings": warnings,
         "partial": bool(warnings),
     }
     print("], " + json.dumps(rest)[1:])
 
 
-def _print_csv(records: Sequence[Record], by: str) -> None:
+def _print_csv(records: Sequence[Record], grouped: Grouped) -> None:
     figures = [name for name in report.JobUsage._fields if name not in _NOT_IN_CSV]
     rows = (
         {
             **report.of_job(record),
             **JobId.require(record.job)._asdict(),
             "owner": record.owner,
-            "kind": kinds.kind_of(record, by).name,
+            "kind": kind,
         }
-        for record in records
+        for record, kind in zip(records, grouped.kinds)
     )
     spreadsheet.write(["job", "cluster", "proc", "owner", "kind", *figures[1:]], rows)
 
@@ -95,8 +103,8 @@ def _follow(daemons: Daemons, job_ids: Sequence[JobId], as_json: bool) -> int:
     """In JSON, one object a line."""
 
     def in_queue() -> list[Record]:
-        ads = [ad for job_id in job_ids for ad in schedd.in_queue(daemons, job_id)]
-        return schedd.records(daemons, ads)
+        schedd = Schedd(daemons, Listener())
+        return schedd.records(ad for job_id in job_ids for ad in schedd.in_queue(job_id))
 
     def print_line(records: Sequence[Record]) -> None:
         print_json({"time": int(time.time()), "jobs": [report.of_job(r) for r in records]})
@@ -117,5 +125,5 @@ def _follow(daemons: Daemons, job_ids: Sequence[JobId], as_json: bool) -> int:
     if as_json:
         print_line(ended)
     else:
-        job_view.show(ended, series)
+        job_view.show(ended, groups.of(ended), series)
     return 0

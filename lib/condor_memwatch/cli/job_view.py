@@ -6,12 +6,13 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..jobs import advice, groups, report, submitfile
+from ..jobs import held, memory_time, report, submitfile
+from ..jobs.groups import Grouped, JobGroup
 from ..jobs.record import Record
 from ..jobs.selection import Selection
-from ..text import size
+from ..text import count, size
 from . import group_view, times
-from .terminal import Points, bar, chart, count, say, size_cell, table
+from .terminal import Points, bar, chart, say, size_cell
 
 _JOBS_LISTED = 10
 _KINDS_LISTED = 5
@@ -19,22 +20,23 @@ _KINDS_LISTED = 5
 
 def show(
     records: Sequence[Record],
+    grouped: Grouped,
     followed: Mapping[str, Points] | None = None,
-    by: str = "auto",
     every_row: bool = False,
 ) -> None:
     if len(records) == 1:
         _show_job(records[0], (followed or {}).get(records[0].job, ()))
     else:
-        _show_jobs(records, None if every_row else _JOBS_LISTED)
-        _show_kinds(groups.of(records, by), None if every_row else _KINDS_LISTED)
+        _show_jobs(records, grouped, None if every_row else _JOBS_LISTED)
+        _show_kinds(grouped.groups, None if every_row else _KINDS_LISTED)
 
 
 def show_none(selection: Selection) -> None:
     owners = f" of {', '.join(selection.owners)}" if selection.owners else ""
     since = "" if selection.since is None else f" since {times.shown(selection.since)}"
+    until = "" if selection.until is None else f" until {times.shown(selection.until)}"
     constraint = " meets the constraint" if selection.constraints else ""
-    say(f"No job{owners}{since}{constraint}.")
+    say(f"No job{owners}{since}{until}{constraint}.")
 
 
 def say_partial(warnings: Sequence[str]) -> None:
@@ -59,12 +61,13 @@ def show_progress(record: Record) -> None:
 def _show_job(record: Record, followed: Points) -> None:
     job = report.of_job(record)
     code = f" with exit code {record.exit_code}" if record.exit_code else ""
-    ran = f", after {record.run_s:.0f} s" if record.run_s else ""
-    say(f"Job {record.job}: {record.status}{code}{ran}", "bold")
+    ran = f", after {times.duration(record.run_s)}" if record.run_s else ""
+    node = f" (node {record.node})" if record.node else ""
+    say(f"Job {record.job}{node}: {record.status}{code}{ran}", "bold")
     _show_figures(job)
     if job["covered_s"] is not None:
         too_little = "" if record.is_half_covered else ", which is too little for an average"
-        say(f"The samples cover {job['covered_s']:.0f} s of the run{too_little}.")
+        say(f"The samples cover {times.duration(job['covered_s'])} of the run{too_little}.")
     elif record.started_at and not record.from_log:
         say("No average: the job ended too soon for its node to report, or that has no plugin.")
     if job["pss_note"] and record.started_at and not record.from_log:
@@ -75,11 +78,16 @@ def _show_job(record: Record, followed: Points) -> None:
         _chart(record.maxima, record.request_memory_mib, "highest so far")
     if len(record.runs) > 1:
         _show_runs(job["runs"])
+    spent = memory_time.of(record)
+    if has_loss := group_view.is_worth_saying(spent.lost):
+        say(f"Runs that came to nothing had requested {group_view.hours(spent.lost)} GiB-hours.")
     # A hold has the same reason as the eviction before it.
     for incident in {incident.reason: incident for incident in record.incidents}.values():
         say(f"{incident.kind.capitalize()}: {incident.reason}", "red")
-    _note_parallel([record])
-    _offer_commands([record], None)
+    about_the_peak = (memory_time.FIRST_NODE_ONLY, memory_time.ROUNDED_PEAK)
+    notes = memory_time.notes(record)
+    group_view.say_notes(note for note in notes if has_loss or note in about_the_peak)
+    _offer_commands([record])
     say()
     if (request_mib := job["recommended_request_mib"]) is None:
         say(f"No advice: {job['recommendation_reason']}.")
@@ -89,22 +97,22 @@ def _show_job(record: Record, followed: Points) -> None:
 
 
 def _show_figures(job: dict[str, Any]) -> None:
-    rows = {"request": job["request_memory_mib"], "peak": job["peak_memory_mib"]}
-    extras = {
+    sizes_mib = {
+        "request": job["request_memory_mib"],
+        "peak": job["peak_memory_mib"],
         "average": job["average_memory_mib"],
         "peak PSS": job["peak_pss_mib"],
         "average PSS": job["average_pss_mib"],
         "now": job["current_memory_mib"],
     }
     if job["htcondor_peak_memory_mib"] != job["peak_memory_mib"]:
-        extras["MemoryUsage"] = job["htcondor_peak_memory_mib"]
-    rows |= {label: mib for label, mib in extras.items() if mib is not None}
-    largest = max(mib or 0 for mib in rows.values())
+        sizes_mib["MemoryUsage"] = job["htcondor_peak_memory_mib"]
+    rows = {label: mib for label, mib in sizes_mib.items() if mib is not None}
     for label, mib in rows.items():
-        drawn = bar(mib or 0, largest, 40, "blue" if label == "request" else "green")
+        drawn = bar(mib, max(rows.values()), 40, "blue" if label == "request" else "green")
         print(f"  {label:<12}{drawn} {size(mib):>10}")
-    cores = job["average_cpu_cores"]
-    say(f"  {'CPU':<12}{'unknown' if cores is None else f'{cores:.2f} cores on average'}")
+    if (cores := job["average_cpu_cores"]) is not None:
+        say(f"  {'CPU':<12}{cores:.2f} cores on average")
 
 
 def _show_runs(runs: Sequence[dict[str, Any]]) -> None:
@@ -113,7 +121,7 @@ def _show_runs(runs: Sequence[dict[str, Any]]) -> None:
         took = "-" if run["run_s"] is None else times.duration(run["run_s"])
         sizes = _sizes(run, "request_mib", "limit_mib", "peak_mib")
         rows.append([str(number), *sizes, took, run["ending"] or "-", run["memory_trouble"] or ""])
-    table(rows, on_the_left=(5, 6))
+    group_view.table(rows, on_the_left=("ending", "trouble"))
 
 
 def _sizes(figures: dict[str, Any], *keys: str) -> list[str]:
@@ -122,30 +130,46 @@ def _sizes(figures: dict[str, Any], *keys: str) -> list[str]:
 
 def _chart(points: Points, request_mib: float | None, label: str) -> None:
     title = f"{label}, MiB; the line is the request" if request_mib else f"{label}, MiB"
-    minutes = [((at - points[0][0]) / 60, mib) for at, mib in points]
-    chart(minutes, title, request_mib, "minutes")
+    began = points[0][0]
+    unit, unit_s = times.unit_for(points[-1][0] - began)
+    chart([((at - began) / unit_s, mib) for at, mib in points], title, request_mib, unit)
 
 
-def _show_jobs(records: Sequence[Record], most: int | None) -> None:
-    summary = report.of_jobs(records)
+def _show_jobs(records: Sequence[Record], grouped: Grouped, most: int | None) -> None:
+    summary = report.of_jobs(records, grouped.memory_time)
     say(f"{count(len(records), 'job')}, {summary['measured_jobs']} with a measured peak", "bold")
-    ranked = sorted(records, key=lambda record: (not record.incidents, -(record.peak_mib or 0)))
-    headings = ["job", "status", "request", "peak", "average", "peak PSS", "CPU", "trouble"]
-    table([headings, *map(_row, ranked[:most])], on_the_left=(0, 1, 7))
+    ranked = sorted(records, key=_interest, reverse=True)
+    headings = ["job", "node", "status", "request", "peak", "average", "peak PSS", "CPU", "time"]
+    rows = [[*headings, "trouble"], *map(_row, ranked[:most])]
+    group_view.table(rows, on_the_left=("job", "node", "status", "trouble"))
     group_view.say_more(len(records), most)
-    say()
     spread = summary["peak_memory_mib"]
-    for label, mib in spread.items() if summary["measured_jobs"] else ():
-        print(f"  {label + ' peak':<12}{bar(mib, spread['most'], 40, 'green')} {size(mib):>10}")
-    if summary["requested_mib"]:
+    if spread["least"] != spread["most"]:
+        say()
+        for label, mib in spread.items():
+            print(f"  {label + ' peak':<12}{bar(mib, spread['most'], 40, 'green')} {size(mib):>10}")
+    if summary["wasted_mib"]:
         say(
             f"Wasted: {size(summary['wasted_mib'])} of the {size(summary['requested_mib'])} "
-            f"requested was never used ({summary['wasted_gib_hours']} GiB-hours)."
+            f"requested was never used ({group_view.hours(grouped.memory_time.unused)} GiB-hours)."
         )
+    group_view.say_lost(grouped.memory_time.lost)
     for record in [record for record in ranked if record.incidents][: most and 3]:
         say(f"{record.job} {record.incidents[-1].kind}: {record.incidents[-1].reason}", "red")
-    _note_parallel(records)
-    _offer_commands(records, most)
+    group_view.say_notes(grouped.notes)
+    _offer_commands(records)
+
+
+def _interest(record: Record) -> tuple[bool, bool, bool, float, bool]:
+    has_trouble = bool(record.memory_trouble or record.incidents)
+    has_failed = record.status == "held" or bool(record.exit_code)
+    return (
+        record.is_held_for_memory,
+        has_trouble,
+        has_failed,
+        record.peak_mib or 0,
+        bool(record.runs),
+    )
 
 
 def _row(record: Record) -> list[str]:
@@ -154,33 +178,27 @@ def _row(record: Record) -> list[str]:
     cores = job["average_cpu_cores"]
     status = f"exit {record.exit_code}" if record.exit_code else record.status
     cpu = "-" if cores is None else f"{cores:.2f}"
-    return [record.job, status, *_sizes(job, *keys), cpu, record.memory_trouble or ""]
+    took = "-" if record.run_s is None else times.duration(record.run_s)
+    sizes = _sizes(job, *keys)
+    return [record.job, record.node, status, *sizes, cpu, took, record.memory_trouble or ""]
 
 
-def _show_kinds(kinds: Sequence[groups.JobGroup], most: int | None) -> None:
+def _show_kinds(kinds: Sequence[JobGroup], most: int | None) -> None:
     has_many_owners = len({kind.owner for kind in kinds}) > 1
-    for kind in kinds[:most]:
+    shown = group_view.worth_showing(kinds, most)
+    for kind in shown:
         say()
         owner = f" of {kind.owner}" if has_many_owners and kind.owner else ""
         say(f"{kind.name}: {count(kind.jobs, 'job')}{owner}", "bold")
         group_view.advise(kind, for_older_pools=True)
-    group_view.say_more(len(kinds), most, " kinds")
+    group_view.say_more(len(kinds), len(shown) or None, " kinds")
 
 
-def _note_parallel(records: Sequence[Record]) -> None:
-    if any(record.is_parallel for record in records):
-        say(f"Note: {report.FIRST_NODE_ONLY}.", "yellow")
-
-
-def _offer_commands(records: Sequence[Record], most: int | None) -> None:
-    if jobs := [record.job for record in records if record.is_wrongly_held]:
+def _offer_commands(records: Sequence[Record]) -> None:
+    if commands := held.commands(record for record in records if record.is_wrongly_held):
         say("HTCondor's hold blames the job, but its node was short. To run it again as it is:")
-        say(f"condor_release {' '.join(jobs)}", "bold green")
-    held = [r for r in records if r.is_held_for_memory and not r.is_wrongly_held]
-    fixes = [advice.commands_if_held(r, advice.for_job(r).request_mib) for r in held]
-    if fixes := [commands for commands in fixes if commands]:
+        say(commands[0], "bold green")
+    if commands := held.commands(record for record in records if not record.is_wrongly_held):
         say(f"To run {'it' if len(records) == 1 else 'the held jobs'} again, with more memory:")
-    for commands in fixes[:most]:
-        for command in commands:
-            say(command, "bold green")
-    group_view.say_more(len(fixes), most)
+    for command in commands:
+        say(command, "bold green")

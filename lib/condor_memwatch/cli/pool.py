@@ -13,9 +13,9 @@ from ..admin.nodes import Node
 from ..agent.settings import MODES
 from ..attributes import literal
 from ..condor.daemons import Daemons
-from ..text import printable
+from ..text import count, printable
 from . import times
-from .terminal import bar, count, paint, print_json, say, size_cell, table
+from .terminal import bar, paint, print_json, say, size_cell, table
 
 SMALL_POOL = 40  # So many nodes fit on a screen.
 _STYLES = {

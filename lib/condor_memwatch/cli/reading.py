@@ -13,5 +13,6 @@ from . import times
 def selection_of(options: argparse.Namespace) -> Selection:
     if options.csv and options.json:
         raise MemwatchError("give --csv or --json, not both")
-    since = None if options.since is None else times.period(options.since, None, time.time())[0]
-    return Selection(tuple(options.owner), tuple(options.constraint), since)
+    start, end = times.period(options.since, options.until, time.time())
+    since, until = None if options.since is None else start, None if options.until is None else end
+    return Selection(tuple(options.owner), tuple(options.constraint), since, until)

@@ -59,10 +59,6 @@ def bar(part: float, whole: float, width: int, style: str = "") -> str:
     return paint(filled.ljust(width), style)
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
 def size_cell(mib: float | None) -> str:
     return "-" if mib is None else size(mib)
 

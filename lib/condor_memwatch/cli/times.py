@@ -66,8 +66,12 @@ def shown(moment: float, form: str = "%Y-%m-%d %H:%M:%S") -> str:
     return time.strftime(form, time.localtime(moment))
 
 
+def unit_for(seconds: float) -> tuple[str, int]:
+    """The largest unit of which this is two or more, and its length."""
+    units = (("days", 86400), ("h", 3600), ("min", 60))
+    return next((unit for unit in units if seconds >= 2 * unit[1]), ("s", 1))
+
+
 def duration(seconds: float) -> str:
-    for unit, unit_s in (("days", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * unit_s:
-            return f"{seconds / unit_s:.0f} {unit}"
-    return f"{max(seconds, 0):.0f} s"
+    unit, unit_s = unit_for(seconds)
+    return f"{max(seconds, 0) / unit_s:.0f} {unit}"

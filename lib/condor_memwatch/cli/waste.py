@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
 
 from ..condor.daemons import Daemons
 from ..errors import MemwatchError
-from ..jobs import submitfile, waste
+from ..jobs import kinds, submitfile, waste
 from ..jobs.groups import JobGroup
-from ..jobs.waste import Owner
+from ..jobs.waste import AccountingGroup, Owner, Waste
+from ..text import count
 from . import group_view, job_view, progress, reading, spreadsheet
 from .group_view import hours
-from .terminal import count, print_json, say, table, warn
+from .terminal import print_json, say, warn
 
 _OWNERS_LISTED = 10
 _KINDS_LISTED = 3
@@ -22,29 +22,29 @@ _NOT_IN_CSV = ("owner", "name", "submit_lines", "older_submit_lines", "peaks")
 def run(options: argparse.Namespace) -> int:
     if sum(map(bool, (options.files, options.is_global, options.name))) > 1:
         raise MemwatchError("give only one of -global, -name and files")
-    selection = reading.selection_of(options)
+    selection, way = reading.selection_of(options), kinds.Way.parse(options.by)
     daemons = Daemons(options.timeout, options.pool, options.name)
     with progress.bar() as listener:
-        counter = waste.WasteCounter(daemons, selection.query, options.by, listener)
+        counter = waste.WasteCounter(daemons, selection, way, listener)
         if options.files:
             counter.read_files(options.files)
         elif options.is_global:
             counter.ask_every_schedd()
         else:
             counter.ask_schedd()
-    owners, warnings = counter.worst_first(), listener.warnings
+        found, warnings = counter.result(), listener.warnings
     for warning in warnings:
         warn(warning)
     if options.json:
-        _print_json(owners, warnings)
+        _print_json(found, warnings)
     elif options.csv:
         figures = [name for name in JobGroup._fields if name not in _NOT_IN_CSV]
-        groups = (group for owner in owners for group in owner.groups)
+        groups = (group for owner in found.owners for group in owner.groups)
         rows = ({**group._asdict(), "kind": group.name} for group in groups)
         spreadsheet.write(["owner", "kind", *figures], rows)
     else:
-        if owners:
-            _show(owners, options.all)
+        if found.owners:
+            _show(found, options.all)
         else:
             job_view.show_none(selection)
         if warnings:
@@ -52,40 +52,36 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _print_json(owners: Sequence[Owner], warnings: list[str]) -> None:
-    listed = [
+def _print_json(found: Waste, warnings: list[str]) -> None:
+    owners = [
         {**owner._asdict(), "groups": [group._asdict() for group in owner.groups]}
-        for owner in owners
+        for owner in found.owners
     ]
-    summary = waste.totals(owners)
     print_json(
-        {"owners": listed, "summary": summary, "warnings": warnings, "partial": bool(warnings)}
+        {
+            "owners": owners,
+            "accounting_groups": [group._asdict() for group in found.accounting_groups],
+            "summary": waste.totals(found.owners),
+            "notes": found.notes,
+            "warnings": warnings,
+            "partial": bool(warnings),
+        }
     )
 
 
-def _show(owners: Sequence[Owner], every_row: bool) -> None:
+def _show(found: Waste, every_row: bool) -> None:
     most_owners, most_kinds = (None, None) if every_row else (_OWNERS_LISTED, _KINDS_LISTED)
-    total = waste.totals(owners)
-    say(
-        f"{count(int(total['jobs']), 'job')}, {total['measured_jobs']} with a measured peak", "bold"
-    )
-    say(
-        f"Of {hours(total['requested_gib_hours'])} GiB-hours requested, "
-        f"{hours(total['unused_gib_hours'])} were never used. "
-        f"With the advice below, the pool would regain {hours(total['saved_gib_hours'])}."
-    )
-    say()
-    headings = ["owner", "jobs", "requested", "used", "unused", "share", "to regain"]
-    table([headings, *map(_row, owners[:most_owners])], on_the_left=[0])
-    group_view.say_more(len(owners), most_owners, " owners")
+    _show_totals(found)
+    _show_tables(found, most_owners)
     has_retries = False
-    for owner in owners[:most_owners]:
-        say()
-        say(owner.owner, "bold")
-        for group in owner.groups[:most_kinds]:
-            _show_kind(group)
-            has_retries |= bool(group.recommended_retry_mib)
-        group_view.say_more(len(owner.groups), most_kinds, " kinds")
+    for owner in found.owners[:most_owners]:
+        if shown := group_view.worth_showing(owner.groups, most_kinds):
+            say()
+            say(owner.owner, "bold")
+            for group in shown:
+                _show_kind(group)
+                has_retries |= bool(group.recommended_retry_mib)
+            group_view.say_more(len(owner.groups), len(shown), " kinds")
     if has_retries:
         say()
         say(
@@ -94,17 +90,45 @@ def _show(owners: Sequence[Owner], every_row: bool) -> None:
         )
 
 
-def _row(owner: Owner) -> list[str]:
-    requested, unused = owner.requested_gib_hours, owner.unused_gib_hours
-    return [
-        owner.owner,
-        str(owner.jobs),
-        hours(requested),
-        hours(owner.used_gib_hours),
-        hours(unused),
-        f"{unused / requested:.0%}" if requested else "-",
-        hours(owner.saved_gib_hours),
-    ]
+def _show_totals(found: Waste) -> None:
+    total = waste.totals(found.owners)
+    say(f"{count(total['jobs'], 'job')}, {total['measured_jobs']} with a measured peak", "bold")
+    if total["requested_gib_hours"]:
+        saved = total["saved_gib_hours"]
+        regained = f" With the advice below, the pool would regain {hours(saved)}."
+        say(
+            f"Of {hours(total['requested_gib_hours'])} GiB-hours requested, "
+            f"{hours(total['unused_gib_hours'])} were never used."
+            + (regained if group_view.is_worth_saying(saved) else "")
+        )
+    group_view.say_lost(total["lost_gib_hours"])
+    group_view.say_notes(found.notes)
+
+
+def _show_tables(found: Waste, most: int | None) -> None:
+    headings = ["jobs", "requested", "used", "unused", "share", "lost"]
+    if found.accounting_groups:
+        say()
+        groups = found.accounting_groups[:most]
+        rows = [[group.accounting_group or "(none)", *_figures(group)] for group in groups]
+        group_view.table([["accounting group", *headings], *rows], ["accounting group"])
+        group_view.say_more(len(found.accounting_groups), most, " groups")
+    say()
+    owners = found.owners[:most]
+    rows = [[owner.owner, *_figures(owner), _cell(owner.saved_gib_hours)] for owner in owners]
+    group_view.table([["owner", *headings, "to regain"], *rows], ["owner"])
+    group_view.say_more(len(found.owners), most, " owners")
+
+
+def _figures(row: Owner | AccountingGroup) -> list[str]:
+    requested, unused = row.requested_gib_hours, row.unused_gib_hours
+    share = f"{unused / requested:.0%}" if requested else "-"
+    spent = map(_cell, (requested, row.used_gib_hours, unused))
+    return [str(row.jobs), *spent, share, _cell(row.lost_gib_hours)]
+
+
+def _cell(gib_hours: float) -> str:
+    return hours(gib_hours) if gib_hours else "-"
 
 
 def _show_kind(group: JobGroup) -> None:

@@ -8,8 +8,8 @@ import itertools
 from ..admin import why
 from ..condor.ads import JobId
 from ..condor.daemons import Daemons
-from ..text import size
-from .terminal import count, print_json, say
+from ..text import count, size
+from .terminal import print_json, say
 
 _NODES_SHOWN = 5
 

@@ -15,6 +15,7 @@ from .jobad import JobAd, JsonAd
 _BOUNDARY = re.compile(r"\n(?=\n|\*\*\*)")
 _BANNER = re.compile(r"\s*(?:(?:\*\*\*|-- ).*\s*)*")
 _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]]*")
+_NO_NUMBER = "skipped an ad that lacks ClusterId"
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -33,7 +34,7 @@ def ads(
 def _long_ads(
     chunks: Iterable[str], warn: Callable[[str], None], containing: str
 ) -> Iterator[JobAd]:
-    for line, text, is_last in streams.split(chunks, _BOUNDARY):
+    for line, text, is_last in streams.split(chunks, _BOUNDARY, warn):
         if containing not in text:
             continue
         body = text[_BANNER.match(text).end() :]  # type: ignore[union-attr]
@@ -42,8 +43,10 @@ def _long_ads(
         ad = JobAd.parse(body)
         if is_last and text.startswith("***"):
             warn(f"line {line + 1}: skipped an ad that is cut short")
-        elif ad.is_damaged or ad.number("ClusterId") is None:
+        elif ad.is_damaged:
             warn(f"line {line + (line > 1)}: skipped a damaged ad")
+        elif ad.number("ClusterId") is None:
+            warn(f"line {line + (line > 1)}: {_NO_NUMBER}")
         else:
             yield ad
 
@@ -63,7 +66,7 @@ def _json_ads(chunks: Iterable[str], warn: Callable[[str], None]) -> Iterator[Jo
                 break
             ad = JsonAd(found if isinstance(found, dict) else {})
             if ad.number("ClusterId") is None:
-                warn("skipped a value that is no job's ad")
+                warn(_NO_NUMBER)
             else:
                 yield ad
             start = end

@@ -11,11 +11,13 @@ from .ads import FAILURES, expression
 from .jobad import JobAd
 
 SUBMIT, EXECUTE, EVICTED, TERMINATED, IMAGE_SIZE, SHADOW_EXCEPTION, GENERIC = 0, 1, 4, 5, 6, 7, 8
-ABORTED, HELD, RELEASED, NODE_EXECUTE, RECONNECT_FAILED, AD_INFORMATION = 9, 12, 13, 14, 24, 28
+ABORTED, HELD, RELEASED, NODE_EXECUTE = 9, 12, 13, 14
+RECONNECTED, RECONNECT_FAILED, AD_INFORMATION = 23, 24, 28
 
 _Attributes = dict[str, Any]
 
 _NOTE = re.compile(r'\b(DAGNodeName|JobBatchName) = ("(?:[^"\\]|\\.)*")')
+_NODE = re.compile(r"Node ([0-9]{1,9}) ")
 _SLOT = re.compile(r"\n[ \t]*SlotName: (\S+)")
 _SLOT_MEMORY = re.compile(r"\n[ \t]*Memory = ([0-9]{1,12})\b")
 _SIZE = re.compile(r"\n[ \t]*([0-9]{1,15}) +- +(\w+)")
@@ -52,6 +54,11 @@ def _submit(text: str) -> _Attributes:
 def _execute(text: str) -> _Attributes:
     slot, memory = _SLOT.search(text), _SLOT_MEMORY.search(text)
     return {"SlotName": slot and slot[1], "Memory": memory and int(memory[1])}
+
+
+def _node_execute(text: str) -> _Attributes:
+    node = _NODE.match(text)
+    return {**_execute(text), "Node": node and int(node[1])}
 
 
 def _image_size(text: str) -> _Attributes:
@@ -114,6 +121,7 @@ def _held(text: str) -> _Attributes:
 _PARSERS: dict[int, Callable[[str], Any]] = {
     SUBMIT: _submit,
     EXECUTE: _execute,
+    NODE_EXECUTE: _node_execute,
     EVICTED: _evicted,
     TERMINATED: _terminated,
     IMAGE_SIZE: _image_size,

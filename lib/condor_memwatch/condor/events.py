@@ -6,16 +6,14 @@ UTC or without a year. So the text is read here. The attributes have the binding
 
 from __future__ import annotations
 
-import contextlib
 import html
 import json
 import re
-import time
 from collections.abc import Callable, Iterable, Iterator
-from datetime import datetime
 from typing import Any
 
 from . import classic, streams
+from .dates import Calendar
 
 # An event's type, its job, its time, and its attributes, which have `get`.
 Event = tuple[int, str, int, Any]
@@ -27,12 +25,11 @@ _HEADER = re.compile(
 _FRAMING = re.compile(r"(?:[\s,\[\]]|\.\.\.|<\?xml.*|<!DOCTYPE.*|</?(?:classads|eventlog)>)*")
 _XML_VALUE = re.compile(r'<a n="(\w+)">\s*<([irs])>([^<]*)<')
 _JSON = json.JSONDecoder(strict=False)
-_HALF_YEAR_S = 183 * 86400
 
 
 def _texts(chunks: Iterable[str], warn: Callable[[str], None]) -> Iterator[tuple[int, str]]:
     """Each event's line number and text. A classic one lacks its closing dots."""
-    for line, text, is_last in streams.split(chunks, _BOUNDARY):
+    for line, text, is_last in streams.split(chunks, _BOUNDARY, warn):
         if text[:3].isdecimal() and text[3:5] == " (":
             body, is_whole, after = text.partition("\n...")
             if not is_whole and is_last:
@@ -54,9 +51,11 @@ def _texts(chunks: Iterable[str], warn: Callable[[str], None]) -> Iterator[tuple
             warn(f"line {line}: skipped text that is no event, or an event that is cut short")
 
 
-def read(chunks: Iterable[str], warn: Callable[[str], None]) -> Iterator[Event]:
+def read(
+    chunks: Iterable[str], warn: Callable[[str], None], written_at: float | None = None
+) -> Iterator[Event]:
     """An event that is about no one job has the job ""."""
-    calendar = _Calendar()
+    calendar = Calendar(written_at, warn)
     for line, text in _texts(chunks, warn):
         try:
             if header := _HEADER.match(text):
@@ -84,36 +83,3 @@ def _from_xml(text: str) -> dict[str, Any]:
     """The attributes of a nested ad count as the event's own."""
     parsers: dict[str, Callable[[str], Any]] = {"i": int, "r": float, "s": html.unescape}
     return {name: parsers[tag](found) for name, tag, found in _XML_VALUE.findall(text)}
-
-
-class _Calendar:
-    """A date without a year gets the one that puts it nearest to the event before."""
-
-    def __init__(self) -> None:
-        # Starting here puts the first event within the past year. A day allows for time zones.
-        self._last = time.time() + 86400 - _HALF_YEAR_S
-        self._year = time.localtime(self._last).tm_year
-
-    def time_of(self, stamp: str) -> int:
-        stamp = stamp.replace("Z", "+00:00")
-        if stamp[2:3] != "/":
-            self._last = datetime.fromisoformat(stamp).timestamp()
-            return int(self._last)
-        day = stamp.replace("/", "-")
-        moments = self._moments(day, [self._year])
-        if not moments or abs(moments[0][0] - self._last) > _HALF_YEAR_S:
-            year = time.localtime(self._last).tm_year
-            moments = self._moments(day, range(year - 3, year + 2))  # One of them is a leap year.
-            moments.sort(key=lambda moment: abs(moment[0] - self._last))
-        if not moments:
-            raise ValueError(stamp)
-        self._last, self._year = moments[0]
-        return int(self._last)
-
-    @staticmethod
-    def _moments(day: str, years: Iterable[int]) -> list[tuple[float, int]]:
-        moments = []
-        for year in years:
-            with contextlib.suppress(ValueError):
-                moments.append((datetime.fromisoformat(f"{year}-{day}").timestamp(), year))
-        return moments

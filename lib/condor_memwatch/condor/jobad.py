@@ -42,6 +42,12 @@ class JobAd:
     def job(self) -> str:
         return f"{self.number('ClusterId') or 0:.0f}.{self.number('ProcId') or 0:.0f}"
 
+    def __len__(self) -> int:
+        return len(self._texts)
+
+    def has_any(self, *names: str) -> bool:
+        return any(name.lower() in self._texts for name in names)
+
     def _text(self, key: str) -> str | None:
         return self._texts.get(key)
 
@@ -72,9 +78,12 @@ class JobAd:
     def is_formula(self, name: str) -> bool:
         return not _REAL.fullmatch(self._text(name.lower()) or "0")
 
+    def resident_kib(self) -> float | None:
+        return self.number("ResidentSetSize_RAW") or self.number("ResidentSetSize")
+
     def memory_usage_mib(self) -> float | None:
         """MemoryUsage as it would be, had the schedd not rounded ResidentSetSize up."""
-        exact_kib = self.number("ResidentSetSize_RAW") or self.number("ResidentSetSize")
+        exact_kib = self.resident_kib()
         formula = self._text("memoryusage") or _USUAL_MEMORY_USAGE
         if formula == _USUAL_MEMORY_USAGE:
             return exact_kib and (exact_kib + 1023) // 1024

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import gzip
 import io
 import os
 import re
 import sys
-import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator
 
 from ..errors import MemwatchError
+from . import packing
 
 CHUNK = 1 << 16
 LONGEST_RECORD = 1 << 20
-_GZIP_MAGIC = b"\x1f\x8b"
+_LONGEST_HOLE = 64 << 20
+_HOLE = re.compile("\0+")
 _WARNINGS_A_FILE = 10
 
 
@@ -62,38 +62,47 @@ def standard_input() -> int:
 
 
 def chunks(path: str, advance: Callable[[int], None]) -> Generator[str, None, None]:
-    """The path `-` is standard input."""
-    try:
-        with open(os.dup(standard_input()) if path == "-" else path, "rb") as file:
-            is_packed = file.peek(2).startswith(_GZIP_MAGIC)
-            unpacked = gzip.GzipFile(fileobj=file) if is_packed else file
-            text = io.TextIOWrapper(unpacked, encoding="utf-8-sig", errors="replace")
-            done = 0
-            while chunk := text.read(CHUNK):
-                before, done = done, file.tell() if file.seekable() else done + len(chunk)
-                advance(done - before)
-                yield chunk
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise MemwatchError(f"the compressed file is damaged: {error}") from None
-    except OSError as error:
-        raise MemwatchError(error.strerror) from None
+    """The path `-` is standard input. A run of zero bytes comes as a single one."""
+    with packing.failures(), open(os.dup(standard_input()) if path == "-" else path, "rb") as file:
+        text = io.TextIOWrapper(packing.unpacked(file), encoding="utf-8-sig", errors="replace")
+        done = zeros = 0
+        while chunk := text.read(CHUNK):
+            before, done = done, file.tell() if file.seekable() else done + len(chunk)
+            advance(done - before)
+            if "\0" in chunk:
+                chunk = _HOLE.sub("\0", chunk)
+            if chunk != "\0":
+                yield f"\0{chunk}" if zeros else chunk
+                zeros = 0
+            elif (zeros := zeros + CHUNK) > _LONGEST_HOLE:
+                raise MemwatchError(f"over {_LONGEST_HOLE >> 20} MiB in a row are zero bytes")
+        if zeros:
+            yield "\0"
 
 
-def split(chunks: Iterable[str], boundary: re.Pattern[str]) -> Iterator[tuple[int, str, bool]]:
-    """Each record's first line number, its text, and whether it is the last.
+def split(
+    chunks: Iterable[str], boundary: re.Pattern[str], warn: Callable[[str], None]
+) -> Iterator[tuple[int, str, bool]]:
+    """Each record's first line number, its text, and whether it may be cut short.
 
-    `boundary` must match one newline, and only look at what follows it.
+    `boundary` must match one newline, and only look at what follows it. A crash can leave a hole
+    of zero bytes in a file. That ends a record as the file's end does.
     """
     line, rest = 1, ""
     for chunk in chunks:
-        *whole, rest = boundary.split(rest + chunk)
-        for text in whole:
-            if len(text) > LONGEST_RECORD:
+        for number, piece in enumerate(chunk.split("\0")):
+            if number and (rest or line == 1):
+                yield line, rest, True
+                line, rest = line + rest.count("\n"), ""
+                warn(f"line {line}: skipped a hole of zero bytes")
+            *whole, rest = boundary.split(rest + piece)
+            for text in whole:
+                if len(text) > LONGEST_RECORD:
+                    raise too_long(line)
+                yield line, text, False
+                line += text.count("\n") + 1
+            if len(rest) > LONGEST_RECORD:
                 raise too_long(line)
-            yield line, text, False
-            line += text.count("\n") + 1
-        if len(rest) > LONGEST_RECORD:
-            raise too_long(line)
     yield line, rest, True
 
 

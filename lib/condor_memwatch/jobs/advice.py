@@ -103,17 +103,5 @@ def for_jobs(records: Sequence[Record]) -> Advice:
     return largest
 
 
-def commands_if_held(record: Record, request_mib: int | None) -> list[str]:
-    """What runs a job that is held for memory again, with the request that it was advised."""
-    release = f"condor_release {record.job}"
-    if record.is_wrongly_held:
-        return [release]
-    if not (record.is_held_for_memory and request_mib):
-        return []
-    if request_mib <= (record.request_memory_mib or 0):  # Its owner has raised it already.
-        return [release]
-    return [f"condor_qedit {record.job} RequestMemory {request_mib}", release]
-
-
 def rounded(mib: float) -> int:
     return 128 * math.ceil(mib / 128)  # HTCondor rounds a slot up to this anyway.

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import functools
 import re
+import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..condor import classic, events
 from ..condor.ads import number
+from . import rounding
 from .record import Record
 from .runs import EVICTED, Run
 
 _DYNAMIC_SLOT = re.compile(r"slot[0-9]+_[0-9]+(?:@|$)")
 _CPU_TIME = re.compile(r"([0-9]{1,9}) ([0-9]{1,9}):([0-9]{2}):([0-9]{2})")
 _NAMES = {"Owner": "owner", "DAGNodeName": "node", "JobBatchName": "batch", "Cmd": "executable"}
+_NO_JOB = ".2147483647"  # DAGMan makes up events under this number for a NOOP node.
+_SAME_MOMENT_S = 5
 
 
 def add(
@@ -23,6 +27,7 @@ def add(
     warn: Callable[[str], None],
     only: str | None = None,
     log: str = "",
+    written_at: float | None = None,
 ) -> None:
     """Adds to `records`, so that the parts of a rotated log make one story.
 
@@ -30,10 +35,10 @@ def add(
     """
     # Each job's record, and the time up to which an earlier log has told its story.
     met: dict[str, tuple[Record, float]] = {}
-    for kind, job, at, found in events.read(chunks, warn):
+    for kind, job, at, found in events.read(chunks, warn, written_at):
         if kind == classic.GENERIC and "Global JobLog" in str(found.get("Info")):
             log = ""  # The name of a schedd's own log says nothing of its jobs' kind.
-        if not job or kind not in _HANDLERS or only not in (None, job):
+        if not job or kind not in _HANDLERS or only not in (None, job) or job.endswith(_NO_JOB):
             continue
         if kind == classic.SUBMIT or job not in met:
             record = _record_for(records, job, kind, at, log)
@@ -46,7 +51,7 @@ def add(
 
 def _record_for(records: dict[str, Record], job: str, kind: int, at: int, log: str) -> Record:
     if known := records.get(job):
-        is_over = known.status in ("finished", "removed") and at > (known.changed_at or 0)
+        is_over = known.has_left_queue and at > (known.changed_at or 0)
         if kind != classic.SUBMIT and not (is_over and kind == classic.EXECUTE):
             return known
         records[f"{job} #{len(records)}"] = known
@@ -62,7 +67,9 @@ def distinct(records: Iterable[Record]) -> list[Record]:
 
     kept: dict[object, Record] = {}
     for record in records:
-        key = (record.job, record.submitted_at or id(record), record.submit_host)
+        # Two copies of a log without years may have been given different ones.
+        moment = time.localtime(record.submitted_at)[1:6] if record.submitted_at else id(record)
+        key = (record.job, moment, record.submit_host)
         if key not in kept or fullness(record) > fullness(kept[key]):
             kept[key] = record
     return sorted(kept.values(), key=lambda record: record.submitted_at or record.started_at or 0)
@@ -98,7 +105,8 @@ def _execute(record: Record, at: int, found: Any) -> None:
         return  # Another log has told of this run.
     if record.runs and not record.runs[-1].ending:
         record.runs[-1].ending = EVICTED
-    run = Run(at, limit_mib=_figure(found, "Memory"))
+    run = Run(at, limit_mib=_figure(found, "Memory"), nodes=record.starting_nodes or 1)
+    record.starting_nodes, record.has_new_shadow = 0, bool(record.runs)
     # A dynamic slot is cut to the request. The event that ends the run may have the exact figure.
     if run.limit_mib and _DYNAMIC_SLOT.match(str(found.get("SlotName"))):
         run.request_mib = record.request_memory_mib = run.limit_mib
@@ -112,8 +120,12 @@ def _image_size(record: Record, at: int, found: Any) -> None:
     if not record.runs:
         record.status = "running"
     _take_usage(record, at, found)
+    run = record.runs[-1]
+    _note_alive(run, at)
     if kib := _figure(found, "Size"):
-        run, mib = record.runs[-1], -(-kib // 1024)
+        mib = -(-kib // 1024)
+        if record.image_mib and _is_carried_over(record, kib):
+            return
         record.image_mib = max(record.image_mib or 0, mib)
         # A virtual size is never just the resident one. So if the two have been equal, the image
         # size is the peak of what MemoryUsage only samples.
@@ -123,15 +135,40 @@ def _image_size(record: Record, at: int, found: Any) -> None:
             run.peak_mib = max(run.peak_mib or 0, mib)
 
 
+def _note_alive(run: Run, at: int) -> None:
+    if run.started_at is not None and not run.ending:
+        run.slot_s = max(at - run.started_at, 0)
+
+
+def _is_carried_over(record: Record, kib: float) -> bool:
+    return record.has_new_shadow and rounding.is_rounded_kib(kib)
+
+
 def _take_usage(record: Record, at: int, found: Any) -> None:
     run, mib = _open_run(record), _figure(found, "MemoryUsage")
-    if mib is None and (resident_kib := _figure(found, "ResidentSetSize")):
+    resident_kib = _figure(found, "ResidentSetSize")
+    if mib is None and resident_kib:
         mib = -(-resident_kib // 1024)
     if mib and mib > (run.peak_mib or 0):
-        run.peak_mib, run.peaked_at = mib, at
-        record.add_maximum(at, mib)
-    if pss_kib := _figure(found, "ProportionalSetSize"):
+        if record.has_new_shadow and _is_rounding(record, mib, resident_kib):
+            run.rounded_mib = mib
+            if not record.htcondor_peak_mib:
+                record.htcondor_peak_mib, record.is_peak_rounded = mib, True
+        else:
+            run.peak_mib, run.peaked_at = mib, at
+            record.add_maximum(at, mib)
+    pss_kib = _figure(found, "ProportionalSetSize")
+    if pss_kib and not _is_carried_over(record, pss_kib):
         record.htcondor_peak_pss_mib = max(record.htcondor_peak_pss_mib or 0, round(pss_kib / 1024))
+
+
+def _is_rounding(record: Record, mib: float, resident_kib: float | None) -> bool:
+    """The event that ends a run has only MiB, and there a measurement often falls on a step."""
+    if resident_kib and mib == -(-resident_kib // 1024):
+        return rounding.is_rounded_kib(resident_kib)
+    return mib == record.last_run.rounded_mib or mib in rounding.rounded_mib(
+        record.htcondor_peak_mib or mib
+    )
 
 
 def _take_request(record: Record, run: Run, found: Any) -> None:
@@ -143,9 +180,12 @@ def _take_request(record: Record, run: Run, found: Any) -> None:
 
 def _end_run(record: Record, at: int, found: Any) -> Run:
     run = _open_run(record)
+    _note_alive(run, at)
     if not run.ending:
         run.ended_at = at
         record.run_s = run.seconds or None
+    elif at - (run.ended_at or at) > _SAME_MOMENT_S:
+        return run  # These figures are of a later start that failed.
     run.limit_mib = _figure(found, "Memory") or run.limit_mib
     _take_request(record, run, found)
     _take_usage(record, at, found)
@@ -187,7 +227,15 @@ def _released(record: Record, at: int, found: Any) -> None:
 
 
 def _node_execute(record: Record, at: int, found: Any) -> None:
+    """Each node of a parallel job has this event, before the one for the whole job."""
     record.is_parallel = True
+    record.starting_nodes = max(record.starting_nodes, int(_figure(found, "Node") or 0) + 1)
+    if _DYNAMIC_SLOT.match(str(found.get("SlotName"))):
+        record.request_memory_mib = record.request_memory_mib or _figure(found, "Memory")
+
+
+def _reconnected(record: Record, at: int, found: Any) -> None:
+    record.has_new_shadow = True
 
 
 def _ad_information(record: Record, at: int, found: Any) -> None:
@@ -210,6 +258,7 @@ _HANDLERS: dict[int, Callable[[Record, int, Any], None]] = {
     classic.HELD: functools.partial(_stopped, "hold", "held", "HoldReason"),
     classic.ABORTED: functools.partial(_stopped, "removal", "removed", "Reason"),
     classic.RELEASED: _released,
+    classic.RECONNECTED: _reconnected,
     classic.NODE_EXECUTE: _node_execute,
     classic.AD_INFORMATION: _ad_information,
 }

@@ -8,15 +8,19 @@ import time
 from .. import attributes
 from ..condor.ads import STATUSES
 from ..condor.jobad import JobAd
+from . import rounding
 from .record import Record
 from .runs import EVICTED, JOB_POLICY, Run
 
-_WHO = "ClusterId ProcId GlobalJobId Owner User JobUniverse JobStatus LastJobStatus RemoteHost"
+_WHO = """ClusterId ProcId GlobalJobId Owner User AccountingGroup AcctGroup AcctGroupUser
+    JobUniverse JobStatus LastJobStatus RemoteHost AllRemoteHosts MaxHosts"""
 _KIND = "Cmd Args Arguments JobBatchName DAGNodeName UserLog Iwd"
 _USE = """RequestMemory MemoryProvisioned MemoryUsage ResidentSetSize ResidentSetSize_RAW ImageSize
-    ImageSize_RAW ExecutableSize ProportionalSetSizeKb RemoteUserCpu RemoteSysCpu"""
+    ImageSize_RAW ExecutableSize ProportionalSetSizeKb ProportionalSetSizeKb_RAW RemoteUserCpu
+    RemoteSysCpu"""
 _TIMES = """QDate JobCurrentStartDate JobCurrentStartExecutingDate RemoteWallClockTime
-    JobCurrentStartTransferOutputDate CompletionDate LastVacateTime EnteredCurrentStatus"""
+    JobCurrentStartTransferOutputDate CompletionDate LastVacateTime EnteredCurrentStatus
+    LastRemoteWallClockTime"""
 _ENDINGS = """ExitCode ExitBySignal ExitSignal JobRunCount NumJobStarts NumHolds RemoveReason
     HoldReason HoldReasonCode HoldReasonSubCode LastHoldReason LastHoldReasonCode
     LastHoldReasonSubCode VacateReason VacateReasonCode VacateReasonSubCode"""
@@ -29,7 +33,7 @@ _OFF_ITS_NODE = ("idle", "held", "removed")
 _PARALLEL_UNIVERSE = 11
 
 
-def record_of(ad: JobAd) -> Record:
+def record_of(ad: JobAd, chosen_attribute: str = "") -> Record:
     record = Record(
         job=ad.job,
         status=STATUSES.get(ad.number("JobStatus"), "unknown"),
@@ -42,13 +46,20 @@ def record_of(ad: JobAd) -> Record:
         batch=ad.string("JobBatchName"),
         executable=ad.string("Cmd"),
         arguments=ad.string("Arguments") or ad.string("Args"),
+        accounting_group=_accounting_group(ad),
     )
+    if chosen_attribute and (chosen := ad.get(chosen_attribute)) is not None:
+        record.chosen_value = str(chosen)
     slot_mib = ad.number("MemoryProvisioned") or None
     # Without request_memory, RequestMemory is a formula that follows the job's use.
     is_by_slot = slot_mib and ad.is_formula("RequestMemory")
     record.request_memory_mib = slot_mib if is_by_slot else ad.number("RequestMemory") or None
     record.htcondor_peak_mib = ad.memory_usage_mib() or None
-    if pss_kib := ad.number("ProportionalSetSizeKb"):
+    resident_kib = ad.resident_kib() or 0
+    record.is_peak_rounded = record.htcondor_peak_mib == math.ceil(
+        resident_kib / 1024
+    ) and rounding.is_rounded_kib(resident_kib)
+    if pss_kib := ad.number("ProportionalSetSizeKb_RAW") or ad.number("ProportionalSetSizeKb"):
         record.htcondor_peak_pss_mib = round(pss_kib / 1024)
     record.take_samples(ad.number)
     _take_image_size(record, ad, slot_mib)
@@ -68,12 +79,23 @@ def _take_image_size(record: Record, ad: JobAd, slot_mib: float | None) -> None:
     is_measured &= mib >= (record.htcondor_peak_mib or 0) / 2
     # An earlier run may have been on a node where it is the virtual size.
     is_this_nodes = (ad.number("NumJobStarts") or 1) == 1 or mib <= (slot_mib or 0)
-    if is_measured and is_this_nodes:
+    if is_measured and is_this_nodes and not rounding.is_rounded_kib(kib):
         record.image_peak_mib = mib
 
 
 def _owner(ad: JobAd) -> str:
     return ad.string("Owner") or ad.string("User").partition("@")[0]
+
+
+def _accounting_group(ad: JobAd) -> str:
+    """The negotiator goes by AccountingGroup, which ends in a user's name."""
+    charged, group = ad.string("AccountingGroup"), ad.string("AcctGroup")
+    if not charged:
+        return group
+    for user in (ad.string("AcctGroupUser"), _owner(ad)):
+        if user and f".{charged}".endswith(f".{user}"):
+            return charged[: -len(user)].removesuffix(".")
+    return group or charged
 
 
 def _changed_at(ad: JobAd) -> float | None:
@@ -83,12 +105,13 @@ def _changed_at(ad: JobAd) -> float | None:
 def _take_times(record: Record, ad: JobAd) -> None:
     start = ad.number("JobCurrentStartExecutingDate") or ad.number("JobCurrentStartDate")
     record.started_at = start or None
-    if start and record.status == "running":
+    if start and record.status in ("running", "suspended"):
         record.run_s = max((ad.number("ServerTime") or int(time.time())) - start, 0)
     elif start:
         record.run_s = _run_s(ad, start)
     if record.run_s is None:
-        record.run_s = ad.number("RemoteWallClockTime") or None
+        wall_s = ad.number("LastRemoteWallClockTime") or ad.number("RemoteWallClockTime")
+        record.run_s = wall_s or None
     if record.run_s and record.status == "finished":
         cpu_s = (ad.number("RemoteUserCpu") or 0) + (ad.number("RemoteSysCpu") or 0)
         record.htcondor_cpu_cores = round(cpu_s / record.run_s, 2)
@@ -101,7 +124,9 @@ def _run_s(ad: JobAd, start: float) -> float | None:
         if end > start or (end == start and name != "LastVacateTime"):
             return end - start
     end = ad.number("EnteredCurrentStatus") or 0
-    return end - start if end >= start else None
+    # The job may have waited on hold since its run, and only its wall clock leaves that out.
+    most_s = ad.number("LastRemoteWallClockTime") or ad.number("RemoteWallClockTime") or math.inf
+    return min(end - start, most_s) if end >= start else None
 
 
 def _take_runs(record: Record, ad: JobAd, slot_mib: float | None) -> None:
@@ -110,15 +135,44 @@ def _take_runs(record: Record, ad: JobAd, slot_mib: float | None) -> None:
     record.runs = [last]
     _take_reasons(record, ad, last, earlier)
     _take_exit(record, ad)
-    if earlier.trouble or (ad.number("JobRunCount") or 1) > 1:
+    record.starts = ad.number("NumJobStarts") or ad.number("JobRunCount") or 1
+    if earlier.trouble or max(record.starts, ad.number("JobRunCount") or 1) > 1:
         earlier.ending = earlier.ending or EVICTED
         record.runs = [earlier, last]
+        # A reason may name the limit of one earlier run, but not of several.
+        is_known = earlier.limit_mib and record.starts <= 2
+        may_differ = earlier.ran_out or ad.is_formula("RequestMemory")
+        record.has_unknown_requests = may_differ and not is_known
     elif not (last.started_at or last.peak_mib or last.trouble or record.status == "finished"):
         record.runs = []  # The job is held, and has never run.
+    _take_slot_times(record, ad)
+
+
+def _take_slot_times(record: Record, ad: JobAd) -> None:
+    """RemoteWallClockTime covers every run that has ended, with its transfers, and no hold."""
+    if not record.runs:
+        return
+    ended_s, run_s = ad.number("RemoteWallClockTime") or 0, record.run_s or 0
+    first, last = record.runs[0], record.runs[-1]
+    if record.status not in (*_OFF_ITS_NODE, "finished"):
+        first.slot_s = ended_s
+        last.slot_s = run_s
+    elif first is last:
+        last.slot_s = ended_s or run_s
+    else:
+        last.slot_s = ad.number("LastRemoteWallClockTime") or run_s
+        first.slot_s = max(ended_s - last.slot_s, 0)
+    if record.is_parallel:
+        # MaxHosts leaves out the nodes of the cluster's later procs, which have no times.
+        listed = ad.string("AllRemoteHosts").count(",") + 1
+        first.nodes = last.nodes = listed if listed > 1 else int(ad.number("MaxHosts") or 1)
 
 
 def _last_run(record: Record, slot_mib: float | None) -> Run:
     run = Run(record.started_at, record.request_memory_mib, slot_mib, record.highest_mib)
+    if record.is_peak_rounded:
+        run.rounded_mib = record.htcondor_peak_mib or 0
+        run.peak_mib = max(record.sampled.get("peak_memory_mib", 0), record.image_peak_mib) or None
     if record.status in _OFF_ITS_NODE:
         run.ending = EVICTED
         # condor_qedit, or a retry, may have raised the request since the run.

@@ -1,23 +1,21 @@
-"""What each kind of job requested and used, and what it should request.
-
-No job is kept, so a million take no more memory than a thousand.
-"""
+"""What each kind of job requested and used, and what it should request."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ..text import size
-from . import advice, sizing, submitfile
-from .kinds import Kind, kind_of
+from ..text import count, size
+from . import advice, kinds, memory_time, outcome, sizing, submitfile
+from .kinds import AUTO, Way
+from .memory_time import MemoryTime
+from .outcome import Outcome
 from .record import Record
-from .runs import NODE_SHORT
 from .sizing import Needs
 
-_MIXED = Kind("(other kinds)")
+_MIXED = "(other kinds)"
 
 
 class JobGroup(NamedTuple):
@@ -37,61 +35,42 @@ class JobGroup(NamedTuple):
     unused_gib_hours: float
     saved_gib_hours: float  # This is below 0 if the advice would have cost more.
     peaks: list[dict[str, int]]  # How many `jobs` had a peak `up_to_mib`, in powers of two.
+    lost_gib_hours: float
 
 
 class _Tally:
     def __init__(self) -> None:
         self.jobs = self.stopped = self.unfinished = 0
         self.peaks: dict[int, int] = {}
-        self.requested = self.used = self.unused = 0.0  # MiB-seconds
+        self.memory_time = MemoryTime()
         self.shown = Needs()  # The needs of the jobs that finished, or that a limit stopped.
         self.at_least = Needs()  # What the other jobs have needed so far.
         self.last_try_mib = self.enough_for_all_mib = 0
         self.priced, self.paid = Needs(), 0.0  # These are the finished jobs whose cost is known.
 
-    def add(self, record: Record) -> None:
-        self.jobs += 1
-        request_mib, peak_mib, run_s = record.request_memory_mib, record.peak_mib, record.run_s
-        if peak_mib:
-            up_to_mib = max(128, 1 << (math.ceil(peak_mib) - 1).bit_length())
-            self.peaks[up_to_mib] = self.peaks.get(up_to_mib, 0) + 1
-        if peak_mib and request_mib and run_s:
-            # The request of a held job may have been raised since.
-            paid_mib = record.last_run.request_mib or request_mib
-            self.requested += paid_mib * run_s
-            self.used += peak_mib * run_s
-            self.unused += max(paid_mib - peak_mib, 0) * run_s
-        self._add_need(record)
+    def add(self, jobs: Sequence[Outcome]) -> None:
+        self.jobs += len(jobs)
+        self.memory_time = memory_time.total([self.memory_time, *(job.memory_time for job in jobs)])
+        for job in jobs:
+            if job.peak_mib:
+                up_to_mib = max(128, 1 << (math.ceil(job.peak_mib) - 1).bit_length())
+                self.peaks[up_to_mib] = self.peaks.get(up_to_mib, 0) + 1
+            self._add_need(job)
 
-    def _add_need(self, record: Record) -> None:
-        advised_mib = advice.for_job(record).request_mib or 0
-        highest_mib, seconds = record.highest_mib or 0, record.run_s or 1
-        need_mib = max(sizing.SLACK * highest_mib, record.unseen_mib)
-        self.enough_for_all_mib = max(self.enough_for_all_mib, advised_mib)
-        has_succeeded = record.has_succeeded
-        was_stopped = not has_succeeded and record.memory_trouble not in (None, NODE_SHORT)
-        self.stopped += was_stopped
-        if has_succeeded:
-            need_mib = max(need_mib, min(record.stopped_at_mib + 1, advised_mib))
-            if not advised_mib:
-                return
-            if record.request_memory_mib and record.run_s:
-                self.priced.add(sizing.step(need_mib), seconds)
-                self.paid += record.request_memory_mib * seconds
-                for run in record.runs[:-1]:
-                    if run.ran_out and run.request_mib and run.seconds:
-                        self.paid += run.request_mib * run.seconds
-        elif advised_mib and was_stopped:
-            # It needs more than it was seen to use. Its own advice is the best guess of how much.
-            need_mib = advised_mib
-        else:
-            if highest_mib:
-                self.unfinished += 1
-                self.at_least.add(sizing.step(need_mib), seconds)
-                self.last_try_mib = max(self.last_try_mib, _with_margin(highest_mib))
-            return
-        self.shown.add(sizing.step(need_mib), seconds)
-        self.last_try_mib = max(self.last_try_mib, sizing.step(max(advised_mib, need_mib)))
+    def _add_need(self, job: Outcome) -> None:
+        need_mib, seconds = sizing.step(job.need_mib), job.node_s or 1
+        self.enough_for_all_mib = max(self.enough_for_all_mib, job.advised_mib)
+        self.stopped += job.was_stopped
+        if job.advised_mib and (job.has_succeeded or job.was_stopped):
+            self.shown.add(need_mib, seconds)
+            self.last_try_mib = max(self.last_try_mib, need_mib, sizing.step(job.advised_mib))
+            if job.has_succeeded and job.memory_time.requested:
+                self.priced.add(need_mib, seconds)
+                self.paid += job.memory_time.requested
+        elif job.highest_mib:
+            self.unfinished += 1
+            self.at_least.add(need_mib, seconds)
+            self.last_try_mib = max(self.last_try_mib, _with_margin(job.highest_mib))
 
     def advise(self) -> tuple[list[int], str]:
         """The first request and its retries, and why."""
@@ -126,47 +105,73 @@ def _with_margin(mib: float) -> int:
 
 
 class Groups:
-    def __init__(self, by: str = "auto", most_kinds: float = math.inf) -> None:
-        """An owner's kinds past `most_kinds` go by executable, and past twice that, together."""
-        self._by, self._most_kinds = by, most_kinds
-        self._tallies: dict[str, dict[Kind, _Tally]] = {}
+    """It keeps no job, so a million take no more memory than a thousand."""
 
-    def add(self, record: Record) -> None:
-        tallies = self._tallies.setdefault(record.owner, {})
-        kind = kind_of(record, self._by)
-        if kind not in tallies and len(tallies) >= self._most_kinds:
-            kind = kind_of(record, "executable")
-            if kind not in tallies and len(tallies) >= 2 * self._most_kinds:
-                kind = _MIXED
-        if kind not in tallies:
-            tallies[kind] = _Tally()
-        tallies[kind].add(record)
+    def __init__(self, most_kinds: float = math.inf) -> None:
+        """An owner's least wasteful kinds, past `most_kinds`, share one row without advice."""
+        self._most_kinds = most_kinds
+        self._tallies: dict[str, dict[str, _Tally]] = {}
+        self.notes: Counter[str] = Counter()
+
+    def add(self, owner: str, jobs: Sequence[Outcome]) -> list[str]:
+        """Takes all of an owner's jobs, or a fair sample at a time. Returns each one's kind."""
+        names = kinds.of([job.clues for job in jobs])
+        by_kind: dict[str, list[Outcome]] = {}
+        for name, job in zip(names, jobs):
+            by_kind.setdefault(name, []).append(job)
+        self.notes.update(note for job in jobs for note in job.notes)
+        tallies = self._tallies.setdefault(owner, {})
+        for name in sorted(
+            by_kind, key=lambda one: -sum(j.memory_time.unused for j in by_kind[one])
+        ):
+            row = name if name in tallies or len(tallies) < self._most_kinds else _MIXED
+            tallies.setdefault(row, _Tally()).add(by_kind[name])
+        return names
 
     def worst_first(self) -> list[JobGroup]:
-        found = []
-        for owner, tallies in self._tallies.items():
-            names = Counter(kind.name for kind in tallies)
-            for kind, tally in tallies.items():
-                is_plain = names[kind.name] == 1 or not kind.folder
-                name = kind.name if is_plain else f"{kind.folder}/{kind.name}"
-                found.append(_group(name, owner, tally, is_mixed=kind is _MIXED))
+        found = [
+            _group(name, owner, tally)
+            for owner, tallies in self._tallies.items()
+            for name, tally in tallies.items()
+        ]
         return sorted(found, key=lambda group: (-group.unused_gib_hours, -group.jobs, group.name))
 
-
-def of(records: Iterable[Record], by: str = "auto") -> list[JobGroup]:
-    groups = Groups(by)
-    for record in records:
-        groups.add(record)
-    return groups.worst_first()
+    @property
+    def memory_time(self) -> MemoryTime:
+        tallies = (tally for some in self._tallies.values() for tally in some.values())
+        return memory_time.total(tally.memory_time for tally in tallies)
 
 
-def _gib_hours(mib_seconds: float) -> float:
-    return round(mib_seconds / 1024 / 3600, 4)
+class Grouped(NamedTuple):
+    groups: list[JobGroup]
+    kinds: list[str]  # This has the kind of each job, in their order.
+    memory_time: MemoryTime
+    notes: list[str]
 
 
-def _group(name: str, owner: str, tally: _Tally, is_mixed: bool) -> JobGroup:
-    tries, reason = ([], "these are of many kinds") if is_mixed else tally.advise()
-    saved = tally.paid - tally.priced.cost(tries) if tries else 0
+def of(records: Iterable[Record], way: Way = AUTO) -> Grouped:
+    by_owner: dict[str, dict[int, Outcome]] = {}
+    for number, record in enumerate(records):
+        by_owner.setdefault(record.owner, {})[number] = outcome.of(record, way)
+    if by_owner:
+        way.check_use(
+            any(job.clues.dictated for jobs in by_owner.values() for job in jobs.values())
+        )
+    groups = Groups()
+    names: dict[int, str] = {}
+    for owner, jobs in by_owner.items():
+        names.update(zip(jobs, groups.add(owner, list(jobs.values()))))
+    in_order = [names[number] for number in range(len(names))]
+    return Grouped(groups.worst_first(), in_order, groups.memory_time, counted(groups.notes))
+
+
+def counted(notes: Counter[str]) -> list[str]:
+    return [f"for {count(jobs, 'job')}, {note}" for note, jobs in notes.most_common()]
+
+
+def _group(name: str, owner: str, tally: _Tally) -> JobGroup:
+    tries, reason = ([], "these are of many kinds") if name == _MIXED else tally.advise()
+    saved = tally.paid - memory_time.gib_hours(tally.priced.cost(tries)) if tries else 0
     return JobGroup(
         name=name,
         owner=owner or None,
@@ -179,9 +184,7 @@ def _group(name: str, owner: str, tally: _Tally, is_mixed: bool) -> JobGroup:
         recommendation_reason=reason,
         submit_lines=submitfile.lines(tries),
         older_submit_lines=submitfile.lines_for_older_pools(tries),
-        requested_gib_hours=_gib_hours(tally.requested),
-        used_gib_hours=_gib_hours(tally.used),
-        unused_gib_hours=_gib_hours(tally.unused),
-        saved_gib_hours=_gib_hours(saved),
+        saved_gib_hours=round(saved, 4),
         peaks=[{"up_to_mib": mib, "jobs": jobs} for mib, jobs in sorted(tally.peaks.items())],
+        **tally.memory_time.as_report(),
     )

@@ -8,31 +8,51 @@ import itertools
 import math
 import os
 import re
+import shutil
 import stat
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ..condor import events, streams
+from ..condor import events, packing, streams
 from ..condor.streams import Listener
 from ..errors import MemwatchError
 
-_EVENT = re.compile(r'^[0-9]{3} \(-?[0-9]+\.-?[0-9]+\.|"EventTypeNumber"', re.MULTILINE)
+_EVENT = re.compile(r'(?:^|\0)[0-9]{3} \(-?[0-9]+\.-?[0-9]+\.|"EventTypeNumber"', re.MULTILINE)
 _AD = re.compile(
-    r'^(?:ClusterId|ProcId|JobStatus) = [0-9]|^Iwd = "|"ClusterId" ?:',
+    r'(?:^|\0)(?:(?:ClusterId|ProcId|JobStatus) = [0-9]|Iwd = ")|"ClusterId" ?:',
     re.MULTILINE | re.IGNORECASE,
 )
+# These tell an ad without its number from other text, but a submit file may have them too.
+_PART_OF_AN_AD = re.compile(r'(?m)^(?:RequestMemory|MemoryUsage) = |"(?:RequestMemory|Owner)" ?:')
+_USE_LONG = "save them with -long or -json"
+_FORMS_NOT_READ = {
+    re.compile(r'<a n="(?:ClusterId|JobStatus)">'): f"ads in XML are not read; {_USE_LONG}",
+    re.compile(r"(?m)(?:^[ \t]+|[;\[] *)(?:ClusterId|JobStatus) = [0-9]+ *(?:;|\s*\])"): (
+        f"ads in the new ClassAd syntax are not read; {_USE_LONG}"
+    ),
+    re.compile(r"(?m)^ *(?:ID +OWNER +SUBMITTED|OWNER +BATCH_NAME +SUBMITTED) "): (
+        f"a table of jobs lacks their memory; {_USE_LONG}"
+    ),
+    re.compile(r'(?m)^EpochWriteDate = |"EpochWriteDate" ?:'): (
+        "an epoch history does not say how its jobs ended; use condor_history -long without -epochs"
+    ),
+}
 _NOTHING = re.compile(r"[\s\[\]]*")
-_ROTATION = re.compile(r"(?:\.(?:[0-9]+|old|[0-9]{8}T[0-9]{6}))?(?:\.gz)?$")
-_LOOKS_LIKE_OURS = re.compile(r"(?:\.log|EventLog|/history)$")
+_ROTATION = re.compile(
+    rf"(?:\.(?:[0-9]+|old|[0-9]{{8}}T[0-9]{{6}})|-[0-9]{{8}})?(?:\.(?:{packing.SUFFIXES}))?$"
+)
+_LOOKS_LIKE_OURS = re.compile(r"(?:\.log|EventLog|[./]history)$")
 # These are DAGMan's own events, a second copy of the history's ads, and the daemons' state.
 _PASSED_BY = (".dagman.log", "epoch_history", "job_queue.log", "Accountantnew.log")
 
 
 class Input(NamedTuple):
     path: str
-    is_named: bool  # The user named it, and not its folder.
+    is_named: bool  # The user named it, and not its folder or its archive.
     is_log: bool  # Otherwise it has ads.
     begins_at: float
+    written_at: float | None
     chunks: Callable[[], Iterable[str]]
 
     @property
@@ -50,9 +70,10 @@ def read_each(
     listener: Listener,
 ) -> None:
     """Calls `use` with each file and a `warn` for it. A file that fails is named, and passed by."""
-    for file in _in_order(list(_survey(paths, listener))):
-        with listener.reading(file.path) as warn:
-            use(file, warn)
+    with contextlib.ExitStack() as copies:
+        for file in _in_order(list(_survey(paths, listener, copies))):
+            with listener.reading(file.path) as warn:
+                use(file, warn)
 
 
 def nothing_read(paths: Sequence[str], listener: Listener) -> MemwatchError:
@@ -65,22 +86,45 @@ def nothing_read(paths: Sequence[str], listener: Listener) -> MemwatchError:
     return MemwatchError(f"{named}: the input holds no events or ads of any job")
 
 
-def _survey(paths: Sequence[str], listener: Listener) -> Iterator[Input]:
+def _survey(
+    paths: Sequence[str], listener: Listener, copies: contextlib.ExitStack
+) -> Iterator[Input]:
     seen = set()
     for path, is_named in _files(paths, listener):
-        try:
+        with listener.reading(path), packing.failures():
             status = os.fstat(streams.standard_input()) if path == "-" else os.stat(path)
             if (identity := (status.st_dev, status.st_ino)) in seen:
                 continue
             seen.add(identity)
             is_plain = stat.S_ISREG(status.st_mode)
-            if (is_plain or is_named) and (file := _examine(path, is_named, is_plain, listener)):
-                listener.expect(status.st_size if is_plain else 0)
+            if is_plain and path != "-" and packing.is_archive(path):
+                folder = copies.enter_context(tempfile.TemporaryDirectory(prefix="memwatch-"))
+                yield from _members(path, folder, listener)
+            elif (is_plain or is_named) and (
+                file := _examine(path, path, is_named, status, listener)
+            ):
                 yield file
-        except OSError as error:
-            listener.warn(f"{path}: {error.strerror}")
-        except MemwatchError as error:
-            listener.warn(f"{path}: {error}")
+
+
+def _members(archive: str, folder: str, listener: Listener) -> Iterator[Input]:
+    """An archive is read as a folder. Its logs are copied out, to be read in their own order."""
+    for number, (name, written_at, content) in enumerate(packing.members(archive)):
+        if _unrotated(name).endswith(_PASSED_BY):
+            continue
+        path, copy = os.path.join(archive, name.lstrip("/")), os.path.join(folder, str(number))
+        file = None
+        with open(copy, "wb") as target:
+            # Its start tells whether the rest is needed. A block of bzip2 can be this long.
+            target.write(content.read(1 << 20))
+            target.flush()
+            with listener.reading(path):
+                file = _examine(path, copy, False, os.stat(copy), listener)
+            if file:
+                shutil.copyfileobj(content, target)
+        if file:
+            yield file._replace(written_at=written_at)
+        else:
+            os.unlink(copy)
 
 
 def _files(paths: Sequence[str], listener: Listener) -> Iterator[tuple[str, bool]]:
@@ -99,25 +143,53 @@ def _files(paths: Sequence[str], listener: Listener) -> Iterator[tuple[str, bool
             yield from ((os.path.join(folder, name), False) for name in kept)
 
 
-def _examine(path: str, is_named: bool, is_plain: bool, listener: Listener) -> Input | None:
+def _examine(
+    path: str, source: str, is_named: bool, status: os.stat_result, listener: Listener
+) -> Input | None:
     """None for an empty file, and for a folder's other files, such as its jobs' output."""
-    chunks: Callable[[], Iterable[str]] = functools.partial(streams.chunks, path, listener.advance)
-    if is_plain and path != "-":
-        with contextlib.closing(streams.chunks(path, lambda _: None)) as stream:
-            head = next(stream, "")
+    is_plain = stat.S_ISREG(status.st_mode)
+    chunks: Callable[[], Iterable[str]] = functools.partial(
+        streams.chunks, source, listener.advance
+    )
+    if is_plain and source != "-":
+        with contextlib.closing(streams.chunks(source, lambda _: None)) as stream:
+            head = _head(stream)
     else:  # A pipe can be read only once.
         rest = iter(chunks())
-        head = next(rest, "")
+        head = _head(rest)
         chunks = functools.partial(itertools.chain, [head], rest)
-    if _EVENT.search(head):
-        times = (at for _, job, at, _ in events.read([head], lambda _: None) if job)
-        return Input(path, is_named, True, next(times, math.inf), chunks)
-    if _AD.search(head):
-        return Input(path, is_named, False, math.inf, chunks)
-    if _NOTHING.fullmatch(head) and len(head) < streams.CHUNK:
+    is_log = _is_log(head, is_expected=is_named or bool(_LOOKS_LIKE_OURS.search(_unrotated(path))))
+    if is_log is None:
         return None
-    if is_named or _LOOKS_LIKE_OURS.search(_unrotated(path)):
-        raise MemwatchError("not a job event log or a history: no job's events or ads begin it")
+    listener.expect(status.st_size if is_plain else 0)
+    written_at = status.st_mtime if is_plain else None
+    found = events.read([head] if is_log else [], lambda _: None, written_at)
+    begins_at = next((at for _, job, at, _ in found if job), math.inf)
+    return Input(path, is_named, is_log, begins_at, written_at, chunks)
+
+
+def _head(chunks: Iterator[str]) -> str:
+    """A hole of zero bytes shortens the chunk that it is in."""
+    head = next(chunks, "")
+    return head + next(chunks, "") if "\0" in head else head
+
+
+def _is_log(head: str, is_expected: bool) -> bool | None:
+    """True for events, False for ads, and None for a file that is no loss."""
+    if head.startswith("PK\3\4") or "\0ustar" in head[:300]:
+        raise MemwatchError("an archive is read only as a file of its own; name it, or unpack it")
+    if _EVENT.search(head):
+        return True
+    for form, refusal in _FORMS_NOT_READ.items():
+        if form.search(head):
+            raise MemwatchError(refusal)
+    if _AD.search(head) or (is_expected and _PART_OF_AN_AD.search(head)):
+        return False
+    if is_expected and not (_NOTHING.fullmatch(head) and len(head) < streams.CHUNK):
+        raise MemwatchError(
+            "not a job event log or a history: no job's events or ads begin it; "
+            "condor_history and condor_q write ads with -long or -json"
+        )
     return None
 
 

@@ -1,77 +1,228 @@
-"""What kind of job a record is of. Jobs of one kind share a submit file, and so a request."""
+"""What kind of job each is. Jobs of one kind share a submit file, and so a request."""
 
 from __future__ import annotations
 
-import functools
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from ..errors import MemwatchError
+from . import names
+from .names import Name
 from .record import Record
+from .runs import FAILED
 
-WAYS = ("auto", "node", "batch", "executable", "cluster")
-
-_SEPARATOR = r"[-_.:+/ ]"
-_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-_HASH = r"(?=[a-f]{0,63}[0-9])[0-9a-f]{8,64}"
-# A number or a hash that stands alone, or a long number. The 2 in bowtie2_17 is part of the name.
-_VARYING = re.compile(
-    rf"(?:^|{_SEPARATOR})(?:{_UUID}|{_HASH}|[0-9]+)(?={_SEPARATOR}|$)|[0-9]{{3,}}", re.IGNORECASE
-)
+_WAYS = ("auto", "node", "batch", "executable", "cluster")
+_ATTRIBUTE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _INTERPRETER = re.compile(r"(?:ba|z|t?c)?sh|python[0-9.]*|perl|Rscript|julia|java|env")
+_EXTENSION = re.compile(r"(?:\.dag)?(?:\.nodes)?\.[A-Za-z]{1,6}$")
 
 
-class Kind(NamedTuple):
-    name: str
-    folder: str = ""  # This tells two executables of one name apart.
+class Way(NamedTuple):
+    """What `--by` asks for."""
+
+    name: str = "auto"
+    attribute: str = ""
+    pattern: re.Pattern[str] | None = None
+
+    @staticmethod
+    def parse(text: str) -> Way:
+        if text in _WAYS:
+            return Way(text)
+        if _ATTRIBUTE.fullmatch(text):
+            return Way(text, attribute=text)
+        try:
+            return Way(text, pattern=re.compile(text))
+        except (re.error, OverflowError, RecursionError) as error:
+            raise MemwatchError(
+                f"jobs are grouped by {', '.join(_WAYS)}, an attribute or a regular expression, "
+                f"and {text} is none of those: {error}"
+            ) from None
+
+    def kind_of(self, record: Record) -> str:
+        """The kind that it dictates, if it does."""
+        if self.pattern:
+            command = f"{record.executable} {record.arguments}".strip()
+            for text in filter(None, (record.node, record.batch, command, record.log)):
+                if match := self.pattern.search(text):
+                    return "_".join(filter(None, match.groups())) or match[0]
+        if self.name == "cluster":
+            return _cluster(record)
+        return record.batch if self.name == "batch" else record.chosen_value
+
+    def check_use(self, was_used: bool) -> None:
+        """A mistyped name would otherwise give the default report without a word."""
+        if self.attribute and not was_used:
+            raise MemwatchError(
+                f"no job has the attribute {self.name}, and an event log has none; jobs are "
+                f"grouped by {', '.join(_WAYS)}, an attribute, or a pattern such as '^[a-z]+'"
+            )
+        if self.pattern and not was_used:
+            raise MemwatchError(f"{self.name} matches no job's node, batch, command or log")
 
 
-def kind_of(record: Record, by: str = "auto") -> Kind:
-    """A job that has no name of the chosen sort goes by the next best."""
-    if by == "cluster":
-        return _by_cluster(record)
-    if record.batch and by == "batch":
-        return Kind(record.batch)
-    if record.executable and by == "executable":
-        return _by_executable(record.executable, record.arguments)
-    if record.node:
-        return Kind(constant_part(record.node) or "numbered nodes")
-    if record.batch:
-        return Kind(record.batch)
-    if record.executable:
-        return _by_executable(record.executable, record.arguments)
-    if record.log:
-        return Kind("standard input" if record.log == "-" else constant_part(record.log) or "logs")
-    return _by_cluster(record)
+AUTO = Way()
+
+
+class Clues(NamedTuple):
+    """All that tells one job's kind."""
+
+    dictated: str
+    name: str  # This is its node's, its batch's or its log's.
+    is_batch: bool
+    program: str
+    folder: str
+    cluster: str
+    request_mib: float
+    was_raised: bool  # Its first request was smaller, and is not on record.
+    peak_mib: float | None
+
+
+def clues_of(record: Record, way: Way) -> Clues:
+    folder, _, program = record.executable.rpartition("/")
+    if _INTERPRETER.fullmatch(program):
+        words = (word.strip("'") for word in record.arguments.split() if not word.startswith("-"))
+        program = f"{program} {next(words, '').rpartition('/')[2]}".strip()
+    name = "" if program and way.name == "executable" else record.node or record.batch
+    if not (name or program):
+        name = "standard input" if record.log == "-" else record.log
+    first_mib = record.runs[0].request_mib if record.runs else None
+    return Clues(
+        dictated=way.kind_of(record),
+        name=name,
+        is_batch=name == record.batch,
+        program=program,
+        folder=folder,
+        cluster=_cluster(record),
+        request_mib=first_mib or record.request_memory_mib or 0,
+        was_raised=not first_mib and len(record.runs) > 1 and record.runs[0].ran_out,
+        # A job that failed may have done so before it had grown.
+        peak_mib=None if record.last_run.ending == FAILED else record.highest_mib,
+    )
+
+
+def _cluster(record: Record) -> str:
+    return f"cluster {record.job.partition('.')[0]}"
 
 
 def forget_logs_of_single_jobs(records: Sequence[Record]) -> None:
     """A cluster whose logs have several names has a log for each input. Those name no kind."""
     clusters: dict[tuple[str, str], list[Record]] = {}
     for record in records:
-        clusters.setdefault((record.job.partition(".")[0], record.submit_host), []).append(record)
+        clusters.setdefault((_cluster(record), record.submit_host), []).append(record)
     for jobs in clusters.values():
-        is_one_submit = len({record.job for record in jobs}) == len(jobs)
-        if is_one_submit and len({constant_part(record.log) for record in jobs}) > 1:
+        logs = {record.log for record in jobs}
+        is_one_submit = len(logs) > 1 and len({record.job for record in jobs}) == len(jobs)
+        if is_one_submit and not names.label([Name(_bare(log)) for log in logs]):
             for record in jobs:
                 record.log = ""
 
 
-@functools.lru_cache(maxsize=256)
-def constant_part(name: str) -> str:
-    kept = _VARYING.sub("", name)
-    if kept == name:  # The number may be joined to the name, as in node7.
-        kept = re.sub(r"[0-9]+", "", name)
-    return kept.strip("-_.:+ ")
+def of(jobs: Sequence[Clues]) -> list[str]:
+    """The name of each job's kind. The jobs are one owner's."""
+    kinds = [job.dictated or job.cluster for job in jobs]
+    sorted_by: dict[tuple[bool, bool], list[int]] = {}
+    for number, job in enumerate(jobs):
+        if not job.dictated and (job.name or job.program):
+            sorted_by.setdefault((bool(job.name), job.is_batch), []).append(number)
+    sorter = _Sorter(jobs)
+    found = [kind for numbers in sorted_by.values() for kind in sorter.kinds(numbers)]
+    seen: Counter[str] = Counter()
+    for label, numbers in found:
+        seen[label] += 1
+        for number in numbers:
+            kinds[number] = label if seen[label] == 1 else f"{label} ({seen[label]})"
+    return kinds
 
 
-def _by_cluster(record: Record) -> Kind:
-    return Kind(f"cluster {record.job.partition('.')[0]}")
+def _bare(name: str) -> str:
+    """Unrelated programs share an interpreter and an extension."""
+    return _EXTENSION.sub("", name)
 
 
-def _by_executable(path: str, arguments: str) -> Kind:
-    folder, _, name = path.rpartition("/")
-    if _INTERPRETER.fullmatch(name):
-        scripts = (word.strip("'") for word in arguments.split() if not word.startswith("-"))
-        name = f"{name} {next(scripts, '').rpartition('/')[2]}".strip()
-    return Kind(_VARYING.sub("", name) or name, constant_part(folder))
+_Kind = tuple[str, list[int]]  # This is a label, and the jobs' places in the list.
+
+
+class _Sorter:
+    """Divides jobs by their names, then by their programs, and then by the programs' folders."""
+
+    def __init__(self, jobs: Sequence[Clues]) -> None:
+        self._jobs = jobs
+
+    def kinds(self, numbers: list[int]) -> list[_Kind]:
+        found = []
+        for name, named in self._divide(numbers, _name, is_named=False):
+            programs = self._programs(named, is_named=bool(name))
+            for program, some in programs:
+                if name:
+                    found.append((f"{name} ({program})" if len(programs) > 1 else name, some))
+                else:
+                    found += self._by_request(program or "unnamed jobs", some)
+        return found
+
+    def _programs(self, numbers: list[int], is_named: bool) -> list[_Kind]:
+        found = []
+        for program, some in self._divide(numbers, _program, is_named):
+            folders = self._divide(some, _path, is_named=True)
+            for path, in_folder in folders:
+                folder = path.rpartition("/")[0]
+                found.append((f"{folder}/{program}" if len(folders) > 1 else program, in_folder))
+        return found
+
+    def _by_request(self, label: str, numbers: list[int]) -> list[_Kind]:
+        """Where each task has a made-up name or folder, only its request tells its step."""
+        jobs = [self._jobs[number] for number in numbers]
+        if len({(job.name, job.folder, job.program) for job in jobs}) <= len(jobs) / 2:
+            return [(label, numbers)]
+        first_requests = {job.request_mib for job in jobs if not job.was_raised}
+
+        def request(job: Clues) -> tuple[str, str]:
+            smaller = (mib for mib in first_requests if mib < job.request_mib)
+            mib = max(smaller, default=job.request_mib) if job.was_raised else job.request_mib
+            return f"request m{mib:.0f}", f"request {mib:.0f} MB"
+
+        found = self._divide(numbers, request, is_named=True)
+        if len(found) == 1:
+            return [(label, numbers)]
+        return [(f"{label}, by {request}", some) for request, some in found]
+
+    def _divide(
+        self, numbers: list[int], text_of: Callable[[Clues], tuple[str, str]], is_named: bool
+    ) -> list[_Kind]:
+        """`text_of` gives the text to sort a job by, and its label if all in its step share it."""
+        by_text: dict[str, Name] = {}
+        having: dict[str, list[int]] = {}
+        whole_labels: dict[str, str] = {}
+        for number in numbers:
+            job = self._jobs[number]
+            text, whole_label = text_of(job)
+            if text not in by_text:
+                by_text[text], having[text], whole_labels[text] = Name(text), [], whole_label
+            by_text[text].add(job.peak_mib)
+            having[text].append(number)
+        steps = names.steps(list(by_text.values()), is_named)
+        labels = [whole_labels[step[0].text] if len(step) == 1 else "" for step in steps]
+        labels = [label or names.label(step) for label, step in zip(labels, steps)]
+        counts = Counter(labels)
+        return [
+            (
+                names.label(step, with_numbers=True) if counts[label] > 1 else label,
+                [number for name in step for number in having[name.text]],
+            )
+            for label, step in zip(labels, steps)
+        ]
+
+
+def _name(job: Clues) -> tuple[str, str]:
+    return (job.name, job.name) if job.is_batch else (job.name.removesuffix(".log"), "")
+
+
+def _program(job: Clues) -> tuple[str, str]:
+    return _bare(job.program.rpartition(" ")[2]), job.program
+
+
+def _path(job: Clues) -> tuple[str, str]:
+    """The folders have one word in common, so only the peaks can tell them apart."""
+    path = f"{job.folder}/program"
+    return path, path

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .. import attributes
+from . import reasons
 from .runs import EVICTED, HELD, NODE_SHORT, REMOVED, SUCCEEDED, Run
 
 _MOST_POINTS = 64
@@ -16,7 +16,6 @@ _MOST_INCIDENTS = 10
 _SHORT_RUN_S = 300
 _LAST_MOMENTS_S = 5  # Even at best, no sample covers these.
 _ENDINGS = {"hold": HELD, "eviction": EVICTED, "removal": REMOVED}
-_SPEAKS_OF_MEMORY = re.compile(r"(?i)\bmemory|_memory|RequestMemory|\boom\b|ResidentSetSize")
 
 
 class Incident(NamedTuple):
@@ -43,9 +42,15 @@ class Record:
     incidents: tuple[Incident, ...] = ()
     maxima: tuple[tuple[float, float], ...] = ()  # (time, MiB) of event 006
     runs: list[Run] = field(default_factory=list)
+    starts: float = 0  # An ad counts its runs, though it has no figures for each.
     exit_code: int | None = None
     is_held_for_memory: bool = False
     is_parallel: bool = False
+    is_peak_rounded: bool = False  # `htcondor_peak_mib` is the schedd's rounding of the peak.
+    has_unknown_requests: bool = False  # Its request changed, and no record says from what.
+    # These help to read its next events.
+    starting_nodes: int = 0
+    has_new_shadow: bool = False  # That starts from the schedd's rounded figures.
     # These tell the job from another job of the same number.
     global_id: str | None = None
     submitted_at: float | None = None
@@ -58,6 +63,8 @@ class Record:
     executable: str = ""
     arguments: str = ""
     log: str = ""
+    chosen_value: str = ""  # This is of the attribute that `--by` names.
+    accounting_group: str = ""
 
     def take_samples(self, lookup: Callable[[str], float | None]) -> None:
         found = {key: lookup(attribute.name) for key, attribute in attributes.JOB.items()}
@@ -65,7 +72,7 @@ class Record:
 
     def add_maximum(self, time: float, mib: float) -> None:
         if mib > (self.htcondor_peak_mib or 0):  # A figure of 0 means that it was never sampled.
-            self.htcondor_peak_mib = mib
+            self.htcondor_peak_mib, self.is_peak_rounded = mib, False
             kept = self.maxima[::2] if len(self.maxima) >= _MOST_POINTS else self.maxima
             self.maxima = (*kept, (time, mib))
 
@@ -82,12 +89,15 @@ class Record:
 
         True if that was for lack of memory. A reason that only speaks of memory is kept to show.
         """
-        said = re.sub(r"^Error from \S+: ", "", reason)  # A node may be called memory01.
-        known_mib = run.peak_mib
+        said, known_mib = reasons.read(reason), run.peak_mib
+        has_never_run = self.submitted_at and not (self.started_at or self.highest_mib)
+        if has_never_run and not (said.kernel_killed or said.node_ran_out):
+            said = reasons.Reason(names_memory=said.names_memory)  # It can only be of the request.
         is_for_memory = run.stop(_ENDINGS.get(kind, EVICTED), said, code, subcode)
         if run.peak_mib != known_mib:
             self.htcondor_peak_mib = max(self.htcondor_peak_mib or 0, run.peak_mib or 0)
-        if is_for_memory or _SPEAKS_OF_MEMORY.search(said):
+        self.request_memory_mib = self.request_memory_mib or run.request_mib
+        if is_for_memory or said.names_memory:
             self.add_incident(kind, reason or f"code {code}")
         return is_for_memory
 
@@ -104,6 +114,10 @@ class Record:
     def last_run(self) -> Run:
         """A job that has never run has a blank one."""
         return self.runs[-1] if self.runs else Run()
+
+    @property
+    def has_left_queue(self) -> bool:
+        return self.status in ("finished", "removed")
 
     @property
     def has_succeeded(self) -> bool:

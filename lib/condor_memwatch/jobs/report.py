@@ -6,11 +6,11 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from . import advice
+from . import advice, held, memory_time
+from .memory_time import MemoryTime
 from .record import Record
 from .runs import Run
 
-FIRST_NODE_ONLY = "the figures of a parallel job cover only its first node"
 _NO_PSS = "the node does not measure PSS; its admin can run `condor_memwatch install --pss`"
 _NO_PSS_IN_LOGS = (
     "a log has PSS only where USE_PSS works, which is not under cgroups; ask by job number, "
@@ -42,6 +42,7 @@ class JobUsage(NamedTuple):
     held_commands: Sequence[str] = ()  # Any job that is held for memory has these.
     runs: Sequence[dict[str, Any]] = ()
     note: str | None = None
+    node: str | None = None
 
 
 def usage_of(record: Record) -> JobUsage:
@@ -76,9 +77,10 @@ def of_job(record: Record) -> dict[str, Any]:
         "memory_trouble": record.memory_trouble,
         "release_command": f"condor_release {record.job}" if record.is_wrongly_held else None,
         "exit_code": record.exit_code,
-        "held_commands": advice.commands_if_held(record, request_mib),
+        "held_commands": held.commands([record]) if record.is_held_for_memory else [],
         "runs": [_of_run(run) for run in record.runs],
-        "note": FIRST_NODE_ONLY if record.is_parallel else None,
+        "note": "; ".join(memory_time.notes(record)) or None,
+        "node": record.node or None,
     }
 
 
@@ -93,14 +95,14 @@ def _of_run(run: Run) -> dict[str, Any]:
     }
 
 
-def of_jobs(records: Sequence[Record]) -> dict[str, Any]:
+def of_jobs(records: Sequence[Record], spent: MemoryTime) -> dict[str, Any]:
     peaks = sorted(peak for record in records if (peak := record.peak_mib) is not None)
     compared = [
-        (record.request_memory_mib, peak, record.run_s or 0)
+        (record.request_memory_mib, peak)
         for record in records
         if record.request_memory_mib is not None and (peak := record.peak_mib) is not None
     ]
-    wasted = [(max(request - peak, 0), run_s) for request, peak, run_s in compared]
+    wasted = [max(request - peak, 0) for request, peak in compared]
     request_mib, reason = advice.for_jobs(records)
     shares = {"least": 0, "median": 0.5, "p95": 0.95, "most": 1}
     return {
@@ -111,11 +113,11 @@ def of_jobs(records: Sequence[Record]) -> dict[str, Any]:
             name: peaks[max(math.ceil(share * len(peaks)) - 1, 0)] if peaks else None
             for name, share in shares.items()
         },
-        "requested_mib": sum(request for request, _, _ in compared) if compared else None,
-        "wasted_mib": sum(mib for mib, _ in wasted) if wasted else None,
-        "wasted_gib_hours": round(sum(m * s for m, s in wasted) / 1024 / 3600, 2)
-        if wasted
-        else None,
+        "requested_mib": sum(request for request, _ in compared) if compared else None,
+        "wasted_mib": sum(wasted) if wasted else None,
+        "wasted_gib_hours": round(spent.unused, 2) if wasted else None,
+        **spent.as_report(),
         "recommended_request_mib": request_mib,
         "recommendation_reason": reason,
+        "held_commands": held.commands(records),
     }

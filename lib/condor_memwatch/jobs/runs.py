@@ -2,31 +2,23 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
+
+from . import rounding
+from .reasons import Reason
 
 OVER_REQUEST, NODE_SHORT, UNCLEAR = "over-request", "node-short", "unclear"
 SUCCEEDED, FAILED, KILLED = "succeeded", "failed", "killed"
 EVICTED, HELD, REMOVED = "evicted", "held", "removed"
 
-# HTCondor's codes for a hold or an eviction.
-JOB_POLICY, _NODE_POLICY, _SCHEDD_POLICY, _OUT_OF_RESOURCES = 3, 21, 26, 34
+# These are HTCondor's codes for a hold or an eviction. A site chooses its policies' subcodes.
+_BY_USER, JOB_POLICY, _NODE_POLICY, _SCHEDD_POLICY, _OUT_OF_RESOURCES = 1, 3, 21, 26, 34
 _MEMORY_SUBCODE = 102
 _JUDGE_BY_REQUEST = (JOB_POLICY, _SCHEDD_POLICY, 1000, 1001)
 _JUDGE_BY_SLOT = (_NODE_POLICY, 1011)
 
 _SIGKILL, _SHELLS_SIGKILL = 9, 137
 _NEAR_LIMIT = 0.9
-
-# HTCondor's own fixed sentences. The first has no code, and the others stand in for a missing one.
-_NODE_RAN_OUT = re.compile(r"node is out of memory")
-_KERNEL_KILLED = re.compile(r"over (?:cgroup )?memory limit of|encountered an out-of-memory event")
-_POLICY_STOPPED = re.compile(r"memory usage exceeded request_memory")
-# Older versions give a hold for disk no subcode of its own.
-_DISK_RAN_OUT = re.compile(r"(?i)\b(?:disk|scratch)\b")
-_LIMIT = re.compile(r"(?i)memory limit of ([0-9]{1,9}) (?:megabytes|Mb)")
-_USAGE = re.compile(r"(?i)usage: ([0-9]{1,9}) megabytes")
-_BY_POLICY = re.compile(r"' evaluated to TRUE")
 
 
 @dataclass
@@ -41,6 +33,9 @@ class Run:
     ran_out: bool = False  # A limit stopped it, so it needs more than it was seen to use.
     ceiling_mib: float | None = None  # That limit, if it is known.
     peaked_at: float | None = None
+    rounded_mib: float = 0  # A figure of the schedd's that was shown in place of a measurement.
+    slot_s: float = 0  # How long it is known to have had its slots.
+    nodes: int = 1
     was_sigkilled: bool = False
     was_oom_killed: bool = False  # HTCondor saw the kernel's count of such kills rise.
     has_peak_in_image_size: bool = False
@@ -68,33 +63,52 @@ class Run:
             self.trouble = self.trouble or UNCLEAR
         return True
 
-    def stop(self, ending: str, reason: str, code: float | None, subcode: float | None) -> bool:
+    def stop(self, ending: str, reason: Reason, code: float | None, subcode: float | None) -> bool:
         """Ends the run by a hold, eviction or removal. True if that was for lack of memory."""
         self.ending = ending
-        self._take_figures(reason)
-        limit_mib = self.limit_mib or self.request_mib
-        if not code and ending == REMOVED and _BY_POLICY.search(reason):
-            code = JOB_POLICY
-        if code in _JUDGE_BY_REQUEST:
-            limit_mib = self.request_mib or self.limit_mib
-        is_policy = code in _JUDGE_BY_REQUEST or code in _JUDGE_BY_SLOT
-        is_out_of_memory = code == _OUT_OF_RESOURCES and (
-            subcode == _MEMORY_SUBCODE or not (subcode or _DISK_RAN_OUT.search(reason))
-        )
-        if _NODE_RAN_OUT.search(reason):
+        if reason.node_ran_out:
             # HTCondor says this of a job that reached its limit between two polls too.
             self.trouble, self.was_oom_killed = UNCLEAR, True
-        elif is_out_of_memory or (not code and _KERNEL_KILLED.search(reason)):
+            return True
+        if reason.names_other_resource and not reason.names_memory:
+            return False
+        # Older versions give the kernel's kill no subcode.
+        is_kill = code == _OUT_OF_RESOURCES and (subcode or _MEMORY_SUBCODE) == _MEMORY_SUBCODE
+        if is_kill or reason.kernel_killed:
+            self._take_figures(reason)
             # HTCondor says this of any job that the kernel kills, even for the node's sake.
             self.was_oom_killed = True
-            self._run_out(OVER_REQUEST if self._is_near_limit else UNCLEAR, limit_mib)
-        elif (is_policy and subcode == _MEMORY_SUBCODE) or (
-            not code and _POLICY_STOPPED.search(reason)
-        ):
+            trouble = OVER_REQUEST if self._is_near_limit else UNCLEAR
+            self._run_out(trouble, self.limit_mib or self.request_mib)
+            return True
+        if ending == REMOVED:  # A removal has no code.
+            code = _BY_USER if reason.is_by_hand else JOB_POLICY
+        return self._was_stopped_by_policy(reason, code, subcode)
+
+    def _was_stopped_by_policy(
+        self, reason: Reason, code: float | None, subcode: float | None
+    ) -> bool:
+        """The reason or the figures must show it. Each makes up for what the other lacks."""
+        is_policy = code in _JUDGE_BY_REQUEST or code in _JUDGE_BY_SLOT
+        is_memory_alone = reason.names_memory and not reason.names_other_resource
+        # An eviction may lack its code, and a site's script may stop jobs as a person would.
+        if not (is_policy or (is_memory_alone and code in (None, _BY_USER))):
+            return False
+        if is_policy:
+            self._take_figures(reason)
+        limit_mib = self.request_mib or self.limit_mib
+        if code in _JUDGE_BY_SLOT:
+            limit_mib = self.limit_mib or self.request_mib
+        judged_mib = self.peak_mib or 0
+        if is_policy and is_memory_alone:  # The schedd's policies see only its rounded figure.
+            judged_mib = max(self.rounded_mib, *rounding.rounded_mib(judged_mib))
+        is_over = (self.peak_mib or 0) > limit_mib if limit_mib else False
+        is_near = not reason.says_waste and judged_mib >= _NEAR_LIMIT * (limit_mib or 1e15)
+        if is_over or (is_policy and is_memory_alone and reason.says_overuse):
             self._run_out(OVER_REQUEST, limit_mib or self.peak_mib)
-        elif is_policy and limit_mib and (self.peak_mib or 0) > limit_mib:
+        elif is_policy and is_near and (is_memory_alone or subcode == _MEMORY_SUBCODE):
             self._run_out(OVER_REQUEST, limit_mib)
-        elif is_policy and not limit_mib and self._ended_at_new_peak:
+        elif is_policy and not (limit_mib or reason.says_waste) and self._ended_at_new_peak:
             self._run_out(UNCLEAR, self.peak_mib)
         else:
             return False
@@ -106,13 +120,15 @@ class Run:
     def _run_out(self, trouble: str, ceiling_mib: float | None) -> None:
         self.trouble, self.ran_out, self.ceiling_mib = trouble, True, ceiling_mib
 
-    def _take_figures(self, reason: str) -> None:
-        if limit := _LIMIT.search(reason):
-            self.limit_mib = int(limit[1]) or self.limit_mib
-        # The "last measured usage" is the limit again if there was none, and from 25.7.2 always.
-        is_echo = limit and f"measured usage: {limit[1]} " in reason
-        if (usage := _USAGE.search(reason)) and not is_echo:
-            self.peak_mib = max(self.peak_mib or 0, int(usage[1])) or None
+    def _take_figures(self, reason: Reason) -> None:
+        if reason.kernel_killed:
+            self.limit_mib = reason.limit_mib or self.limit_mib
+        elif not (self.limit_mib or self.request_mib):
+            self.limit_mib, self.request_mib = reason.limit_mib, reason.request_mib
+        # A site's reason may quote the schedd's rounding of the peak.
+        rounded_mib = {self.rounded_mib, *rounding.rounded_mib(self.peak_mib or 0)}
+        if reason.usage_mib and (reason.kernel_killed or reason.usage_mib not in rounded_mib):
+            self.peak_mib = max(self.peak_mib or 0, reason.usage_mib)
 
     @property
     def _is_near_limit(self) -> bool:

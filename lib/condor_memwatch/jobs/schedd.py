@@ -21,38 +21,69 @@ _MOST_ASKED_LIVE = 20
 _SCHEDULER_UNIVERSE = 7
 
 
-def in_queue(daemons: Daemons, job_id: JobId) -> list[JobAd]:
-    return list(map(JobAd.of, daemons.queued(job_id.constraint, PROJECTION)))
+class Schedd:
+    def __init__(self, daemons: Daemons, listener: Listener, attribute: str = "") -> None:
+        """`attribute` is one more to read from each ad."""
+        self._daemons, self._listener, self._attribute = daemons, listener, attribute
+        self._projection = (*PROJECTION, attribute) if attribute else PROJECTION
 
+    def in_queue(self, job_id: JobId) -> list[JobAd]:
+        return list(map(JobAd.of, self._daemons.queued(job_id.constraint, self._projection)))
 
-def search(
-    daemons: Daemons, job_id: JobId, listener: Listener, selection: Selection = EVERY_JOB
-) -> list[JobAd]:
-    """A job, a cluster's jobs, or a DAG's nodes."""
-    chosen, query = selection.query.constraint, Query.for_job(job_id)
-    query = query._replace(constraint=f"{query.constraint} && {chosen}")
-    ads = _newest(select(daemons, query, listener))
-    if not job_id.proc and all(map(_is_dag, ads)):  # With no ads, DAGMan's own may be gone.
-        since = ads[0].number("QDate") if ads else None
-        ads = _nodes(daemons, job_id.cluster, chosen, since, listener) or ads
-    if not ads and selection != EVERY_JOB and not listener.warnings:
-        raise MemwatchError(f"nothing in the queue or the history is {job_id} and is selected")
-    if not ads:
-        raise history.not_found(job_id, listener)
-    return ads
+    def search(self, job_id: JobId, selection: Selection = EVERY_JOB) -> list[JobAd]:
+        """A job, a cluster's jobs, or a DAG's nodes."""
+        chosen, query = selection.query.constraint, Query.for_job(job_id)
+        ads = _newest(self.select(query._replace(constraint=f"{query.constraint} && {chosen}")))
+        if not job_id.proc and all(map(_is_dag, ads)):  # With no ads, DAGMan's own may be gone.
+            since = ads[0].number("QDate") if ads else None
+            ads = self._nodes(job_id.cluster, chosen, since) or ads
+        if not ads and selection != EVERY_JOB and not self._listener.warnings:
+            raise MemwatchError(f"nothing in the queue or the history is {job_id} and is selected")
+        if not ads:
+            raise history.not_found(job_id, self._listener)
+        return ads
 
+    def select(self, query: Query) -> Iterator[JobAd]:
+        """The queue is asked first, so that a job which ends meanwhile is found, and only once."""
+        queued = set()
+        for ad in map(JobAd.of, self._daemons.queued(query.constraint, self._projection)):
+            queued.add(_identity(ad))
+            query = query.knowing(ad)
+            yield ad
+        if not (queued and query.is_single):
+            for ad in history.ended(self._daemons, query, self._projection, self._listener):
+                if not queued or _identity(ad) not in queued:
+                    yield ad
 
-def select(daemons: Daemons, query: Query, listener: Listener) -> Iterator[JobAd]:
-    """The queue is asked first, so that a job which ends meanwhile is found, and only once."""
-    queued = set()
-    for ad in map(JobAd.of, daemons.queued(query.constraint, PROJECTION)):
-        queued.add(_identity(ad))
-        query = query.knowing(ad)
-        yield ad
-    if not (queued and query.is_single):
-        for ad in history.ended(daemons, query, PROJECTION, listener):
-            if not queued or _identity(ad) not in queued:
-                yield ad
+    def _nodes(self, dag: int, chosen: str, since: float | None) -> list[JobAd]:
+        """A node may be a DAG in turn. Each level takes one search."""
+        nodes: list[JobAd] = []
+        dags, seen = {dag}, set[int]()
+        while dags := dags - seen:
+            seen |= dags
+            constraint = (
+                f"member(DAGManJobId, {{{', '.join(map(str, dags))}}}) && "
+                f"(JobUniverse == {_SCHEDULER_UNIVERSE} || {chosen})"
+            )
+            containing = f"DAGManJobId = {min(dags) if len(dags) == 1 else ''}"
+            found = list(self.select(Query(constraint, since, containing)))
+            nodes += [ad for ad in found if not _is_dag(ad)]
+            dags = {int(ad.number("ClusterId") or 0) for ad in found if _is_dag(ad)}
+        return _newest(nodes)
+
+    def records(self, ads: Iterable[JobAd]) -> list[Record]:
+        """The schedd's figures for a running job are minutes old, so a few startds are asked."""
+        found, running = [], []
+        for ad in ads:
+            found.append(record_of(ad, self._attribute))
+            if found[-1].status == "running":
+                running.append((found[-1], ad.string("RemoteHost")))
+        for record, slot_name in running if len(running) <= _MOST_ASKED_LIVE else []:
+            with contextlib.suppress(MemwatchError):
+                slot = self._daemons.slot_now(slot_name)
+                if slot is not None and value(slot, "GlobalJobId") == record.global_id:
+                    record.take_samples(lambda name, slot=slot: number(value(slot, name)))  # type: ignore[misc]
+        return found
 
 
 def _identity(ad: JobAd) -> tuple[str, float | None]:
@@ -71,40 +102,6 @@ def _newest(ads: Iterable[JobAd]) -> list[JobAd]:
 
 def _is_dag(ad: JobAd) -> bool:
     return ad.number("JobUniverse") == _SCHEDULER_UNIVERSE and "dagman" in ad.string("Cmd")
-
-
-def _nodes(
-    daemons: Daemons, dag: int, chosen: str, since: float | None, listener: Listener
-) -> list[JobAd]:
-    """A node may be a DAG in turn. Each level takes one search."""
-    nodes: list[JobAd] = []
-    dags, seen = {dag}, set[int]()
-    while dags := dags - seen:
-        seen |= dags
-        constraint = (
-            f"member(DAGManJobId, {{{', '.join(map(str, dags))}}}) && "
-            f"(JobUniverse == {_SCHEDULER_UNIVERSE} || {chosen})"
-        )
-        containing = f"DAGManJobId = {min(dags) if len(dags) == 1 else ''}"
-        found = list(select(daemons, Query(constraint, since, containing), listener))
-        nodes += [ad for ad in found if not _is_dag(ad)]
-        dags = {int(ad.number("ClusterId") or 0) for ad in found if _is_dag(ad)}
-    return _newest(nodes)
-
-
-def records(daemons: Daemons, ads: Iterable[JobAd]) -> list[Record]:
-    """The schedd's figures for a running job are minutes old, so a few startds are asked too."""
-    found, running = [], []
-    for ad in ads:
-        found.append(record_of(ad))
-        if found[-1].status == "running":
-            running.append((found[-1], ad.string("RemoteHost")))
-    for record, slot_name in running if len(running) <= _MOST_ASKED_LIVE else []:
-        with contextlib.suppress(MemwatchError):
-            slot = daemons.slot_now(slot_name)
-            if slot is not None and value(slot, "GlobalJobId") == record.global_id:
-                record.take_samples(lambda name, slot=slot: number(value(slot, name)))  # type: ignore[misc]
-    return found
 
 
 def log_path(ad: JobAd) -> str | None:

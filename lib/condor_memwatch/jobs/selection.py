@@ -2,22 +2,44 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..condor.ads import checked_constraint, quoted
 from ..condor.history import Query
+from .record import Record
 
 
 class Selection(NamedTuple):
     owners: Sequence[str] = ()
     constraints: Sequence[str] = ()
     since: float | None = None  # This leaves out the jobs that ended before then.
+    until: float | None = None  # This leaves out those that had not ended by then.
 
     @property
     def needs_ads(self) -> bool:
         """An event log cannot tell whether a job is meant."""
         return bool(self.owners or self.constraints)
+
+    @property
+    def needed_attributes(self) -> list[list[str]]:
+        """One of each list must be in an ad."""
+        is_by_time = self.since is not None or self.until is not None
+        times = [["EnteredCurrentStatus", "CompletionDate"]] if is_by_time else []
+        return [*times, ["Owner", "User"]] if self.owners else times
+
+    def has_time_of(self, record: Record) -> bool:
+        """This is for a log's jobs what `query` is for ads."""
+        ended_at = (record.changed_at or 0) if record.has_left_queue else None
+        if ended_at is None:
+            return not self._is_past
+        return (self.since or 0) <= ended_at <= (math.inf if self.until is None else self.until)
+
+    @property
+    def _is_past(self) -> bool:
+        return self.until is not None and self.until < time.time()
 
     @property
     def query(self) -> Query:
@@ -30,6 +52,11 @@ class Selection(NamedTuple):
             clauses.append(
                 "(JobStatus != 3 && JobStatus != 4) || "
                 f"(EnteredCurrentStatus ?: CompletionDate) >= {int(self.since)}"
+            )
+        if self._is_past:
+            clauses.append(
+                "(JobStatus == 3 || JobStatus == 4) && "
+                f"(EnteredCurrentStatus ?: CompletionDate) <= {int(self.until or 0)}"
             )
         constraint = " && ".join(f"({clause})" for clause in clauses) or "true"
         is_plain = len(self.owners) == 1 and '"' not in self.owners[0]

@@ -12,7 +12,7 @@ from ..condor.daemons import Daemons
 from ..condor.jobad import JobAd
 from ..condor.streams import Listener
 from ..errors import MemwatchError
-from . import clearing, eventlog, fromad, inputs, kinds, merging, schedd
+from . import clearing, eventlog, fromad, inputs, kinds, merging, projection, schedd
 from .record import Record
 from .selection import EVERY_JOB, Selection
 
@@ -36,15 +36,20 @@ def gather(
     paths: Sequence[str],
     selection: Selection = EVERY_JOB,
     listener: Listener | None = None,
+    attribute: str = "",
 ) -> tuple[list[Record], list[str]]:
-    """The records, and warnings of what is missing. With no job or path, the schedd's selection."""
+    """The records, and warnings of what is missing. With no job or path, the schedd's selection.
+
+    `attribute` is one more to read from each ad.
+    """
     listener = listener or Listener()
-    from_ads, from_logs = _from_files(paths, selection, listener)
-    ads = [ad for job_id in job_ids for ad in schedd.search(daemons, job_id, listener, selection)]
+    from_ads, from_logs = _from_files(paths, selection, listener, attribute)
+    asked = schedd.Schedd(daemons, listener, attribute)
+    ads = [ad for job_id in job_ids for ad in asked.search(job_id, selection)]
     if job_ids or paths:
-        from_ads += schedd.records(daemons, ads)
+        from_ads += asked.records(ads)
     else:
-        from_ads = schedd.records(daemons, schedd.select(daemons, selection.query, listener))
+        from_ads = asked.records(asked.select(selection.query))
         from_ads.sort(key=lambda record: (record.submitted_at or 0, JobId.parse(record.job)))
     if len(ads) == 1 and not paths and daemons.is_local:
         from_logs = _from_own_log(ads[0], from_ads[0])
@@ -57,7 +62,7 @@ def gather(
 
 
 def _from_files(
-    paths: Sequence[str], selection: Selection, listener: Listener
+    paths: Sequence[str], selection: Selection, listener: Listener, attribute: str
 ) -> tuple[list[Record], list[Record]]:
     from_ads: list[Record] = []
     from_logs: dict[str, Record] = {}
@@ -65,27 +70,24 @@ def _from_files(
 
     def read(file: inputs.Input, warn: Callable[[str], None]) -> None:
         if not file.is_log:
-            for ad in filter(query.admits, adfile.ads(file.chunks(), warn)):
-                from_ads.append(fromad.record_of(ad))
+            ads = adfile.ads(file.chunks(), warn)
+            ads = projection.checked(ads, selection.needed_attributes, warn)
+            from_ads.extend(fromad.record_of(ad, attribute) for ad in ads if query.admits(ad))
         elif selection.needs_ads:
             raise MemwatchError("an event log has no job ads for --owner or -constraint to test")
         else:
-            eventlog.add(file.chunks(), from_logs, warn, log=os.path.basename(file.family))
+            log = os.path.basename(file.family)
+            eventlog.add(file.chunks(), from_logs, warn, log=log, written_at=file.written_at)
 
     inputs.read_each(paths, read, listener)
-    return from_ads, [
-        record
-        for record in eventlog.distinct(from_logs.values())
-        if selection.since is None
-        or record.status not in ("finished", "removed")
-        or (record.changed_at or 0) >= selection.since
-    ]
+    return from_ads, list(filter(selection.has_time_of, eventlog.distinct(from_logs.values())))
 
 
 def _from_own_log(ad: JobAd, record: Record) -> list[Record]:
     """It only adds detail, so its flaws are no loss."""
     found: dict[str, Record] = {}
     if path := schedd.log_path(ad):
-        with contextlib.suppress(MemwatchError):
-            eventlog.add(streams.chunks(path, lambda _: None), found, lambda _: None, record.job)
+        with contextlib.suppress(MemwatchError, OSError):
+            chunks, written_at = streams.chunks(path, lambda _: None), os.path.getmtime(path)
+            eventlog.add(chunks, found, lambda _: None, record.job, written_at=written_at)
     return [logged for logged in found.values() if merging.is_same_job(record, logged)][-1:]

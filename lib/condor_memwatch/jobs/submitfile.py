@@ -10,10 +10,16 @@ _HOLDS = " + ".join(
     f"(NumHoldsByReason.{reason} ?: 0)"
     for reason in ("JobOutOfResources", "StartdHeldJob", "SystemPolicy")
 )
-# The kernel's limit gives code 34. A site's policy may give no subcode, so the figures count too.
+# Sites reuse codes, so the reason counts too. It may begin with a host's name, which is skipped.
+_PAST_THE_HOST = "(?i)^(Error from [^ ]+)?+"
+_OTHER = "(cpu|core|disk|gpu|time|hours)"
+_NAMES_MEMORY_ALONE = f'regexp("{_PAST_THE_HOST}(?!.*{_OTHER}).*memory", HoldReason)'
+_NAMES_OTHER_ALONE = f'regexp("{_PAST_THE_HOST}(?!.*memory).*{_OTHER}", HoldReason)'
+# MemoryUsage is rounded up. A policy on memory judges by it, but it is no evidence by itself.
 _IS_FOR_MEMORY = (
-    "member(HoldReasonCode, {21, 26, 34}) && (HoldReasonSubCode == 102 || "
-    "MemoryUsage > MemoryProvisioned || (HoldReasonCode == 34 && HoldReasonSubCode == 0))"
+    f"member(HoldReasonCode, {{21, 26, 34}}) && ({_NAMES_MEMORY_ALONE} ? "
+    "HoldReasonCode == 34 || HoldReasonSubCode == 102 || MemoryUsage > MemoryProvisioned : "
+    f"ResidentSetSize_RAW > 1024 * MemoryProvisioned && !{_NAMES_OTHER_ALONE})"
 )
 
 

@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..condor import adfile
 from ..condor.ads import UNIVERSES_WITHOUT_NODES
 from ..condor.daemons import Daemons
 from ..condor.deadline import in_new_child
-from ..condor.history import Query
 from ..condor.jobad import JobAd
 from ..condor.streams import Listener
 from ..errors import MemwatchError
-from . import fromad, inputs, schedd
+from . import fromad, groups, inputs, memory_time, outcome, projection
 from .clearing import Clearer
 from .groups import Groups, JobGroup
+from .kinds import Way
+from .memory_time import MemoryTime
+from .schedd import Schedd
+from .selection import EVERY_JOB, Selection
+from .spool import Spool
 
-MOST_KINDS = 200
+MOST_KINDS = 500
 
 
 class Owner(NamedTuple):
@@ -28,32 +32,64 @@ class Owner(NamedTuple):
     requested_gib_hours: float
     used_gib_hours: float
     unused_gib_hours: float
+    lost_gib_hours: float
     saved_gib_hours: float
     groups: list[JobGroup]
+
+
+_FIGURES = Owner._fields[1:-1]
+
+
+class AccountingGroup(NamedTuple):
+    accounting_group: str | None
+    jobs: int
+    requested_gib_hours: float
+    used_gib_hours: float
+    unused_gib_hours: float
+    lost_gib_hours: float
+
+
+class Waste(NamedTuple):
+    """Each list has the worst first."""
+
+    owners: list[Owner]
+    accounting_groups: list[AccountingGroup]  # This is empty if no job is in one.
+    notes: list[str]
 
 
 class WasteCounter:
     """Counts the selected jobs of any number of sources."""
 
-    def __init__(self, daemons: Daemons, query: Query, by: str, listener: Listener) -> None:
-        self._daemons, self._query, self._listener = daemons, query, listener
+    def __init__(
+        self, daemons: Daemons, selection: Selection, way: Way, listener: Listener
+    ) -> None:
+        self._daemons, self._selection, self._way, self._listener = (
+            daemons,
+            selection,
+            way,
+            listener,
+        )
+        self._query = selection.query
         self._clearer = Clearer(daemons, listener.warn)
-        self._groups = Groups(by, MOST_KINDS)
+        self._spool = Spool()
         self._has_ads = False
 
     def read_files(self, paths: Sequence[str]) -> None:
+        needed = [["Owner", "User"], *self._selection._replace(owners=()).needed_attributes]
+
         def read(file: inputs.Input, warn: Callable[[str], None]) -> None:
             if not file.is_log:
-                self._add(filter(self._query.admits, adfile.ads(file.chunks(), warn)))
+                ads = projection.checked(adfile.ads(file.chunks(), warn), needed, warn)
+                self._add(filter(self._query.admits, ads))
             elif file.is_named:
                 raise MemwatchError("an event log names no owners; `condor_memwatch job` reads it")
 
         inputs.read_each(paths, read, self._listener)
-        if not self._has_ads and (self._listener.warnings or self._query == Query()):
+        if not self._has_ads and (self._listener.warnings or self._selection == EVERY_JOB):
             raise inputs.nothing_read(paths, self._listener)
 
     def ask_schedd(self) -> None:
-        self._add(schedd.select(self._daemons, self._query, self._listener))
+        self._add(Schedd(self._daemons, self._listener, self._way.attribute).select(self._query))
 
     def ask_every_schedd(self) -> None:
         """One that fails is named, and the others count."""
@@ -72,42 +108,53 @@ class WasteCounter:
 
     def _fetch(self, daemons: Daemons) -> tuple[list[JobAd], list[str]]:
         listener = Listener()
-        return list(schedd.select(daemons, self._query, listener)), listener.warnings
+        ads = Schedd(daemons, listener, self._way.attribute).select(self._query)
+        return list(ads), listener.warnings
 
     def _add(self, ads: Iterable[JobAd]) -> None:
         for ad in ads:
             self._has_ads = True
-            # An epoch history has an ad for each run, and others for its start and its transfers.
-            is_of_a_run = ad.string("EpochAdType") in ("", "EPOCH")
-            if is_of_a_run and ad.number("JobUniverse") not in UNIVERSES_WITHOUT_NODES:
-                record = fromad.record_of(ad)
+            if ad.number("JobUniverse") not in UNIVERSES_WITHOUT_NODES:
+                record = fromad.record_of(ad, self._way.attribute)
                 if record.runs:
                     self._clearer.clear(record)
-                    self._groups.add(record)
+                    self._spool.add(record, outcome.of(record, self._way))
 
-    def worst_first(self) -> list[Owner]:
-        by_owner: dict[str, list[JobGroup]] = {}
-        for group in self._groups.worst_first():
-            by_owner.setdefault(group.owner or "(unknown)", []).append(group)
-        owners = [_owner(name, groups) for name, groups in by_owner.items()]
-        return sorted(owners, key=lambda owner: (-owner.unused_gib_hours, -owner.jobs, owner.owner))
-
-
-def _owner(name: str, groups: list[JobGroup]) -> Owner:
-    return Owner(
-        owner=name,
-        jobs=sum(group.jobs for group in groups),
-        measured_jobs=sum(group.measured_jobs for group in groups),
-        requested_gib_hours=round(sum(group.requested_gib_hours for group in groups), 4),
-        used_gib_hours=round(sum(group.used_gib_hours for group in groups), 4),
-        unused_gib_hours=round(sum(group.unused_gib_hours for group in groups), 4),
-        # A kind that should ask for more gives nothing back, but it was using that memory anyway.
-        saved_gib_hours=round(sum(max(group.saved_gib_hours, 0) for group in groups), 4),
-        groups=groups,
-    )
+    def result(self) -> Waste:
+        kinds, was_way_used = Groups(MOST_KINDS), False
+        charged: dict[str, tuple[int, MemoryTime]] = {}
+        for owner, jobs in self._spool.batches():
+            kinds.add(owner, [job.outcome for job in jobs])
+            for job in jobs:
+                was_way_used |= bool(job.outcome.clues.dictated)
+                count, so_far = charged.get(job.accounting_group, (0, MemoryTime()))
+                so_far = memory_time.total([so_far, job.outcome.memory_time])
+                charged[job.accounting_group] = count + 1, so_far
+        self._way.check_use(was_way_used or not charged)
+        return Waste(_owners(kinds), _accounting_groups(charged), groups.counted(kinds.notes))
 
 
-def totals(owners: Sequence[Owner]) -> dict[str, float]:
-    """The figures of Owner, for the whole pool."""
-    names = [name for name in Owner._fields if name not in ("owner", "groups")]
-    return {name: round(sum(getattr(owner, name) for owner in owners), 4) for name in names}
+def _owners(kinds: Groups) -> list[Owner]:
+    by_owner: dict[str, list[JobGroup]] = {}
+    for group in kinds.worst_first():
+        by_owner.setdefault(group.owner or "(unknown)", []).append(group)
+    owners = [_owner(name, owned) for name, owned in by_owner.items()]
+    return sorted(owners, key=lambda owner: (-owner.unused_gib_hours, -owner.jobs, owner.owner))
+
+
+def _owner(name: str, owned: list[JobGroup]) -> Owner:
+    # A kind that should ask for more gives nothing back, but it was using that memory anyway.
+    gains = [group._replace(saved_gib_hours=max(group.saved_gib_hours, 0)) for group in owned]
+    return Owner(owner=name, groups=owned, **totals(gains))
+
+
+def _accounting_groups(charged: dict[str, tuple[int, MemoryTime]]) -> list[AccountingGroup]:
+    found = [
+        AccountingGroup(name or None, jobs, **spent.as_report())
+        for name, (jobs, spent) in sorted(charged.items())
+    ]
+    return sorted(found, key=lambda group: -group.unused_gib_hours) if any(charged) else []
+
+
+def totals(rows: Sequence[Owner] | Sequence[JobGroup]) -> dict[str, Any]:
+    return {name: round(sum(getattr(row, name) for row in rows), 4) for name in _FIGURES}

@@ -1,0 +1,77 @@
+"""Sets jobs aside in a temporary file, so that each counts once and an owner's come together."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import math
+import pickle
+import sqlite3
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from . import merging
+from .outcome import Outcome
+from .record import Record
+
+MOST_JOBS_AT_ONCE = 20_000
+
+
+class Spooled(NamedTuple):
+    identity: tuple[str, float | None, str]
+    global_id: str | None
+    changed_at: float | None
+    accounting_group: str
+    outcome: Outcome
+
+
+@contextlib.contextmanager
+def _failures() -> Iterator[None]:
+    """This is no MemwatchError, since that would be taken for a flaw of the file being read."""
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise OSError(f"cannot keep the jobs in a temporary file: {error}; set TMPDIR") from None
+
+
+class Spool:
+    def __init__(self) -> None:
+        # With no name, SQLite makes a private file only once its cache is full, and unlinks it.
+        self._database = sqlite3.connect("")
+        self._database.execute("CREATE TABLE jobs (owner INTEGER, checksum INTEGER, job BLOB)")
+        self._numbers: dict[str, int] = {}
+        self._counts: Counter[str] = Counter()
+
+    def add(self, record: Record, outcome: Outcome) -> None:
+        identity = merging.identity(record)
+        job = Spooled(
+            identity, record.global_id, record.changed_at, record.accounting_group, outcome
+        )
+        owner = self._numbers.setdefault(record.owner, len(self._numbers))
+        self._counts[record.owner] += 1
+        row = owner, zlib.crc32(f"{record.job} {record.submitted_at or 0:.0f}".encode())
+        with _failures():
+            self._database.execute("INSERT INTO jobs VALUES (?, ?, ?)", (*row, pickle.dumps(job)))
+
+    def batches(self) -> Iterator[tuple[str, list[Spooled]]]:
+        """Each owner's jobs. If they are many, they come in parts that are each a fair sample."""
+        owners = list(self._counts)
+        parts = [math.ceil(self._counts[owner] / MOST_JOBS_AT_ONCE) for owner in owners]
+
+        def batch_of(row: tuple[int, int, bytes]) -> tuple[str, int]:
+            number, checksum, _ = row
+            return owners[number], checksum * parts[number] // 2**32
+
+        with _failures():
+            rows = self._database.execute("SELECT * FROM jobs ORDER BY owner, checksum, rowid")
+            for (owner, _), batch in itertools.groupby(rows, batch_of):
+                yield owner, _distinct(pickle.loads(job) for _, _, job in batch)
+
+
+def _distinct(jobs: Iterator[Spooled]) -> list[Spooled]:
+    copies: dict[object, list[Spooled]] = {}
+    for job in jobs:
+        copies.setdefault(job.identity, []).append(job)
+    return [job for same in copies.values() for job in merging.latest(same)]
