@@ -16,6 +16,7 @@ from testbed.pool import PYTHON, Pool, wait_until
 
 from . import row
 
+STEPS = ["trim", "bwa_mem", "samtools_sort", "count"]
 BARE_LOOP = "import sys, htcondor2\nfor event in htcondor2.JobEventLog(sys.argv[1]).events(0): pass"
 # A fresh shell, so that the peak is the command's own and not inherited from us.
 MEASURE = (
@@ -39,6 +40,15 @@ def a_kind_each(events):
     return header + made_up.classic([(proc, 0, *rest) for _, proc, *rest in events], date="03/01")
 
 
+def dag_of_samples(events):
+    """Each job is a node of one of four steps, with a barcode in its name."""
+    number = events[0][1]
+    barcode = "".join(random.Random(number // 4).choices("ACGT", k=12))
+    node = f"    DAG Node: {barcode}_L00{number % 3}_{STEPS[number % 4]}\n"
+    text = made_up.classic([(proc, 0, *rest) for _, proc, *rest in events])
+    return text.replace("\n", f"\n{node}", 1)
+
+
 def logs():
     def run(command):
         environment = {**os.environ, "CONDOR_CONFIG": "ONLY_ENV"}
@@ -47,6 +57,7 @@ def logs():
     for jobs, updates, write in (
         (10_000, 2, made_up.classic), (10_000, 50, made_up.classic), (100_000, 2, made_up.classic),
         (10_000, 2, made_up.as_json), (10_000, 2, made_up.as_xml), (10_000, 2, a_kind_each),
+        (100_000, 2, dag_of_samples),
     ):  # fmt: skip
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "job.log"
@@ -94,22 +105,24 @@ def waste():
         with gzip.open(pool.share / "more.gz", "wt", compresslevel=1) as history:
             history.writelines(copies(real, 1_000_000))
         [(_, million_mib)] = best_of(1, run, "condor_memwatch waste /share/more.gz")
-        row(
-            "its memory on a million", f"{million_mib / peak_mib:.2f}x, {million_mib:.0f} MiB", "1x"
-        )
+        row("its memory on a million", f"{million_mib:.0f} MiB", "150 MiB")
 
 
 def copies(real, count):
-    """Of 50 owners, each with 10 kinds of job."""
-    names = "ClusterId|Owner|JobBatchName|RequestMemory|MemoryProvisioned|ResidentSetSize_RAW"
+    """One owner has half, in a DAG of barcodes. Each of 49 others has 10 batches."""
+    real = 'DAGNodeName = ""\n' + real
+    names = "DAGNodeName|ClusterId|Owner|JobBatchName|RequestMemory|MemoryProvisioned|ResidentSetSize_RAW"
     template = real.replace("{", "{{").replace("}", "}}")
     template = re.sub(rf"(?m)^({names}|RealMemoryUsage) = .*", r"\1 = {\1}", template)
     chance = random.Random(1)
     for cluster in range(count):
         kind = chance.randrange(10)
         mib = round(200 * (kind + 1) * chance.lognormvariate(0, 0.3))
+        owner = 0 if cluster % 2 else chance.randrange(1, 50)
+        node = "" if owner else f"{''.join(chance.choices('ACGT', k=12))}_{STEPS[kind % 4]}"
         yield template.format(
-            ClusterId=cluster, Owner=f'"user{chance.randrange(50)}"', JobBatchName=f'"kind{kind}"',
+            ClusterId=cluster, Owner=f'"user{owner}"', JobBatchName=f'"kind{kind}"',
+            DAGNodeName=f'"{node}"',
             RequestMemory=8192, MemoryProvisioned=8192, ResidentSetSize_RAW=1024 * mib,
             RealMemoryUsage=mib,
         )  # fmt: skip

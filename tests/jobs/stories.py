@@ -31,6 +31,11 @@ def grow(mib):
     return 6, f"Image size of job updated: 9\n\t{mib}  -  MemoryUsage of job (MB)\n"
 
 
+def measure(kib, image_kib=9):
+    sizes = f"\t{-(-kib // 1024)}  -  MemoryUsage of job (MB)\n\t{kib}  -  ResidentSetSize of job\n"
+    return 6, f"Image size of job updated: {image_kib}\n{sizes}"
+
+
 def evict(*figures, reason=None, codes=""):
     text = f"Job was evicted.{codes}\n\t(0) CPU times\n{BYTES}" + f"\t{reason}\n" * bool(reason)
     return 4, text + table(*figures) * bool(figures)

@@ -5,6 +5,7 @@ import pytest
 from condor_memwatch.condor.jobad import JobAd
 from condor_memwatch.jobs import eventlog, groups, report
 from condor_memwatch.jobs.fromad import record_of
+from jobs import stories
 from jobs.test_history import job
 
 SHORT = {"JobCurrentStartTransferOutputDate": 149, "ResidentSetSize_RAW": 23 << 10}
@@ -79,3 +80,13 @@ def test_a_log_shows_that_image_size_is_a_peak_by_its_once_being_the_resident_si
     eventlog.add([log], records := {}, pytest.fail)
     found = report.usage_of(records["1.0"])
     assert (found.peak_memory_mib, found.recommended_request_mib) == (peak, advice)
+
+
+@pytest.mark.parametrize("slot_mib", [None, 128])
+def test_an_image_size_that_goes_on_to_be_virtual_is_no_peak(slot_mib):
+    events = [
+        stories.execute(slot_mib),
+        stories.measure(41068, 41068),
+        stories.measure(41068, 1 << 30),
+    ]
+    assert stories.record(*events, stories.end(41, 100, 128)).peak_mib == 41

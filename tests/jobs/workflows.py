@@ -100,9 +100,9 @@ class Job:
 
 
 def make(chance, scheme, naming, first_cluster=1, steps=None, samples=None):
-    """Steps differ twofold or more. A sample's size moves its peaks in every step."""
+    """Steps differ threefold or more. A sample's size moves its peaks in every step."""
     steps = steps or chance.sample(STEPS, chance.randint(1, 6))
-    sizes_mib = chance.sample([150 * 2.2**n for n in range(7)], len(steps))
+    sizes_mib = chance.sample([100 * 3**n for n in range(7)], len(steps))
     clusters, jobs = itertools.count(first_cluster), []
     chunks = chance.choice([1, 1, 3])
     for number in range(samples or chance.choice([12, 30, 100])):
@@ -165,10 +165,7 @@ def _events(job):
         highest_kib = max(highest_kib, run.peak_kib)
         mib = math.ceil(kib / 1024)
         if job.nodes == 1:
-            sizes = (
-                f"\t{mib}  -  MemoryUsage of job (MB)\n\t{kib}  -  ResidentSetSize of job (KB)\n"
-            )
-            yield start + 8, (6, f"Image size of job updated: {kib}\n{sizes}")
+            yield start + 8, stories.measure(kib, kib)
         figures = mib, run.request_mib, run.request_mib
         yield end, stories.end(*figures) if run.stop is None else stories.evict(*figures)
         if run.stop:

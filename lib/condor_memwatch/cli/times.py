@@ -67,11 +67,12 @@ def shown(moment: float, form: str = "%Y-%m-%d %H:%M:%S") -> str:
 
 
 def unit_for(seconds: float) -> tuple[str, int]:
-    """The largest unit of which this is two or more, and its length."""
-    units = (("days", 86400), ("h", 3600), ("min", 60))
-    return next((unit for unit in units if seconds >= 2 * unit[1]), ("s", 1))
+    """The unit that suits this time, and its length."""
+    units = (("days", 86400, 2), ("h", 3600, 1), ("min", 60, 2))
+    return next(((unit, s) for unit, s, least in units if seconds >= least * s), ("s", 1))
 
 
 def duration(seconds: float) -> str:
     unit, unit_s = unit_for(seconds)
-    return f"{max(seconds, 0) / unit_s:.0f} {unit}"
+    figure = max(seconds, 0) / unit_s
+    return f"{round(figure, 1 if unit_s >= 3600 and figure < 10 else 0):g} {unit}"

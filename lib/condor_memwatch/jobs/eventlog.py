@@ -127,10 +127,10 @@ def _image_size(record: Record, at: int, found: Any) -> None:
         if record.image_mib and _is_carried_over(record, kib):
             return
         record.image_mib = max(record.image_mib or 0, mib)
-        # A virtual size is never just the resident one. So if the two have been equal, the image
-        # size is the peak of what MemoryUsage only samples.
+        # If the image size has been just the resident size, it is the peak of what MemoryUsage only
+        # samples. Old versions, which name no slot here, go on to the virtual size all the same.
         run.has_peak_in_image_size |= kib == found.get("ResidentSetSize")
-        if run.has_peak_in_image_size:
+        if run.has_peak_in_image_size and mib <= (run.limit_mib or 0):
             record.image_peak_mib = max(record.image_peak_mib, mib)
             run.peak_mib = max(run.peak_mib or 0, mib)
 

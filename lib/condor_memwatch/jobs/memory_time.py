@@ -14,7 +14,7 @@ ROUNDED_PEAK = (
     "the peak is the schedd's rounding, which may be half too high; the measurement is the ad's "
     "ResidentSetSize_RAW"
 )
-EARLIER_REQUEST = "what an earlier run requested is not on record, so its memory-time is estimated"
+UNKNOWN_REQUEST = "what a run requested is not on record, so its memory-time is estimated"
 PART_OF_A_RUN = "the log lacks the start or the end of a run, so only what it shows is counted"
 NO_REQUEST = "the request is not on record, so the job adds no memory-time"
 
@@ -79,8 +79,8 @@ def notes(record: Record) -> tuple[str, ...]:
     applies = {
         FIRST_NODE_ONLY: record.is_parallel,
         ROUNDED_PEAK: record.is_peak_rounded and record.peak_mib == record.htcondor_peak_mib,
-        EARLIER_REQUEST: record.has_unknown_requests
-        or any(run.ran_out and not (run.request_mib or run.limit_mib) for run in runs[:-1]),
+        UNKNOWN_REQUEST: record.has_unknown_requests
+        or any(run.ran_out and not (run.request_mib or run.limit_mib) for run in runs),
         PART_OF_A_RUN: record.from_log and any(_is_in_part(run) for run in runs),
         NO_REQUEST: runs and not (record.request_memory_mib or runs[-1].ran_out),
     }

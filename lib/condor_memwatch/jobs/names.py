@@ -8,10 +8,12 @@ each part gets a score, the best takes its names, and the rest are scored again.
 from __future__ import annotations
 
 import heapq
+import itertools
 import math
+import operator
 import re
 from collections.abc import Iterable, Sequence
-from typing import Union
+from typing import NamedTuple, Union
 
 from .sizing import FEWEST_JOBS
 
@@ -29,7 +31,8 @@ _TAKEN_DOUBT = 0.5  # So is a part that has names in another step.
 _SECOND_PART_DOUBT = 1.0  # A second part divides a step only if the halves differ threefold.
 _FEW_JOBS_VARIANCE = 0.5  # This is shared among the jobs, since a few may agree by chance.
 _UNMEASURED_VARIANCE = 0.15
-_LEADING_BONUS = 1.25  # Where nothing else decides, the step comes first.
+_ONE_STEP_VARIANCE = 0.5
+_ALIKE = math.log(1.25)
 _FAR = math.log(20)  # However rare, a part whose jobs are this far from the others is a step.
 _SMALLEST_MIB = 32  # Differences below this are noise, and change no request.
 
@@ -71,16 +74,72 @@ class Name:
             self.squares += logarithm * logarithm
 
 
+class _Spread(NamedTuple):
+    """The sums over some names. The mean and the variance are those of the peaks' logarithms."""
+
+    jobs: int
+    measured: int
+    logs: float
+    squares: float
+
+    @staticmethod
+    def of(names: Iterable[Name]) -> _Spread:
+        jobs = measured = 0
+        logs = squares = 0.0
+        for name in names:
+            jobs += name.jobs
+            measured += name.measured
+            logs += name.logs
+            squares += name.squares
+        return _Spread(jobs, measured, logs, squares)
+
+    def without(self, some: _Spread) -> _Spread:
+        return _Spread._make(map(operator.sub, self, some))
+
+    @property
+    def mean(self) -> float:
+        return self.logs / self.measured if self.measured else 0
+
+    @property
+    def variance(self) -> float:
+        unmeasured = _UNMEASURED_VARIANCE * (self.jobs - self.measured)
+        return (self.squares - self.logs * self.mean + unmeasured) / self.jobs
+
+    def is_far_from(self, whole: _Spread) -> bool:
+        """An outlier or two are for a retry to deal with."""
+        is_tight = self.measured >= 3 and self.variance < _ONE_STEP_VARIANCE
+        return is_tight and abs(self.mean - whole.mean) > _FAR
+
+    def is_typical_of(self, wider: _Spread) -> bool:
+        """Some of a step's jobs may score better than all of them, just by having no outlier."""
+        others = wider.without(self)
+        if not (self.measured and others.measured) or wider.variance > _ONE_STEP_VARIANCE:
+            return False
+        chance = self.variance / self.measured + others.variance / others.measured
+        return abs(self.mean - others.mean) < _ALIKE + 2 * math.sqrt(max(chance, 0))
+
+
 def steps(names: Sequence[Name], is_one_step_likely: bool = False) -> list[list[Name]]:
     """`is_one_step_likely` is for names that something else has put together already."""
     if len(names) == 1:
         return [list(names)]
     found = []
-    for step in _by_best_parts(names, 0, _having_no_step(names, is_one_step_likely)):
+    for step in _Contest(names, _having_no_step(names, is_one_step_likely), 0).winners():
         means = [name.logs / name.measured for name in step if name.measured]
         is_wide = means and max(means) - min(means) > 1
-        found += _by_best_parts(step, _SECOND_PART_DOUBT, step) if is_wide else [step]
-    return found
+        found += _Contest(step, step, _SECOND_PART_DOUBT).winners() if is_wide else [step]
+    if is_one_step_likely:
+        return found
+    return [part for step in found for part in _by_much_used_names(step)]
+
+
+def _by_much_used_names(step: list[Name]) -> list[list[Name]]:
+    """A few batches or programs that each have many jobs are kept apart, however alike they are."""
+    by_words: dict[tuple[str, ...], list[Name]] = {}
+    for name in step:
+        by_words.setdefault(tuple(name.words), []).append(name)
+    are_much_used = (any(name.jobs >= FEWEST_JOBS for name in same) for same in by_words.values())
+    return list(by_words.values()) if len(by_words) < FEWEST_JOBS and all(are_much_used) else [step]
 
 
 def _having_no_step(names: Sequence[Name], is_one_step_likely: bool) -> list[Name]:
@@ -97,68 +156,63 @@ def _having_no_step(names: Sequence[Name], is_one_step_likely: bool) -> list[Nam
     return [name for name in alone if not name.words]
 
 
-def _by_best_parts(
-    names: Sequence[Name], doubt: float, stepless: Iterable[Name]
-) -> list[list[Name]]:
-    having: dict[_Part, list[Name]] = {_NO_STEP: list(stepless)}
-    for name in names:
-        for part in dict.fromkeys(name.parts):
-            having.setdefault(part, []).append(name)
-    mean, _ = _spread(names)
-    heap = []
-    for order, (part, some) in enumerate(having.items()):
-        if some and _may_be_step(part, some):
-            score = _score(part, some, doubt)
-            if doubt and _is_far(some, mean):
-                score = math.inf
-            heap.append((-score, order, part, len(some)))
-    heapq.heapify(heap)
-    found, left = [], set(names)
-    while heap and left:
-        _, order, part, count = heapq.heappop(heap)
-        some = [name for name in having[part] if name in left]
-        if len(some) == count:
-            found.append(some)
-            left.difference_update(some)
-        elif some and _may_be_step(part, some):
-            score = _score(part, some, doubt + (0 if part == _NO_STEP else _TAKEN_DOUBT))
-            heapq.heappush(heap, (-score, order, part, len(some)))
-    return found + [[name] for name in names if name in left]
+class _Contest:
+    """The best part takes its names, then the best of what is left, and so on."""
+
+    def __init__(self, names: Sequence[Name], stepless: Iterable[Name], doubt: float) -> None:
+        self._names, self._left, self._doubt = names, set(names), doubt
+        self._having: dict[_Part, list[Name]] = {_NO_STEP: list(stepless)}
+        for name in names:
+            for part in dict.fromkeys(name.parts):
+                self._having.setdefault(part, []).append(name)
+        self._spreads: dict[_Part, _Spread] = {}
+        self._heap: list[tuple[float, int, _Part, _Spread]] = []
+        self._entries = itertools.count()  # Of two equal scores, the earlier part wins.
+        self._whole = _Spread.of(names)
+        for part, some in self._having.items():
+            self._enter(part, _Spread.of(some))
+
+    def winners(self) -> list[list[Name]]:
+        found = []
+        while self._heap and self._left:
+            _, _, part, scored = heapq.heappop(self._heap)
+            if scored is not self._spreads[part]:
+                continue  # It has been entered again since.
+            some = [name for name in self._having[part] if name in self._left]
+            spread = _Spread.of(some)
+            if spread.jobs < scored.jobs:
+                self._enter(part, spread)
+                continue
+            shared = _tokens_in_all(some)
+            if not any(spread.is_typical_of(self._spreads[token]) for token in shared):
+                found.append(some)
+                self._left.difference_update(some)
+                # `fastqc` may score better once `fastqc_trimmed` has gone.
+                for token in shared:
+                    self._enter(token, self._spreads[token].without(spread))
+        return found + [[name] for name in self._names if name in self._left]
+
+    def _enter(self, part: _Part, spread: _Spread) -> None:
+        is_taken_from = part in self._spreads and part != _NO_STEP
+        self._spreads[part] = spread
+        if not spread.jobs:
+            return
+        variance = spread.variance
+        # A number is a step only if it repeats, and must not join jobs that differ.
+        if isinstance(part, tuple) and (spread.jobs < 2 or variance > _NUMBER_DOUBT):
+            return
+        variance += self._doubt + _FEW_JOBS_VARIANCE / spread.jobs
+        variance += _WORD_DOUBT if isinstance(part, str) and part.isalpha() else _NUMBER_DOUBT
+        variance += _TAKEN_DOUBT if is_taken_from else 0
+        score = spread.jobs ** (1 / 3) / variance
+        if self._doubt and spread.is_far_from(self._whole):
+            score = math.inf
+        heapq.heappush(self._heap, (-score, next(self._entries), part, spread))
 
 
-def _may_be_step(part: _Part, names: list[Name]) -> bool:
-    """A number must repeat, and must not join jobs that differ."""
-    return isinstance(part, str) or (
-        len(names) + names[0].jobs > 2 and _spread(names)[1] < _NUMBER_DOUBT
-    )
-
-
-def _spread(names: Iterable[Name]) -> tuple[float, float]:
-    """The mean and the variance of the peaks' logarithms."""
-    jobs = measured = 0
-    logs = squares = 0.0
-    for name in names:
-        jobs += name.jobs
-        measured += name.measured
-        logs += name.logs
-        squares += name.squares
-    mean = logs / measured if measured else 0
-    return mean, (squares - logs * mean + _UNMEASURED_VARIANCE * (jobs - measured)) / jobs
-
-
-def _score(part: _Part, names: list[Name], doubt: float) -> float:
-    jobs = sum([name.jobs for name in names])
-    is_word = isinstance(part, str) and part.isalpha()
-    doubt += _WORD_DOUBT if is_word else _NUMBER_DOUBT
-    score = float(jobs ** (1 / 3) / (_spread(names)[1] + _FEW_JOBS_VARIANCE / jobs + doubt))
-    return score * _LEADING_BONUS if is_word and names[0].tokens[0] == part else score
-
-
-def _is_far(names: list[Name], others_mean: float) -> bool:
-    if sum([name.measured for name in names]) < 3:  # One outlier is for a retry to deal with.
-        return False
-    mean, variance = _spread(names)
-    return abs(mean - others_mean) > _FAR and variance < _TAKEN_DOUBT
+def _tokens_in_all(names: list[Name]) -> list[str]:
+    tokens = dict.fromkeys(token for token in names[0].tokens if token in names[0].parts)
+    return [token for token in tokens if all(token in name.tokens for name in names)]
 
 
 def label(names: Sequence[Name], with_numbers: bool = False) -> str:
