@@ -111,9 +111,10 @@ def waste():
 def copies(real, count):
     """One owner has half, in a DAG of barcodes. Each of 49 others has 10 batches."""
     real = 'DAGNodeName = ""\n' + real
-    names = "DAGNodeName|ClusterId|Owner|JobBatchName|RequestMemory|MemoryProvisioned|ResidentSetSize_RAW"
+    names = "DAGNodeName|ClusterId|Owner|JobBatchName|RequestMemory|MemoryProvisioned"
+    names += "|ResidentSetSize_RAW|RealMemoryUsage"
     template = real.replace("{", "{{").replace("}", "}}")
-    template = re.sub(rf"(?m)^({names}|RealMemoryUsage) = .*", r"\1 = {\1}", template)
+    template = re.sub(rf"(?m)^({names}) = .*", r"\1 = {\1}", template)
     chance = random.Random(1)
     for cluster in range(count):
         kind = chance.randrange(10)

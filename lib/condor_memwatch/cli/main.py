@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import importlib
 import io
 import os
@@ -60,6 +61,8 @@ def _run(options: argparse.Namespace) -> int:
 def _run_in_child(options: argparse.Namespace) -> int:
     """One child makes all the queries and prints the report, so that no ad need be copied back."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # This ends the child too.
+    # A report piles up objects that hold no cycles, and the default would scan them over and over.
+    gc.set_threshold(100_000)
     try:
         return isolated(lambda: _run(options))
     except (MemwatchTimeout, KeyboardInterrupt, SystemExit):

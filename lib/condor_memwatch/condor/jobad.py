@@ -7,8 +7,11 @@ the bindings, with the attributes that it refers to.
 from __future__ import annotations
 
 import contextlib
+import functools
+import itertools
 import json
 import re
+from collections.abc import Callable
 from typing import Any
 
 from .ads import FAILURES, Ad, classad2, expression, number, value
@@ -16,6 +19,7 @@ from .ads import FAILURES, Ad, classad2, expression, number, value
 _WORDS = {"true": True, "false": False, "undefined": None}
 _STRING = re.compile(r'"([^"]*(?:(?<=\\)"[^"]*)*)"')  # A quote within follows a backslash.
 _REAL = re.compile(r"-?[0-9]{1,18}(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?")
+_SMALL_REAL = re.compile(r"[0-9]{1,15}\.[0-9]*")
 _NAME = re.compile(r"[A-Za-z_]\w*")
 _USUAL_MEMORY_USAGE = "((ResidentSetSize + 1023) / 1024)"
 
@@ -23,10 +27,11 @@ _USUAL_MEMORY_USAGE = "((ResidentSetSize + 1023) / 1024)"
 class JobAd:
     def __init__(self, texts: dict[str, Any]) -> None:
         self._texts = texts  # These are by lower-case name, in the old ClassAd syntax.
+        self._text: Callable[[str], str | None] = texts.get
 
     @staticmethod
     def parse(text: str) -> JobAd:
-        lines = [line.partition(" = ") for line in text.strip().split("\n")]
+        lines = map(str.partition, text.strip().split("\n"), itertools.repeat(" = "))
         return JobAd({name.lower(): found for name, _, found in lines})
 
     @staticmethod
@@ -46,10 +51,7 @@ class JobAd:
         return len(self._texts)
 
     def has_any(self, *names: str) -> bool:
-        return any(name.lower() in self._texts for name in names)
-
-    def _text(self, key: str) -> str | None:
-        return self._texts.get(key)
+        return not self._texts.keys().isdisjoint(map(str.lower, names))
 
     def get(self, name: str) -> Any:
         """The attribute's value, or None if it is missing, undefined or an error."""
@@ -68,10 +70,20 @@ class JobAd:
 
     def number(self, name: str) -> float | None:
         """No figure of a job's is below 0."""
-        found = number(self.get(name))
+        text = self._text(name.lower())
+        if text is None:
+            return None
+        if text.isdecimal() and len(text) < 16:
+            return int(text)
+        found = float(text) if _SMALL_REAL.fullmatch(text) else number(self.get(name))
         return found if found is not None and found >= 0 else None
 
     def string(self, name: str) -> str:
+        text = self._text(name.lower())
+        if text is None:
+            return ""
+        if text.count('"') == 2 and text[0] == text[-1] == '"':
+            return text[1:-1]
         found = self.get(name)
         return found if isinstance(found, str) else ""
 
@@ -114,9 +126,11 @@ class JsonAd(JobAd):
 
     def __init__(self, members: dict[str, Any]) -> None:
         super().__init__({name.lower(): member for name, member in members.items()})
+        self._text = functools.partial(_member_as_text, self._texts)
 
-    def _text(self, key: str) -> str | None:
-        return _as_text(self._texts[key]) if key in self._texts else None
+
+def _member_as_text(members: dict[str, Any], key: str) -> str | None:
+    return _as_text(members[key]) if key in members else None
 
 
 def _as_text(member: Any) -> str:

@@ -29,6 +29,7 @@ PROJECTION = (
     *(attribute.name for attribute in attributes.JOB.values()),
     attributes.IMAGE_SIZE_IS_PEAK.name,
 )
+_REASONS = [name for name in _ENDINGS.split() if "Reason" in name and "Sub" not in name]
 _OFF_ITS_NODE = ("idle", "held", "removed")
 _PARALLEL_UNIVERSE = 11
 
@@ -133,7 +134,8 @@ def _take_runs(record: Record, ad: JobAd, slot_mib: float | None) -> None:
     """One made-up run stands for all those before the last."""
     last, earlier = _last_run(record, slot_mib), Run()
     record.runs = [last]
-    _take_reasons(record, ad, last, earlier)
+    if ad.has_any(*_REASONS):
+        _take_reasons(record, ad, last, earlier)
     _take_exit(record, ad)
     record.starts = ad.number("NumJobStarts") or ad.number("JobRunCount") or 1
     if earlier.trouble or max(record.starts, ad.number("JobRunCount") or 1) > 1:

@@ -75,16 +75,20 @@ def _came_to_nothing(last: Run, record: Record) -> bool:
 
 
 def notes(record: Record) -> tuple[str, ...]:
-    runs = record.runs
-    applies = {
-        FIRST_NODE_ONLY: record.is_parallel,
-        ROUNDED_PEAK: record.is_peak_rounded and record.peak_mib == record.htcondor_peak_mib,
-        UNKNOWN_REQUEST: record.has_unknown_requests
-        or any(run.ran_out and not (run.request_mib or run.limit_mib) for run in runs),
-        PART_OF_A_RUN: record.from_log and any(_is_in_part(run) for run in runs),
-        NO_REQUEST: runs and not (record.request_memory_mib or runs[-1].ran_out),
-    }
-    return tuple(note for note, is_so in applies.items() if is_so)
+    found = [FIRST_NODE_ONLY] if record.is_parallel else []
+    if record.is_peak_rounded and record.peak_mib == record.htcondor_peak_mib:
+        found.append(ROUNDED_PEAK)
+    if record.has_unknown_requests or any(map(_outgrew_unknown_request, record.runs)):
+        found.append(UNKNOWN_REQUEST)
+    if record.from_log and any(map(_is_in_part, record.runs)):
+        found.append(PART_OF_A_RUN)
+    if record.runs and not (record.request_memory_mib or record.last_run.ran_out):
+        found.append(NO_REQUEST)
+    return tuple(found)
+
+
+def _outgrew_unknown_request(run: Run) -> bool:
+    return run.ran_out and not (run.request_mib or run.limit_mib)
 
 
 def _is_in_part(run: Run) -> bool:

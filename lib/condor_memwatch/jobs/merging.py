@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 from typing import Protocol, TypeVar
 
 from .record import Record
@@ -28,8 +27,10 @@ def identity(record: Record) -> tuple[str, float | None, str]:
     return record.job, record.submitted_at, record.owner
 
 
-def latest(copies: Iterable[_AnyCopy]) -> list[_AnyCopy]:
+def latest(copies: list[_AnyCopy]) -> list[_AnyCopy]:
     """The newest ad of each job, among ads of one `identity`."""
+    if len(copies) == 1:
+        return copies
     by_id = {copy.global_id: copy for copy in sorted(copies, key=lambda one: one.changed_at or 0)}
     if len(by_id) > 1 and None in by_id:
         del by_id[None]

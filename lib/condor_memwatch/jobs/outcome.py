@@ -27,9 +27,10 @@ class Outcome(NamedTuple):
 def of(record: Record, way: Way) -> Outcome:
     advised_mib = advice.for_job(record).request_mib or 0
     highest_mib = record.highest_mib or 0
-    was_stopped = not record.has_succeeded and record.memory_trouble not in (None, NODE_SHORT)
+    has_succeeded = record.has_succeeded
+    was_stopped = not has_succeeded and record.memory_trouble not in (None, NODE_SHORT)
     need_mib = max(sizing.SLACK * highest_mib, record.unseen_mib)
-    if record.has_succeeded:
+    if has_succeeded:
         need_mib = max(need_mib, min(record.stopped_at_mib + 1, advised_mib))
     elif was_stopped and advised_mib:
         # It needs more than it was seen to use. Its own advice is the best guess of how much.
@@ -43,7 +44,7 @@ def of(record: Record, way: Way) -> Outcome:
         highest_mib=highest_mib,
         need_mib=need_mib,
         advised_mib=advised_mib,
-        has_succeeded=record.has_succeeded,
+        has_succeeded=has_succeeded,
         was_stopped=was_stopped,
         node_s=sum([run.slot_s * run.nodes for run in runs]),
     )

@@ -121,7 +121,7 @@ class Record:
 
     @property
     def has_succeeded(self) -> bool:
-        return self.last_run.ending == SUCCEEDED
+        return bool(self.runs) and self.runs[-1].ending == SUCCEEDED
 
     @property
     def stopped_at_mib(self) -> float:
@@ -148,9 +148,11 @@ class Record:
 
         Ours is better than MemoryUsage, since it counts shared pages once.
         """
+        if not self.sampled.get("peak_memory_mib") or self.incidents:
+            return self.highest_mib
         # Starting and ending take some seconds, but a short job may do all its growing in them.
         is_whole = self._missed_s <= max(15, (self.run_s or 0) / 10) and self.is_half_covered
-        if is_whole and self.sampled.get("peak_memory_mib") and not self.incidents:
+        if is_whole:
             return max(self.sampled["peak_memory_mib"], self.image_peak_mib)
         return self.highest_mib
 

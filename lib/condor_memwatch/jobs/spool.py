@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import marshal
 import math
-import pickle
 import sqlite3
 import zlib
 from collections import Counter
@@ -13,10 +13,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from . import merging
+from .kinds import Clues
+from .memory_time import MemoryTime
 from .outcome import Outcome
 from .record import Record
 
 MOST_JOBS_AT_ONCE = 20_000
+_ROWS_A_WRITE = 1000
 
 
 class Spooled(NamedTuple):
@@ -25,6 +28,18 @@ class Spooled(NamedTuple):
     changed_at: float | None
     accounting_group: str
     outcome: Outcome
+
+
+def _packed(record: Record, outcome: Outcome) -> bytes:
+    """Named tuples would need pickle, which takes several times as long."""
+    job = merging.identity(record), record.global_id, record.changed_at, record.accounting_group
+    return marshal.dumps((job, tuple(outcome.clues), tuple(outcome.memory_time), outcome[2:]))
+
+
+def _unpacked(packed: bytes) -> Spooled:
+    job, clues, spent, rest = marshal.loads(packed)
+    outcome = Outcome._make((Clues._make(clues), MemoryTime._make(spent), *rest))
+    return Spooled._make((*job, outcome))
 
 
 @contextlib.contextmanager
@@ -41,22 +56,26 @@ class Spool:
         # With no name, SQLite makes a private file only once its cache is full, and unlinks it.
         self._database = sqlite3.connect("")
         self._database.execute("CREATE TABLE jobs (owner INTEGER, checksum INTEGER, job BLOB)")
+        self._rows: list[tuple[int, int, bytes]] = []
         self._numbers: dict[str, int] = {}
         self._counts: Counter[str] = Counter()
 
     def add(self, record: Record, outcome: Outcome) -> None:
-        identity = merging.identity(record)
-        job = Spooled(
-            identity, record.global_id, record.changed_at, record.accounting_group, outcome
-        )
         owner = self._numbers.setdefault(record.owner, len(self._numbers))
         self._counts[record.owner] += 1
         row = owner, zlib.crc32(f"{record.job} {record.submitted_at or 0:.0f}".encode())
+        self._rows.append((*row, _packed(record, outcome)))
+        if len(self._rows) >= _ROWS_A_WRITE:
+            self._write()
+
+    def _write(self) -> None:
         with _failures():
-            self._database.execute("INSERT INTO jobs VALUES (?, ?, ?)", (*row, pickle.dumps(job)))
+            self._database.executemany("INSERT INTO jobs VALUES (?, ?, ?)", self._rows)
+        self._rows.clear()
 
     def batches(self) -> Iterator[tuple[str, list[Spooled]]]:
         """Each owner's jobs. If they are many, they come in parts that are each a fair sample."""
+        self._write()
         owners = list(self._counts)
         parts = [math.ceil(self._counts[owner] / MOST_JOBS_AT_ONCE) for owner in owners]
 
@@ -67,7 +86,7 @@ class Spool:
         with _failures():
             rows = self._database.execute("SELECT * FROM jobs ORDER BY owner, checksum, rowid")
             for (owner, _), batch in itertools.groupby(rows, batch_of):
-                yield owner, _distinct(pickle.loads(job) for _, _, job in batch)
+                yield owner, _distinct(_unpacked(job) for _, _, job in batch)
 
 
 def _distinct(jobs: Iterator[Spooled]) -> list[Spooled]:

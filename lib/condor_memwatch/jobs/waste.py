@@ -125,11 +125,13 @@ class WasteCounter:
         charged: dict[str, tuple[int, MemoryTime]] = {}
         for owner, jobs in self._spool.batches():
             kinds.add(owner, [job.outcome for job in jobs])
+            was_way_used |= any(job.outcome.clues.dictated for job in jobs)
+            by_group: dict[str, list[MemoryTime]] = {}
             for job in jobs:
-                was_way_used |= bool(job.outcome.clues.dictated)
-                count, so_far = charged.get(job.accounting_group, (0, MemoryTime()))
-                so_far = memory_time.total([so_far, job.outcome.memory_time])
-                charged[job.accounting_group] = count + 1, so_far
+                by_group.setdefault(job.accounting_group, []).append(job.outcome.memory_time)
+            for name, spent in by_group.items():
+                count, so_far = charged.get(name, (0, MemoryTime()))
+                charged[name] = count + len(spent), memory_time.total([so_far, *spent])
         self._way.check_use(was_way_used or not charged)
         return Waste(_owners(kinds), _accounting_groups(charged), groups.counted(kinds.notes))
 
