@@ -3,7 +3,7 @@
 import json
 
 from condor_memwatch.jobs import eventlog
-from condor_memwatch.jobs.record import Record
+from condor_memwatch.jobs.record import Names, Record
 from condor_memwatch.jobs.runs import SUCCEEDED, Run
 
 OVER_SLOT = "memory usage exceeded request_memory"
@@ -106,4 +106,6 @@ def as_history(ads):
 def finished(request_mib, peak_mib, run_s, **names):
     """The record of a job that succeeded at its first try."""
     runs = [Run(request_mib=request_mib, peak_mib=peak_mib, ending=SUCCEEDED, slot_s=run_s)]
-    return Record("7.0", "finished", request_mib, peak_mib, run_s=run_s, runs=runs, **names)
+    return Record(
+        "7.0", "finished", request_mib, peak_mib, run_s=run_s, runs=runs, names=Names(**names)
+    )

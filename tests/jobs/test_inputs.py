@@ -68,7 +68,7 @@ def endings(record):
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_ads_gives_the_same_figures(read, form, saving):
     records, warnings = read({"file": SAVINGS[saving](FORMS[form])})
-    found = [(r.job, r.owner, r.batch, r.peak_mib, r.run_s) for r in records]
+    found = [(r.job, r.owner, r.names.batch, r.peak_mib, r.run_s) for r in records]
     assert found == [("1.0", "ann", 'a "b" \\', 1024, 3600), ("2.0", "bo", "", 300, 8000)]
     assert warnings == []
 
@@ -241,7 +241,7 @@ def test_dates(read, start, stop, run_s):
 )
 def test_a_submit_event_names_the_kind(read, notes, node, batch):
     [record], _ = read({"a": log(submit(notes))})
-    assert (record.node, record.batch) == (node, batch)
+    assert (record.names.node, record.names.batch) == (node, batch)
     assert report.usage_of(record).runs == []
 
 

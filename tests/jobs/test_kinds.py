@@ -7,7 +7,7 @@ import pytest
 
 from condor_memwatch.errors import MemwatchError
 from condor_memwatch.jobs import groups, kinds
-from condor_memwatch.jobs.record import Record
+from condor_memwatch.jobs.record import Names, Record
 from jobs.stories import finished
 
 TREES = ["ash", "birch", "cedar", "elm", "fir", "hazel", "larch", "maple", "oak", "pine", "yew"]
@@ -147,7 +147,7 @@ def test_nodes_of_one_name_that_run_two_programs_are_two_kinds():
 )  # fmt: skip
 def test_the_way_to_group_can_be_chosen(by, kind):
     command = {"executable": "/bin/python3", "arguments": "-u /x/c.py --size 9"}
-    assert found([Record("5.1", node="a_1", batch="b+5", **command)], by) == {kind: 1}
+    assert found([Record("5.1", names=Names("a_1", "b+5", **command))], by) == {kind: 1}
 
 
 def test_a_job_that_a_pattern_misses_goes_by_the_default():

@@ -62,7 +62,7 @@ def _show_job(record: Record, followed: Points) -> None:
     job = report.of_job(record)
     code = f" with exit code {record.exit_code}" if record.exit_code else ""
     ran = f", after {times.duration(record.run_s)}" if record.run_s else ""
-    node = f" (node {record.node})" if record.node else ""
+    node = f" (node {record.names.node})" if record.names.node else ""
     say(f"Job {record.job}{node}: {record.status}{code}{ran}", "bold")
     _show_figures(job)
     if job["covered_s"] is not None:
@@ -180,7 +180,7 @@ def _row(record: Record) -> list[str]:
     cpu = "-" if cores is None else f"{cores:.2f}"
     took = "-" if record.run_s is None else times.duration(record.run_s)
     sizes = _sizes(job, *keys)
-    return [record.job, record.node, status, *sizes, cpu, took, record.memory_trouble or ""]
+    return [record.job, record.names.node, status, *sizes, cpu, took, record.memory_trouble or ""]
 
 
 def _show_kinds(kinds: Sequence[JobGroup], most: int | None) -> None:

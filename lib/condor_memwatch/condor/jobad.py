@@ -90,12 +90,8 @@ class JobAd:
     def is_formula(self, name: str) -> bool:
         return not _REAL.fullmatch(self._text(name.lower()) or "0")
 
-    def resident_kib(self) -> float | None:
-        return self.number("ResidentSetSize_RAW") or self.number("ResidentSetSize")
-
-    def memory_usage_mib(self) -> float | None:
-        """MemoryUsage as it would be, had the schedd not rounded ResidentSetSize up."""
-        exact_kib = self.resident_kib()
+    def memory_usage_mib(self, exact_kib: float | None) -> float | None:
+        """MemoryUsage as it would be, had the schedd not rounded ResidentSetSize up from this."""
         formula = self._text("memoryusage") or _USUAL_MEMORY_USAGE
         if formula == _USUAL_MEMORY_USAGE:
             return exact_kib and (exact_kib + 1023) // 1024

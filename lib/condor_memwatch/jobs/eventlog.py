@@ -11,12 +11,12 @@ from typing import Any
 from ..condor import classic, events
 from ..condor.ads import number
 from . import rounding
-from .record import Record
+from .record import Names, Record
 from .runs import EVICTED, Run
 
 _DYNAMIC_SLOT = re.compile(r"slot[0-9]+_[0-9]+(?:@|$)")
 _CPU_TIME = re.compile(r"([0-9]{1,9}) ([0-9]{1,9}):([0-9]{2}):([0-9]{2})")
-_NAMES = {"Owner": "owner", "DAGNodeName": "node", "JobBatchName": "batch", "Cmd": "executable"}
+_NAMES = {"DAGNodeName": "node", "JobBatchName": "batch", "Cmd": "executable"}
 _NO_JOB = ".2147483647"  # DAGMan makes up events under this number for a NOOP node.
 _SAME_MOMENT_S = 5
 
@@ -55,7 +55,7 @@ def _record_for(records: dict[str, Record], job: str, kind: int, at: int, log: s
         if kind != classic.SUBMIT and not (is_over and kind == classic.EXECUTE):
             return known
         records[f"{job} #{len(records)}"] = known
-    records[job] = Record(job, from_log=True, log=log)
+    records[job] = Record(job, from_log=True, names=Names(log=log))
     return records[job]
 
 
@@ -63,7 +63,7 @@ def distinct(records: Iterable[Record]) -> list[Record]:
     """A job may be in its own log, its DAG's and the schedd's. The fullest story is kept."""
 
     def fullness(record: Record) -> tuple[float, int, bool]:
-        return record.changed_at or 0, len(record.maxima), bool(record.log)
+        return record.changed_at or 0, len(record.maxima), bool(record.names.log)
 
     kept: dict[object, Record] = {}
     for record in records:
@@ -90,13 +90,16 @@ def _open_run(record: Record) -> Run:
 def _take_names(record: Record, found: Any) -> None:
     for attribute, name in _NAMES.items():
         if isinstance(text := found.get(attribute), str):
-            setattr(record, name, text)
+            record.names = record.names._replace(**{name: text})
+    if isinstance(owner := found.get("Owner"), str):
+        record.owner = owner
 
 
 def _submit(record: Record, at: int, found: Any) -> None:
     record.submitted_at = at
     record.submit_host = str(found.get("SubmitHost")).partition("?")[0]
-    record.node = str(found.get("LogNotes")).partition("DAG Node: ")[2]
+    if node := str(found.get("LogNotes")).partition("DAG Node: ")[2]:
+        record.names = record.names._replace(node=node)
     _take_names(record, found)
 
 

@@ -9,7 +9,7 @@ from .. import attributes
 from ..condor.ads import STATUSES
 from ..condor.jobad import JobAd
 from . import rounding
-from .record import Record
+from .record import Names, Record
 from .runs import EVICTED, JOB_POLICY, Run
 
 _WHO = """ClusterId ProcId GlobalJobId Owner User AccountingGroup AcctGroup AcctGroupUser
@@ -43,31 +43,40 @@ def record_of(ad: JobAd, chosen_attribute: str = "") -> Record:
         submitted_at=ad.number("QDate"),
         changed_at=_changed_at(ad),
         owner=_owner(ad),
-        node=ad.string("DAGNodeName"),
-        batch=ad.string("JobBatchName"),
-        executable=ad.string("Cmd"),
-        arguments=ad.string("Arguments") or ad.string("Args"),
-        accounting_group=_accounting_group(ad),
+        names=_names(ad, chosen_attribute),
     )
-    if chosen_attribute and (chosen := ad.get(chosen_attribute)) is not None:
-        record.chosen_value = str(chosen)
     slot_mib = ad.number("MemoryProvisioned") or None
     # Without request_memory, RequestMemory is a formula that follows the job's use.
     is_by_slot = slot_mib and ad.is_formula("RequestMemory")
     record.request_memory_mib = slot_mib if is_by_slot else ad.number("RequestMemory") or None
-    record.htcondor_peak_mib = ad.memory_usage_mib() or None
-    resident_kib = ad.resident_kib() or 0
-    record.is_peak_rounded = record.htcondor_peak_mib == math.ceil(
-        resident_kib / 1024
-    ) and rounding.is_rounded_kib(resident_kib)
-    if pss_kib := ad.number("ProportionalSetSizeKb_RAW") or ad.number("ProportionalSetSizeKb"):
-        record.htcondor_peak_pss_mib = round(pss_kib / 1024)
-    record.take_samples(ad.number)
+    _take_usage(record, ad)
     _take_image_size(record, ad, slot_mib)
     _take_times(record, ad)
     if record.started_at or record.highest_mib or record.status in ("finished", "held"):
         _take_runs(record, ad, slot_mib)
     return record
+
+
+def _names(ad: JobAd, chosen_attribute: str) -> Names:
+    chosen = ad.get(chosen_attribute) if chosen_attribute else None
+    return Names(
+        node=ad.string("DAGNodeName"),
+        batch=ad.string("JobBatchName"),
+        executable=ad.string("Cmd"),
+        arguments=ad.string("Arguments") or ad.string("Args"),
+        chosen="" if chosen is None else str(chosen),
+        accounting_group=_accounting_group(ad),
+    )
+
+
+def _take_usage(record: Record, ad: JobAd) -> None:
+    resident_kib = ad.number("ResidentSetSize_RAW") or ad.number("ResidentSetSize")
+    record.htcondor_peak_mib = ad.memory_usage_mib(resident_kib) or None
+    if resident_kib and rounding.is_rounded_kib(resident_kib):
+        record.is_peak_rounded = record.htcondor_peak_mib == math.ceil(resident_kib / 1024)
+    if pss_kib := ad.number("ProportionalSetSizeKb_RAW") or ad.number("ProportionalSetSizeKb"):
+        record.htcondor_peak_pss_mib = round(pss_kib / 1024)
+    record.take_samples(ad.number)
 
 
 def _take_image_size(record: Record, ad: JobAd, slot_mib: float | None) -> None:

@@ -42,14 +42,14 @@ class Way(NamedTuple):
 
     def kind_of(self, record: Record) -> str:
         """The kind that it dictates, if it does."""
+        node, batch, executable, arguments, log, chosen, _ = record.names
         if self.pattern:
-            command = f"{record.executable} {record.arguments}".strip()
-            for text in filter(None, (record.node, record.batch, command, record.log)):
+            for text in filter(None, (node, batch, f"{executable} {arguments}".strip(), log)):
                 if match := self.pattern.search(text):
                     return "_".join(filter(None, match.groups())) or match[0]
         if self.name == "cluster":
             return _cluster(record)
-        return record.batch if self.name == "batch" else record.chosen_value
+        return batch if self.name == "batch" else chosen
 
     def check_use(self, was_used: bool) -> None:
         """A mistyped name would otherwise give the default report without a word."""
@@ -80,18 +80,19 @@ class Clues(NamedTuple):
 
 
 def clues_of(record: Record, way: Way) -> Clues:
-    folder, _, program = record.executable.rpartition("/")
+    node, batch, executable, arguments, log = record.names[:5]
+    folder, _, program = executable.rpartition("/")
     if _INTERPRETER.fullmatch(program):
-        words = (word.strip("'") for word in record.arguments.split() if not word.startswith("-"))
+        words = (word.strip("'") for word in arguments.split() if not word.startswith("-"))
         program = f"{program} {next(words, '').rpartition('/')[2]}".strip()
-    name = "" if program and way.name == "executable" else record.node or record.batch
+    name = "" if program and way.name == "executable" else node or batch
     if not (name or program):
-        name = "standard input" if record.log == "-" else record.log
+        name = "standard input" if log == "-" else log
     first_mib = record.runs[0].request_mib if record.runs else None
     return Clues(
         dictated=way.kind_of(record),
         name=name,
-        is_batch=name == record.batch,
+        is_batch=name == batch,
         program=program,
         folder=folder,
         cluster=_cluster(record),
@@ -112,11 +113,11 @@ def forget_logs_of_single_jobs(records: Sequence[Record]) -> None:
     for record in records:
         clusters.setdefault((_cluster(record), record.submit_host), []).append(record)
     for jobs in clusters.values():
-        logs = {record.log for record in jobs}
+        logs = {record.names.log for record in jobs}
         is_one_submit = len(logs) > 1 and len({record.job for record in jobs}) == len(jobs)
         if is_one_submit and not names.label([Name(_bare(log)) for log in logs]):
             for record in jobs:
-                record.log = ""
+                record.names = record.names._replace(log="")
 
 
 def of(jobs: Sequence[Clues]) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Protocol, TypeVar
 
-from .record import Record
+from .record import Names, Record
 from .runs import EVICTED, Run
 
 _TIME_ZONES_S = 2 * 86400  # A log's times are local, and it may have been written elsewhere.
@@ -74,8 +74,8 @@ def _apart_s(record: Record, logged: Record) -> float:
 
 
 def _with_names(logged: Record, record: Record) -> Record:
-    for name in ("owner", "node", "batch", "executable", "arguments", "chosen_value"):
-        setattr(logged, name, getattr(record, name) or getattr(logged, name))
+    logged.owner = record.owner
+    logged.names = Names._make(ours or theirs for ours, theirs in zip(record.names, logged.names))
     return logged
 
 

@@ -23,6 +23,18 @@ class Incident(NamedTuple):
     reason: str
 
 
+class Names(NamedTuple):
+    """What a job can be grouped by, within its owner's."""
+
+    node: str = ""
+    batch: str = ""
+    executable: str = ""
+    arguments: str = ""
+    log: str = ""
+    chosen: str = ""  # This is the value of the attribute that `--by` names.
+    accounting_group: str = ""
+
+
 @dataclass
 class Record:
     """The figures are those of the whole job, or of its last run. `runs` has each run's own."""
@@ -56,15 +68,8 @@ class Record:
     submitted_at: float | None = None
     submit_host: str = ""
     changed_at: float | None = None
-    # These tell its kind.
     owner: str = ""
-    node: str = ""
-    batch: str = ""
-    executable: str = ""
-    arguments: str = ""
-    log: str = ""
-    chosen_value: str = ""  # This is of the attribute that `--by` names.
-    accounting_group: str = ""
+    names: Names = Names()  # noqa: RUF009
 
     def take_samples(self, lookup: Callable[[str], float | None]) -> None:
         found = {key: lookup(attribute.name) for key, attribute in attributes.JOB.items()}

@@ -80,7 +80,7 @@ def of_job(record: Record) -> dict[str, Any]:
         "held_commands": held.commands([record]) if record.is_held_for_memory else [],
         "runs": [_of_run(run) for run in record.runs],
         "note": "; ".join(memory_time.notes(record)) or None,
-        "node": record.node or None,
+        "node": record.names.node or None,
     }
 
 

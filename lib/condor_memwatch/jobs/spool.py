@@ -32,7 +32,12 @@ class Spooled(NamedTuple):
 
 def _packed(record: Record, outcome: Outcome) -> bytes:
     """Named tuples would need pickle, which takes several times as long."""
-    job = merging.identity(record), record.global_id, record.changed_at, record.accounting_group
+    job = (
+        merging.identity(record),
+        record.global_id,
+        record.changed_at,
+        record.names.accounting_group,
+    )
     return marshal.dumps((job, tuple(outcome.clues), tuple(outcome.memory_time), outcome[2:]))
 
 
