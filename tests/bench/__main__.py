@@ -2,7 +2,19 @@ import sys
 
 from testbed import roots
 
-from . import advice, guards, hook, incidents, load, reading, reports, shedding, thrash, usage
+from . import (
+    advice,
+    guards,
+    hook,
+    incidents,
+    kinds,
+    load,
+    reading,
+    reports,
+    shedding,
+    thrash,
+    usage,
+)
 
 BENCHMARKS = {
     "reaction": hook.reaction, "crowded": hook.crowded,
@@ -11,6 +23,7 @@ BENCHMARKS = {
     "brief": load.brief, "fetching": incidents.fetching,
     "pss": usage.pss, "reports": reports.reports,
     "logs": reading.logs, "waste": reading.waste, "advice": advice.traces,
+    "kinds": kinds.made_up,
     "rates": shedding.rates, "orders": shedding.orders, "watch": shedding.watch,
     "guards": guards.guards, "thrash": thrash.thrash,
 }  # fmt: skip

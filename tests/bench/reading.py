@@ -94,13 +94,15 @@ def waste():
         with open(pool.share / "history", "w") as history:
             history.writelines(copies(real, 100_000))
         size_mib = (pool.share / "history").stat().st_size >> 20
-        (theirs_s, _), (ours_s, peak_mib) = best_of(
-            3, run,
-            "condor_history -file /share/history -af Owner RequestMemory MemoryUsage "
-            "RemoteWallClockTime",
+        theirs = "condor_history -file /share/history"
+        (table_s, _), (bare_s, _), (ours_s, peak_mib) = best_of(
+            3, run, theirs, f"{theirs} -af Owner RequestMemory MemoryUsage RemoteWallClockTime",
             "condor_memwatch waste /share/history",
         )  # fmt: skip
-        result = f"{ours_s / theirs_s:.2f}x (condor_history {theirs_s:.1f} s), {peak_mib:.0f} MiB"
+        result = (
+            f"{ours_s / table_s:.2f}x (condor_history {table_s:.1f} s), "
+            f"{ours_s / bare_s:.2f}x of it with -af, {peak_mib:.0f} MiB"
+        )
         row(f"waste on 100,000 ads, {size_mib} MiB", result, "2x")
         with gzip.open(pool.share / "more.gz", "wt", compresslevel=1) as history:
             history.writelines(copies(real, 1_000_000))

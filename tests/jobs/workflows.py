@@ -183,7 +183,7 @@ def as_log(jobs):
     )
 
 
-def _ad(job):
+def ad_of(job):
     *_, (last, start, end, after) = _timed(job)
     kib = max(run.peak_kib for run in job.runs)
     ad = {
@@ -205,4 +205,4 @@ def _ad(job):
 
 
 def as_history(jobs):
-    return stories.as_history(map(_ad, jobs))
+    return stories.as_history(map(ad_of, jobs))
