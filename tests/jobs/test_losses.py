@@ -84,6 +84,11 @@ def test_a_form_that_is_not_read_is_named_even_in_a_folder(read, content, messag
     assert warning.startswith("d/x") and message in warning
 
 
+def test_an_ad_may_hold_another_in_the_new_syntax(read):
+    records, warnings = read({"x": "Parent = [ ClusterId = 5; ProcId = 0 ]\n" + as_long([ad(1)])})
+    assert (len(records), warnings) == (1, [])
+
+
 def test_a_table_from_autoformat_is_told_the_flag(read):
     with pytest.raises(MemwatchError, match="-long or -json"):
         read({"x": "1 ann 2048 900\n"})

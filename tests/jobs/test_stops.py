@@ -25,6 +25,8 @@ REASONS = {
     "Error from slot1@disk-7: Job has encountered an out-of-memory event.": (34, 0, ANY_PEAK),
     "Error from slot1@cpu9: Docker job has gone over memory limit of 8192 Mb": (34, 0, ANY_PEAK),
     f"Error from slot1@core.example.org: {OVER_SLOT}": (21, 102, ANY_PEAK),
+    "The job went over requested memory": (26, 0, ANY_PEAK),
+    "Policy on memory: it used more memory than it requested": (26, 0, ANY_PEAK),
     "MEMORY EXCEEDED": (26, 0, ANY_PEAK),
     "Rule 4 broken. Memory use is too high. Ask for more next time.": (21, 1001, ANY_PEAK),
     "Put on hold due to memory usage 10000000.": (26, 0, [ROUNDS_TO_OVER, OVER]),
@@ -135,6 +137,22 @@ def test_a_sites_figures_count(reason, request_mib, peak_mib, advised_mib):
     found = report.usage_of(record(execute(), grow(900), hold(21, 1001, reason)))
     figures = found.request_memory_mib, found.peak_memory_mib, found.recommended_request_mib
     assert figures == (request_mib, peak_mib, advised_mib)
+
+
+@pytest.mark.parametrize(
+    ("reason", "trouble"),
+    [
+        ("Put on hold due to memory usage 3000000.", "unclear"),
+        (POLICY.format("MemoryUsage > 3 * RequestMemory"), "unclear"),
+        (POLICY.format("MemoryUsage < 0.2 * RequestMemory"), None),
+        (POLICY.format("RequestMemory > 5 * MemoryUsage"), None),
+        ("The job over-requested memory", None),
+        ("It requested far more memory than it used", None),
+        ("stopped", None),
+    ],
+)
+def test_a_hold_in_a_log_that_is_too_old_to_have_the_limit(reason, trouble):
+    assert record(execute(), grow(900), hold(26, 0, reason)).memory_trouble == trouble
 
 
 def test_a_job_that_never_ran_did_not_run_out():

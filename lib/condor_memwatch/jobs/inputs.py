@@ -34,10 +34,8 @@ _FORMS_NOT_READ = {
     re.compile(r"(?m)^ *(?:ID +OWNER +SUBMITTED|OWNER +BATCH_NAME +SUBMITTED) "): (
         f"a table of jobs lacks their memory; {_USE_LONG}"
     ),
-    re.compile(r'(?m)^EpochWriteDate = |"EpochWriteDate" ?:'): (
-        "an epoch history does not say how its jobs ended; use condor_history -long without -epochs"
-    ),
 }
+_EPOCH = re.compile(r'(?m)^EpochWriteDate = |"EpochWriteDate" ?:')
 _NOTHING = re.compile(r"[\s\[\]]*")
 _ROTATION = re.compile(
     rf"(?:\.(?:[0-9]+|old|[0-9]{{8}}T[0-9]{{6}})|-[0-9]{{8}})?(?:\.(?:{packing.SUFFIXES}))?$"
@@ -180,11 +178,16 @@ def _is_log(head: str, is_expected: bool) -> bool | None:
         raise MemwatchError("an archive is read only as a file of its own; name it, or unpack it")
     if _EVENT.search(head):
         return True
+    if _EPOCH.search(head):
+        raise MemwatchError(
+            "an epoch history does not say how its jobs ended; "
+            "use condor_history -long without -epochs"
+        )
+    if _AD.search(head) or (is_expected and _PART_OF_AN_AD.search(head)):
+        return False
     for form, refusal in _FORMS_NOT_READ.items():
         if form.search(head):
             raise MemwatchError(refusal)
-    if _AD.search(head) or (is_expected and _PART_OF_AN_AD.search(head)):
-        return False
     if is_expected and not (_NOTHING.fullmatch(head) and len(head) < streams.CHUNK):
         raise MemwatchError(
             "not a job event log or a history: no job's events or ads begin it; "

@@ -13,11 +13,12 @@ _KERNEL_KILLED = re.compile(r"(?:over|cgroup) memory limit\b(?: of | \()|an out-
 _KERNELS_LIMIT = re.compile(r"(?i)memory limit of ([0-9]{1,9}) (?:megabytes|Mb)")
 _KERNELS_USAGE = re.compile(r"(?i)usage: ([0-9]{1,9}) megabytes")
 _EXPRESSION = re.compile(r"expression '(.*)")
+_TESTS_FOR_WASTE = re.compile(r"(?:MemoryUsage|ResidentSetSize)[^&|>]*<|RequestMemory[^&|<]*>")
 _BY_HAND = re.compile(r"\(by user |^via condor_|OtherJobRemoveRequirements")
 
 # A host, a user or a file may be called memory01 or scratch, so names are no part of what is said.
 _NAME = re.compile(
-    r"""(?x) \b(?:from|on|at)\ (?:(?:host|node|machine)\ \S+|\S+(?=:\ )) | \(by\ user\ .*
+    r"""(?x) \bError\ from\ \S+ | \b(?:on|at|from)\ (?:host|node|machine)\ \S+ | \(by\ user\ .*
     | (?<!\S) (?:\S*@|/|\w+://) \S* | "[^"]*"
     | (?<![\w.-]) (?!MY\.|TARGET\.) [A-Za-z] [\w-]* (?:[0-9]|\.[A-Za-z]) (?:[\w.-]*\w)?"""
 )
@@ -29,13 +30,13 @@ _OTHER_RESOURCE = re.compile(
     r"|duration|hours?|hrs|days?|date|(?:re)?starts|run count|proxy)\b"
 )
 _TOO_MUCH_USED = re.compile(
-    r"\b(?:exce(?:ed|ss)\w*|over(?:use|run)?|above|beyond|limit|(?:more|higher|greater) than"
+    r"\b(?:exce(?:ed|ss)\w*|over(?:use|run)?|above|beyond|limit|(?:more|higher|greater) (?:\w+ )?than"
     r"|too (?:much|high|large)|out of|oom)\b"
 )
 _TOO_MUCH_REQUESTED = re.compile(
     r"\b(?:wast\w+|unused|under ?u\w+|\w*efficien\w+|less than|too little|us\w+ (?:is )?too low"
-    r"|over ?(?:request|estimat|provision)\w*|request\w* (?:memory )?(?:is |far )?"
-    r"(?:too (?:much|high|large)|exceeds))\b"
+    r"|over(?:request|estimat|provision)\w*|request\w* (?:memory )?(?:is |far |much )?"
+    r"(?:too (?:much|high|large)|exceeds|more (?:memory )?than))\b"
 )
 _SIZE = re.compile(
     r"(?i)(?<![\w.,])([0-9][0-9,]{0,14}(?:\.[0-9]{1,9})?) ?([kmgt])(?:i?b|\w+bytes)\b"
@@ -47,7 +48,6 @@ _UNITS_MIB = {"k": 1 / 1024, "m": 1, "g": 1024, "t": 1024 * 1024}
 
 class Reason(NamedTuple):
     is_by_hand: bool = False  # A person or DAGMan gave the order, and no policy.
-    is_expression: bool = False  # It quotes a policy, and does not say which clause was true.
     node_ran_out: bool = False
     kernel_killed: bool = False
     names_memory: bool = False
@@ -58,6 +58,10 @@ class Reason(NamedTuple):
     limit_mib: float | None = None
     usage_mib: float | None = None
 
+    @property
+    def is_of_memory_alone(self) -> bool:
+        return self.names_memory and not self.names_other_resource
+
 
 @functools.lru_cache(maxsize=64)  # Many jobs are held for one reason.
 def read(text: str) -> Reason:
@@ -67,7 +71,9 @@ def read(text: str) -> Reason:
     if _KERNEL_KILLED.search(text):
         return _of_kernel(text)
     if expression := _EXPRESSION.search(text):
-        return _resources_in(_NAME.sub(" ", expression[1]))._replace(is_expression=True)
+        # This quotes a whole policy, and does not say which of its clauses was true.
+        named = _resources_in(_NAME.sub(" ", expression[1]))
+        return named._replace(says_waste=bool(_TESTS_FOR_WASTE.search(expression[1])))
     return _of_prose(_NAME.sub(" ", text))._replace(is_by_hand=bool(_BY_HAND.search(text)))
 
 
@@ -84,8 +90,8 @@ def _of_kernel(text: str) -> Reason:
 
 
 def _words(text: str) -> str:
-    """`RequestMemory` and `request_memory` both become "request memory"."""
-    return " ".join(_WORD.findall(text)).lower()
+    """`RequestMemory` and `request_memory` both become "request memory". "Over-use" is one word."""
+    return " ".join(_WORD.findall(text.replace("ver-", "ver"))).lower()
 
 
 def _resources_in(text: str) -> Reason:

@@ -97,7 +97,7 @@ class Record:
         said, known_mib = reasons.read(reason), run.peak_mib
         has_never_run = self.submitted_at and not (self.started_at or self.highest_mib)
         if has_never_run and not (said.kernel_killed or said.node_ran_out):
-            said = reasons.Reason(names_memory=said.names_memory)  # It can only be of the request.
+            said = reasons.Reason()  # Whatever it says of memory can only be of the request.
         is_for_memory = run.stop(_ENDINGS.get(kind, EVICTED), said, code, subcode)
         if run.peak_mib != known_mib:
             self.htcondor_peak_mib = max(self.htcondor_peak_mib or 0, run.peak_mib or 0)

@@ -83,36 +83,43 @@ class Run:
             return True
         if ending == REMOVED:  # A removal has no code.
             code = _BY_USER if reason.is_by_hand else JOB_POLICY
-        return self._was_stopped_by_policy(reason, code, subcode)
+        if code in _JUDGE_BY_REQUEST or code in _JUDGE_BY_SLOT:
+            return self._was_stopped_by_policy(reason, code, subcode)
+        # An eviction may lack its code, and a site's script may stop jobs as a person would.
+        limit_mib = self.request_mib or self.limit_mib
+        if code in (None, _BY_USER) and reason.is_of_memory_alone and self._is_above(limit_mib):
+            self._run_out(OVER_REQUEST, limit_mib)
+            return True
+        return False
 
     def _was_stopped_by_policy(
         self, reason: Reason, code: float | None, subcode: float | None
     ) -> bool:
         """The reason or the figures must show it. Each makes up for what the other lacks."""
-        is_policy = code in _JUDGE_BY_REQUEST or code in _JUDGE_BY_SLOT
-        is_memory_alone = reason.names_memory and not reason.names_other_resource
-        # An eviction may lack its code, and a site's script may stop jobs as a person would.
-        if not (is_policy or (is_memory_alone and code in (None, _BY_USER))):
-            return False
-        if is_policy:
-            self._take_figures(reason)
+        self._take_figures(reason)
         limit_mib = self.request_mib or self.limit_mib
         if code in _JUDGE_BY_SLOT:
             limit_mib = self.limit_mib or self.request_mib
-        judged_mib = self.peak_mib or 0
-        if is_policy and is_memory_alone:  # The schedd's policies see only its rounded figure.
-            judged_mib = max(self.rounded_mib, *rounding.rounded_mib(judged_mib))
-        is_over = (self.peak_mib or 0) > limit_mib if limit_mib else False
-        is_near = not reason.says_waste and judged_mib >= _NEAR_LIMIT * (limit_mib or 1e15)
-        if is_over or (is_policy and is_memory_alone and reason.says_overuse):
+        if self._is_above(limit_mib) or (reason.is_of_memory_alone and reason.says_overuse):
             self._run_out(OVER_REQUEST, limit_mib or self.peak_mib)
-        elif is_policy and is_near and (is_memory_alone or subcode == _MEMORY_SUBCODE):
+        elif reason.says_waste:
+            return False
+        elif limit_mib and self._hinted_mib(reason, subcode) >= _NEAR_LIMIT * limit_mib:
             self._run_out(OVER_REQUEST, limit_mib)
-        elif is_policy and not (limit_mib or reason.says_waste) and self._ended_at_new_peak:
+        elif not limit_mib and (reason.is_of_memory_alone or self._ended_at_new_peak):
             self._run_out(UNCLEAR, self.peak_mib)
         else:
             return False
         return True
+
+    def _is_above(self, limit_mib: float | None) -> bool:
+        return bool(limit_mib and (self.peak_mib or 0) > limit_mib)
+
+    def _hinted_mib(self, reason: Reason, subcode: float | None) -> float:
+        """The size that a policy on memory would have seen, if anything hints at such a policy."""
+        if reason.is_of_memory_alone:  # The schedd's policies see only its rounded figure.
+            return max(self.rounded_mib, *rounding.rounded_mib(self.peak_mib or 0))
+        return (self.peak_mib or 0) if subcode == _MEMORY_SUBCODE else 0
 
     def blame_node(self) -> None:
         self.trouble, self.ran_out, self.ceiling_mib = NODE_SHORT, False, None
