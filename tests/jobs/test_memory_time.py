@@ -101,6 +101,12 @@ def test_an_ad(changes, expected, notes):
     assert (gib_minutes(job), memory_time.notes(job)) == (expected, notes)
 
 
+def test_trailing_spaces_do_not_make_a_request_a_formula():
+    text = as_long([ad(7, request=4000, MemoryProvisioned=4096, **TWICE)]).replace("\n", " \n")
+    job = record_of(JobAd.parse(text))
+    assert (job.request_memory_mib, memory_time.notes(job)) == (4000, ())
+
+
 def test_a_log_that_is_older_or_newer_than_the_ad_loses_no_run():
     logged = [*RUN, evict(), *RUN, end()]
     submitted = {"QDate": record().submitted_at}

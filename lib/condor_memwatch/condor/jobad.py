@@ -88,7 +88,7 @@ class JobAd:
         return found if isinstance(found, str) else ""
 
     def is_formula(self, name: str) -> bool:
-        return not _REAL.fullmatch(self._text(name.lower()) or "0")
+        return not _REAL.fullmatch((self._text(name.lower()) or "0").strip())
 
     def memory_usage_mib(self, exact_kib: float | None) -> float | None:
         """MemoryUsage as it would be, had the schedd not rounded ResidentSetSize up from this."""

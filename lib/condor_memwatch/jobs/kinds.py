@@ -16,7 +16,8 @@ from .runs import FAILED
 _WAYS = ("auto", "node", "batch", "executable", "cluster")
 _ATTRIBUTE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _INTERPRETER = re.compile(r"(?:ba|z|t?c)?sh|python[0-9.]*|perl|Rscript|julia|java|env")
-_EXTENSION = re.compile(r"(?:\.dag)?(?:\.nodes)?\.[A-Za-z]{1,6}$")
+_EXTENSION = re.compile(r"\.[A-Za-z]{1,6}$")
+_LOG_SUFFIX = re.compile(r"(?i)\.log$")
 
 
 class Way(NamedTuple):
@@ -216,7 +217,7 @@ class _Sorter:
 
 
 def _name(job: Clues) -> tuple[str, str]:
-    return (job.name, job.name) if job.is_batch else (job.name.removesuffix(".log"), "")
+    return (job.name, job.name) if job.is_batch else (_LOG_SUFFIX.sub("", job.name), "")
 
 
 def _program(job: Clues) -> tuple[str, str]:

@@ -30,8 +30,8 @@ _OTHER_RESOURCE = re.compile(
     r"|duration|hours?|hrs|days?|date|(?:re)?starts|run count|proxy)\b"
 )
 _TOO_MUCH_USED = re.compile(
-    r"\b(?:exce(?:ed|ss)\w*|over(?:use|run)?|above|beyond|limit|(?:more|higher|greater) (?:\w+ )?than"
-    r"|too (?:much|high|large)|out of|oom)\b"
+    r"\b(?:exce(?:ed|ss)\w*|over(?:use|run)?|above|beyond|limit|out of|oom"
+    r"|(?:more|higher|greater) (?:\w+ )?than|too (?:much|high|large))\b"
 )
 _TOO_MUCH_REQUESTED = re.compile(
     r"\b(?:wast\w+|unused|under ?u\w+|\w*efficien\w+|less than|too little|us\w+ (?:is )?too low"

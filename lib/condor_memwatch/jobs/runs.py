@@ -117,7 +117,7 @@ class Run:
 
     def _hinted_mib(self, reason: Reason, subcode: float | None) -> float:
         """The size that a policy on memory would have seen, if anything hints at such a policy."""
-        if reason.is_of_memory_alone:  # The schedd's policies see only its rounded figure.
+        if reason.is_of_memory_alone:  # After a first run, a policy sees the rounded figure.
             return max(self.rounded_mib, *rounding.rounded_mib(self.peak_mib or 0))
         return (self.peak_mib or 0) if subcode == _MEMORY_SUBCODE else 0
 

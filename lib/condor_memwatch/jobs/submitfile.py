@@ -15,7 +15,7 @@ _PAST_THE_HOST = "(?i)^(Error from [^ ]+)?+"
 _OTHER = "(cpu|core|disk|space|gpu|time|hours|hrs|wast)"
 _NAMES_MEMORY_ALONE = f'regexp("{_PAST_THE_HOST}(?!.*{_OTHER}).*memory", HoldReason)'
 _NAMES_OTHER_ALONE = f'regexp("{_PAST_THE_HOST}(?!.*(?<!gpu )memory).*{_OTHER}", HoldReason)'
-# MemoryUsage is rounded up. A policy on memory judges by it, but it is no evidence by itself.
+# MemoryUsage is rounded up. A policy on memory may judge by it, but it is no evidence by itself.
 _IS_FOR_MEMORY = (
     f"member(HoldReasonCode, {{21, 26, 34}}) && ({_NAMES_MEMORY_ALONE} ? "
     "HoldReasonCode == 34 || HoldReasonSubCode == 102 || MemoryUsage > MemoryProvisioned : "
