@@ -102,6 +102,14 @@ WORKFLOWS = {
         jobs("{}", 300, UUIDS[:9], request_mib=512) + jobs("{}", 9000, UUIDS[9:]),
         {"unnamed jobs, by request 512 MB": 9, "unnamed jobs, by request 65536 MB": 11},
     ),
+    "one word and two requests": (
+        jobs("job_{}", 300, UUIDS[:9], request_mib=512) + jobs("job_{}", 9000, UUIDS[9:]),
+        {"job, by request 512 MB": 9, "job, by request 65536 MB": 11},
+    ),
+    "many one-off programs": (
+        program("/bin/{}{}", 90, "abcd", TREES) + program("/bin/{}{}", 3000, "efgh", TREES),
+        {letter + tree: 1 for letter in "abcdefgh" for tree in TREES},
+    ),
     "batches that are alike": (
         batch("sim_old", 900, 10) + batch("sim_new", 900, 10),
         {"sim_old": 10, "sim_new": 10},

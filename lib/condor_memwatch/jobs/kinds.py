@@ -130,6 +130,8 @@ def of(jobs: Sequence[Clues]) -> list[str]:
             sorted_by.setdefault((bool(job.name), job.is_batch), []).append(number)
     sorter = _Sorter(jobs)
     found = [kind for numbers in sorted_by.values() for kind in sorter.kinds(numbers)]
+    # Kinds with one label are numbered by their size, so that another sample would agree.
+    found.sort(key=lambda kind: -max(jobs[number].peak_mib or 0 for number in kind[1]))
     seen: Counter[str] = Counter()
     for label, numbers in found:
         seen[label] += 1
@@ -157,11 +159,17 @@ class _Sorter:
         for name, named in self._divide(numbers, _name, is_named=False):
             programs = self._programs(named, is_named=bool(name))
             for program, some in programs:
-                if name:
-                    found.append((f"{name} ({program})" if len(programs) > 1 else name, some))
-                else:
-                    found += self._by_request(program or "unnamed jobs", some)
+                both = f"{name} ({program})" if len(programs) > 1 else name
+                label = both if name else program or "unnamed jobs"
+                is_vague = not name or self._are_unlike(some)
+                found += self._by_request(label, some) if is_vague else [(label, some)]
         return found
+
+    def _are_unlike(self, numbers: list[int]) -> bool:
+        together = Name("")
+        for number in numbers:
+            together.add(self._jobs[number].peak_mib)
+        return names.are_unlike([together])
 
     def _programs(self, numbers: list[int], is_named: bool) -> list[_Kind]:
         found = []
@@ -173,7 +181,7 @@ class _Sorter:
         return found
 
     def _by_request(self, label: str, numbers: list[int]) -> list[_Kind]:
-        """Where each task has a made-up name or folder, only its request tells its step."""
+        """Where each task has a made-up name or folder, only its request may tell its step."""
         jobs = [self._jobs[number] for number in numbers]
         if len({(job.name, job.folder, job.program) for job in jobs}) <= len(jobs) / 2:
             return [(label, numbers)]

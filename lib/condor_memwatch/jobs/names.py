@@ -20,7 +20,7 @@ from .sizing import FEWEST_JOBS
 _TOKEN = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|[^\W_]+")
 _HASH = re.compile(r"(?=.*[0-9])[-0-9a-fA-F]{6,}")
 _DIGITS = "0123456789"
-_MOST_TOKENS = 32
+_MOST_TOKENS = 100
 
 # A part's score is the cube root of its jobs, over the variance of their peaks' logarithms. Each
 # figure below is added to that variance. With the first, two steps behind a common prefix come
@@ -30,8 +30,10 @@ _NUMBER_DOUBT = 0.2  # What has digits is more often a sample than a step.
 _TAKEN_DOUBT = 0.5  # So is a part that has names in another step.
 _SECOND_PART_DOUBT = 1.0  # A second part divides a step only if the halves differ threefold.
 _FEW_JOBS_VARIANCE = 0.5  # This is shared among the jobs, since a few may agree by chance.
-_UNMEASURED_VARIANCE = 0.15
-_ONE_STEP_VARIANCE = 0.5
+_UNMEASURED_VARIANCE = 0.15  # This is for each job with no peak, which may be of another step.
+
+_ONE_STEP_VARIANCE = 0.5  # Such peaks are mostly within a factor of two of their middle.
+_MANY_STEPS_VARIANCE = 1.3  # Two halves that differ tenfold have this.
 _ALIKE = math.log(1.25)
 _FAR = math.log(20)  # However rare, a part whose jobs are this far from the others is a step.
 _SMALLEST_MIB = 32  # Differences below this are noise, and change no request.
@@ -143,7 +145,7 @@ def _by_much_used_names(step: list[Name]) -> list[list[Name]]:
 
 
 def _having_no_step(names: Sequence[Name], is_one_step_likely: bool) -> list[Name]:
-    """Names that share no word are one-off steps if they are few, and otherwise samples."""
+    """Names that share no word are one-off steps if they are few or unlike, else samples."""
     jobs: dict[str, int] = {}
     for name in names:
         # One name counts once, though its job was tried again, until it has many jobs.
@@ -151,9 +153,14 @@ def _having_no_step(names: Sequence[Name], is_one_step_likely: bool) -> list[Nam
             jobs[word] = jobs.get(word, 0) + (2 if name.jobs >= FEWEST_JOBS else 1)
     alone = [name for name in names if all(jobs[word] == 1 for word in name.words)]
     one_off = [name for name in alone if name.words]
-    if is_one_step_likely or len(one_off) >= FEWEST_JOBS:
+    if is_one_step_likely or (len(one_off) >= FEWEST_JOBS and not are_unlike(one_off)):
         return alone
     return [name for name in alone if not name.words]
+
+
+def are_unlike(names: Sequence[Name]) -> bool:
+    """Their peaks differ more than one step's samples would."""
+    return _Spread.of(names).variance > _MANY_STEPS_VARIANCE
 
 
 class _Contest:
