@@ -123,6 +123,7 @@ WORKFLOWS = {
         program("/bin/{}.sh", 900, ["plot", "find"]) * 2,
         {"plot.sh": 2, "find.sh": 2},
     ),
+    "scripts of one stem": (program("/a/go.{}", 900, ["sh", "py"]) * 2, {"go.sh": 2, "go.py": 2}),
     "programs of one name": (
         program("/a/run_{}/go.sh", 900, N) + program("/b/go.sh", 9000) * 5,
         {"/a/run/go.sh": 20, "/b/go.sh": 5},

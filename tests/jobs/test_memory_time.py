@@ -133,6 +133,8 @@ RECONNECTED = 23, "Job reconnected to slot1_1@node\n"
     [
         ([*FIRST, evict(), execute(8192), measure(10**7, 10**7), end(9766)], 7400, None),
         ([*FIRST, evict(), execute(8192), evict(9766), execute(8192), end(9766)], 7400, None),
+        ([*FIRST, evict(), end(9766)], 7400, None),
+        ([*FIRST, evict(), end(9800)], 9800, None),
         ([*FIRST, RECONNECTED, end(9766)], 7400, None),
         ([*FIRST, evict(), execute(16384), measure(10**7 + 4), end(9766)], 9766, None),
         ([*FIRST, evict(), execute(16384), end(9800)], 9800, None),

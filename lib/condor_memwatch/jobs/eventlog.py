@@ -187,10 +187,11 @@ def _end_run(record: Record, at: int, found: Any) -> Run:
     if not run.ending:
         run.ended_at = at
         record.run_s = run.seconds or None
-    elif at - (run.ended_at or at) > _SAME_MOMENT_S:
-        return run  # These figures are of a later start that failed.
-    run.limit_mib = _figure(found, "Memory") or run.limit_mib
-    _take_request(record, run, found)
+    if at - (run.ended_at or at) <= _SAME_MOMENT_S:
+        run.limit_mib = _figure(found, "Memory") or run.limit_mib
+        _take_request(record, run, found)
+    else:  # The slot and the request are those of a later start, which has no event.
+        record.has_new_shadow = True
     _take_usage(record, at, found)
     return run
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -173,7 +174,12 @@ class _Sorter:
 
     def _programs(self, numbers: list[int], is_named: bool) -> list[_Kind]:
         found = []
-        for program, some in self._divide(numbers, _program, is_named):
+        by_extension: dict[str, list[int]] = {}
+        for number in numbers:
+            program = self._jobs[number].program
+            by_extension.setdefault(program[len(_bare(program)) :], []).append(number)
+        programs = (self._divide(some, _program, is_named) for some in by_extension.values())
+        for program, some in itertools.chain.from_iterable(programs):
             folders = self._divide(some, _path, is_named=True)
             for path, in_folder in folders:
                 folder = path.rpartition("/")[0]

@@ -63,13 +63,8 @@ class WasteCounter:
     def __init__(
         self, daemons: Daemons, selection: Selection, way: Way, listener: Listener
     ) -> None:
-        self._daemons, self._selection, self._way, self._listener = (
-            daemons,
-            selection,
-            way,
-            listener,
-        )
-        self._query = selection.query
+        self._daemons, self._way, self._listener = daemons, way, listener
+        self._selection, self._query = selection, selection.query
         self._clearer = Clearer(daemons, listener.warn)
         self._spool = Spool()
         self._has_ads = False
