@@ -23,7 +23,7 @@ from jobs.stories import (
     record,
     release,
     remove,
-)  # fmt: skip
+)
 from jobs.workflows import KILL, rounded_kib
 
 

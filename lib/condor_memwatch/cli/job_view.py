@@ -25,7 +25,7 @@ def show(
     every_row: bool = False,
 ) -> None:
     if len(records) == 1:
-        _show_job(records[0], (followed or {}).get(records[0].job, ()))
+        _show_job(records[0], grouped.memory_time.lost, (followed or {}).get(records[0].job, ()))
     else:
         _show_jobs(records, grouped, None if every_row else _JOBS_LISTED)
         _show_kinds(grouped.groups, None if every_row else _KINDS_LISTED)
@@ -58,7 +58,7 @@ def show_progress(record: Record) -> None:
     print(time.strftime("%H:%M:%S"), record.job, record.status, *figures, sep="  ", flush=True)
 
 
-def _show_job(record: Record, followed: Points) -> None:
+def _show_job(record: Record, lost_gib_hours: float, followed: Points) -> None:
     job = report.of_job(record)
     code = f" with exit code {record.exit_code}" if record.exit_code else ""
     ran = f", after {times.duration(record.run_s)}" if record.run_s else ""
@@ -78,9 +78,9 @@ def _show_job(record: Record, followed: Points) -> None:
         _chart(record.maxima, record.request_memory_mib, "highest so far")
     if len(record.runs) > 1:
         _show_runs(job["runs"])
-    spent = memory_time.of(record)
-    if has_loss := group_view.is_worth_saying(spent.lost):
-        say(f"Runs that came to nothing had requested {group_view.hours(spent.lost)} GiB-hours.")
+    if has_loss := group_view.is_worth_saying(lost_gib_hours):
+        lost = group_view.hours(lost_gib_hours)
+        say(f"Runs that came to nothing had requested {lost} GiB-hours.")
     # A hold has the same reason as the eviction before it.
     for incident in {incident.reason: incident for incident in record.incidents}.values():
         say(f"{incident.kind.capitalize()}: {incident.reason}", "red")
@@ -118,7 +118,7 @@ def _show_figures(job: dict[str, Any]) -> None:
 def _show_runs(runs: Sequence[dict[str, Any]]) -> None:
     rows = [["run", "request", "limit", "peak", "time", "ending", "trouble"]]
     for number, run in list(enumerate(runs, start=1))[-_JOBS_LISTED:]:
-        took = "-" if run["run_s"] is None else times.duration(run["run_s"])
+        took = _time_cell(run["run_s"])
         sizes = _sizes(run, "request_mib", "limit_mib", "peak_mib")
         rows.append([str(number), *sizes, took, run["ending"] or "-", run["memory_trouble"] or ""])
     group_view.table(rows, on_the_left=("ending", "trouble"))
@@ -126,6 +126,10 @@ def _show_runs(runs: Sequence[dict[str, Any]]) -> None:
 
 def _sizes(figures: dict[str, Any], *keys: str) -> list[str]:
     return [size_cell(figures[key]) for key in keys]
+
+
+def _time_cell(seconds: float | None) -> str:
+    return "-" if seconds is None else times.duration(seconds)
 
 
 def _chart(points: Points, request_mib: float | None, label: str) -> None:
@@ -178,7 +182,7 @@ def _row(record: Record) -> list[str]:
     cores = job["average_cpu_cores"]
     status = f"exit {record.exit_code}" if record.exit_code else record.status
     cpu = "-" if cores is None else f"{cores:.2f}"
-    took = "-" if record.run_s is None else times.duration(record.run_s)
+    took = _time_cell(record.run_s)
     sizes = _sizes(job, *keys)
     return [record.job, record.names.node, status, *sizes, cpu, took, record.memory_trouble or ""]
 

@@ -1,4 +1,4 @@
-"""Compressed files and archives, in the formats that every Python can unpack."""
+"""Compressed files, in the formats that every Python can unpack."""
 
 from __future__ import annotations
 
@@ -7,12 +7,9 @@ import contextlib
 import gzip
 import io
 import lzma
-import tarfile
-import time
-import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from typing import IO, Any
+from typing import Any
 
 from ..errors import MemwatchError
 
@@ -33,24 +30,16 @@ _UNPACKED_BY = {
     b"7z\xbc\xaf": "7z",
     b"Rar!": "unrar",
 }
-_ZIP = b"PK\3\4"
-_TAR, _TAR_AT = b"ustar", 257
-_DAMAGE = (
-    gzip.BadGzipFile,
-    lzma.LZMAError,
-    zlib.error,
-    tarfile.TarError,
-    zipfile.BadZipFile,
-    EOFError,
-)
+_FAILURES = (OSError, EOFError, lzma.LZMAError, zlib.error)
 
 
 @contextlib.contextmanager
-def failures() -> Iterator[None]:
+def failures(*other_damage: type[Exception]) -> Iterator[None]:
+    failing: tuple[type[Exception], ...] = (*_FAILURES, *other_damage)
     try:
         yield
-    except (*_DAMAGE, OSError) as error:
-        cause = getattr(error, "strerror", None)  # bz2 tells of damage by an OSError without one.
+    except failing as error:
+        cause = getattr(error, "strerror", None)  # An OSError of gzip or bz2 has none.
         raise MemwatchError(cause or f"the compressed file is damaged: {error}") from None
 
 
@@ -63,31 +52,3 @@ def unpacked(file: io.BufferedReader) -> Any:
         if head.startswith(magic):
             return opener(file)
     return file
-
-
-def is_archive(path: str) -> bool:
-    with failures(), open(path, "rb") as file:
-        head: bytes = unpacked(file).read(_TAR_AT + len(_TAR))
-    return head.startswith(_ZIP) or head[_TAR_AT:] == _TAR
-
-
-def members(path: str) -> Iterator[tuple[str, float, IO[bytes]]]:
-    """The name, time and content of each plain file in a zip or tar archive."""
-    with open(path, "rb") as file:
-        if file.peek(4).startswith(_ZIP):
-            yield from _zip_members(file)
-            return
-        with tarfile.open(fileobj=unpacked(file), mode="r|") as archive:
-            for member in archive:
-                if member.isfile() and (content := archive.extractfile(member)):
-                    yield member.name, member.mtime, content
-
-
-def _zip_members(file: IO[bytes]) -> Iterator[tuple[str, float, IO[bytes]]]:
-    with zipfile.ZipFile(file) as archive:
-        for member in archive.infolist():
-            try:
-                content = archive.open(member)
-            except RuntimeError as error:  # It has a password, or an unknown compression.
-                raise MemwatchError(f"{member.filename} cannot be unpacked: {error}") from None
-            yield member.filename, time.mktime((*member.date_time, 0, 0, -1)), content

@@ -120,8 +120,7 @@ def _take_times(record: Record, ad: JobAd) -> None:
     elif start:
         record.run_s = _run_s(ad, start)
     if record.run_s is None:
-        wall_s = ad.number("LastRemoteWallClockTime") or ad.number("RemoteWallClockTime")
-        record.run_s = wall_s or None
+        record.run_s = _last_wall_s(ad)
     if record.run_s and record.status == "finished":
         cpu_s = (ad.number("RemoteUserCpu") or 0) + (ad.number("RemoteSysCpu") or 0)
         record.htcondor_cpu_cores = round(cpu_s / record.run_s, 2)
@@ -135,8 +134,12 @@ def _run_s(ad: JobAd, start: float) -> float | None:
             return end - start
     end = ad.number("EnteredCurrentStatus") or 0
     # The job may have waited on hold since its run, and only its wall clock leaves that out.
-    most_s = ad.number("LastRemoteWallClockTime") or ad.number("RemoteWallClockTime") or math.inf
-    return min(end - start, most_s) if end >= start else None
+    return min(end - start, _last_wall_s(ad) or math.inf) if end >= start else None
+
+
+def _last_wall_s(ad: JobAd) -> float | None:
+    """An ad that lacks the last run's wall clock still has that of all its runs."""
+    return ad.number("LastRemoteWallClockTime") or ad.number("RemoteWallClockTime") or None
 
 
 def _take_runs(record: Record, ad: JobAd, slot_mib: float | None) -> None:

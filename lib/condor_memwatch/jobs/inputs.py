@@ -14,7 +14,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ..condor import events, packing, streams
+from ..condor import archives, events, packing, streams
 from ..condor.streams import Listener
 from ..errors import MemwatchError
 
@@ -89,13 +89,13 @@ def _survey(
 ) -> Iterator[Input]:
     seen = set()
     for path, is_named in _files(paths, listener):
-        with listener.reading(path), packing.failures():
+        with listener.reading(path), packing.failures(*archives.DAMAGE):
             status = os.fstat(streams.standard_input()) if path == "-" else os.stat(path)
             if (identity := (status.st_dev, status.st_ino)) in seen:
                 continue
             seen.add(identity)
             is_plain = stat.S_ISREG(status.st_mode)
-            if is_plain and path != "-" and packing.is_archive(path):
+            if is_plain and path != "-" and archives.is_archive(path):
                 folder = copies.enter_context(tempfile.TemporaryDirectory(prefix="memwatch-"))
                 yield from _members(path, folder, listener)
             elif (is_plain or is_named) and (
@@ -106,7 +106,7 @@ def _survey(
 
 def _members(archive: str, folder: str, listener: Listener) -> Iterator[Input]:
     """An archive is read as a folder. Its logs are copied out, to be read in their own order."""
-    for number, (name, written_at, content) in enumerate(packing.members(archive)):
+    for number, (name, written_at, content) in enumerate(archives.members(archive)):
         if _unrotated(name).endswith(_PASSED_BY):
             continue
         path, copy = os.path.join(archive, name.lstrip("/")), os.path.join(folder, str(number))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import Protocol, TypeVar
 
 from .record import Names, Record
@@ -14,6 +15,8 @@ _YEAR_S = 365.25 * 86400
 
 class _Copy(Protocol):
     @property
+    def identity(self) -> object: ...
+    @property
     def global_id(self) -> str | None: ...
     @property
     def changed_at(self) -> float | None: ...
@@ -22,13 +25,15 @@ class _Copy(Protocol):
 _AnyCopy = TypeVar("_AnyCopy", bound=_Copy)
 
 
-def identity(record: Record) -> tuple[str, float | None, str]:
-    """Copies of one job's ad agree in this, and in GlobalJobId if both have it."""
-    return record.job, record.submitted_at, record.owner
+def latest(ads: Iterable[_AnyCopy]) -> list[_AnyCopy]:
+    """The newest ad of each job."""
+    copies: dict[object, list[_AnyCopy]] = {}
+    for ad in ads:
+        copies.setdefault(ad.identity, []).append(ad)
+    return [ad for same in copies.values() for ad in _latest_by_global_id(same)]
 
 
-def latest(copies: list[_AnyCopy]) -> list[_AnyCopy]:
-    """The newest ad of each job, among ads of one `identity`."""
+def _latest_by_global_id(copies: list[_AnyCopy]) -> list[_AnyCopy]:
     if len(copies) == 1:
         return copies
     by_id = {copy.global_id: copy for copy in sorted(copies, key=lambda one: one.changed_at or 0)}
@@ -39,10 +44,7 @@ def latest(copies: list[_AnyCopy]) -> list[_AnyCopy]:
 
 def merged(from_ads: list[Record], from_logs: list[Record]) -> list[Record]:
     """An ad has the better figures, and a log has the earlier runs."""
-    copies: dict[object, list[Record]] = {}
-    for record in from_ads:
-        copies.setdefault(identity(record), []).append(record)
-    kept = [record for same in copies.values() for record in latest(same)]
+    kept = latest(from_ads)
     by_job: dict[str, list[Record]] = {}
     for record in kept:
         by_job.setdefault(record.job, []).append(record)

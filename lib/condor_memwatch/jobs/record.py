@@ -116,6 +116,11 @@ class Record:
         return is_killed
 
     @property
+    def identity(self) -> tuple[str, float | None, str]:
+        """Copies of one job's ad agree in this, and in GlobalJobId if both have it."""
+        return self.job, self.submitted_at, self.owner
+
+    @property
     def last_run(self) -> Run:
         """A job that has never run has a blank one."""
         return self.runs[-1] if self.runs else Run()

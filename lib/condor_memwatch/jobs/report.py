@@ -77,7 +77,7 @@ def of_job(record: Record) -> dict[str, Any]:
         "memory_trouble": record.memory_trouble,
         "release_command": f"condor_release {record.job}" if record.is_wrongly_held else None,
         "exit_code": record.exit_code,
-        "held_commands": held.commands([record]) if record.is_held_for_memory else [],
+        "held_commands": held.commands([record]),
         "runs": [_of_run(run) for run in record.runs],
         "note": "; ".join(memory_time.notes(record)) or None,
         "node": record.names.node or None,

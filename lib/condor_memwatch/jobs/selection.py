@@ -23,19 +23,19 @@ class Selection(NamedTuple):
         """An event log cannot tell whether a job is meant."""
         return bool(self.owners or self.constraints)
 
-    @property
-    def needed_attributes(self) -> list[list[str]]:
+    def needed_attributes(self, with_owner: bool = False) -> list[list[str]]:
         """One of each list must be in an ad."""
-        is_by_time = self.since is not None or self.until is not None
-        times = [["EnteredCurrentStatus", "CompletionDate"]] if is_by_time else []
-        return [*times, ["Owner", "User"]] if self.owners else times
+        needed = [["Owner", "User"]] if self.owners or with_owner else []
+        if self.since is not None or self.until is not None:
+            needed.append(["EnteredCurrentStatus", "CompletionDate"])
+        return needed
 
     def has_time_of(self, record: Record) -> bool:
         """This is for a log's jobs what `query` is for ads."""
-        ended_at = (record.changed_at or 0) if record.has_left_queue else None
-        if ended_at is None:
+        if not record.has_left_queue:
             return not self._is_past
-        return (self.since or 0) <= ended_at <= (math.inf if self.until is None else self.until)
+        until = math.inf if self.until is None else self.until
+        return (self.since or 0) <= (record.changed_at or 0) <= until
 
     @property
     def _is_past(self) -> bool:

@@ -71,7 +71,7 @@ def _from_files(
     def read(file: inputs.Input, warn: Callable[[str], None]) -> None:
         if not file.is_log:
             ads = adfile.ads(file.chunks(), warn)
-            ads = projection.checked(ads, selection.needed_attributes, warn)
+            ads = projection.checked(ads, selection.needed_attributes(), warn)
             from_ads.extend(fromad.record_of(ad, attribute) for ad in ads if query.admits(ad))
         elif selection.needs_ads:
             raise MemwatchError("an event log has no job ads for --owner or -constraint to test")

@@ -32,12 +32,7 @@ class Spooled(NamedTuple):
 
 def _packed(record: Record, outcome: Outcome) -> bytes:
     """Named tuples would need pickle, which takes several times as long."""
-    job = (
-        merging.identity(record),
-        record.global_id,
-        record.changed_at,
-        record.names.accounting_group,
-    )
+    job = record.identity, record.global_id, record.changed_at, record.names.accounting_group
     return marshal.dumps((job, tuple(outcome.clues), tuple(outcome.memory_time), outcome[2:]))
 
 
@@ -91,11 +86,4 @@ class Spool:
         with _failures():
             rows = self._database.execute("SELECT * FROM jobs ORDER BY owner, checksum, rowid")
             for (owner, _), batch in itertools.groupby(rows, batch_of):
-                yield owner, _distinct(_unpacked(job) for _, _, job in batch)
-
-
-def _distinct(jobs: Iterator[Spooled]) -> list[Spooled]:
-    copies: dict[object, list[Spooled]] = {}
-    for job in jobs:
-        copies.setdefault(job.identity, []).append(job)
-    return [job for same in copies.values() for job in merging.latest(same)]
+                yield owner, merging.latest(_unpacked(job) for _, _, job in batch)

@@ -70,7 +70,7 @@ class WasteCounter:
         self._has_ads = False
 
     def read_files(self, paths: Sequence[str]) -> None:
-        needed = [["Owner", "User"], *self._selection._replace(owners=()).needed_attributes]
+        needed = self._selection.needed_attributes(with_owner=True)
 
         def read(file: inputs.Input, warn: Callable[[str], None]) -> None:
             if not file.is_log:
