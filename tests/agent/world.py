@@ -53,6 +53,7 @@ class Process:
     ends_s: float = math.inf
     cpus: int = 1
     is_parallel: bool = False
+    may_borrow: bool = True
 
 
 class MadeUpStartd(Startd):
@@ -64,7 +65,7 @@ class MadeUpStartd(Startd):
 
     def tell(self, ads):
         for ad in re.findall(r"(?ms).*?^-.*?\n", ads):
-            self._world.printed.append((self._world.now_s, ad))
+            self._world.hear(ad)
             if "- orders" in ad:
                 expires_at = re.search(r"time\(\) <= (\d+)", ad)
                 names = re.findall(r'\[0\] is "(.*?)"', ad)
@@ -85,7 +86,9 @@ class MadeUpStartd(Startd):
         world = self._world
         if world.denial:
             raise MemwatchError(world.denial)
-        whole = Slot("slot1", world.ram_mib, 8, is_partitionable=True, is_closed=world.is_closed)
+        offer = Offer(int(world.overcommit * world.ram_mib), share_of_detected=world.overcommit)
+        whole = Slot("slot1", offer.total_mib, world.cores, is_partitionable=True)
+        whole = whole._replace(is_closed=world.is_closed)
         carved = [
             Slot(
                 name,
@@ -94,12 +97,11 @@ class MadeUpStartd(Startd):
                 is_dynamic=True,
                 job=JobName(name, "ann@ap", f"ap#{name}#1"),
                 is_parallel=job.is_parallel,
+                may_borrow=job.may_borrow,
             )
             for name, job in world.jobs.items()
         ]
-        listed = slots(whole, *carved, job_keys=job_keys)
-        offer = Offer(int(world.overcommit * world.ram_mib), share_of_detected=world.overcommit)
-        return listed._replace(offer=offer)
+        return slots(whole, *carved, job_keys=job_keys)._replace(offer=offer)
 
     def push(self):
         self.push_failed = self._world.refuses_push
@@ -122,7 +124,8 @@ class MadeUpKills:
 class World:
     """It is the hook's clock and its sensors too."""
 
-    startd_pid, confinement, overcommit, stalled_until_s = 1, None, 1, -math.inf
+    startd_pid, confinement, stalled_until_s = 1, None, -math.inf
+    cores, overcommit = 8, 1
 
     def __init__(self, ram_mib=2048, jobs=4, exit_s=0.5, answer_s=0, macros=(), **settings):
         self.ram_mib, self.exit_s, self.answer_s = ram_mib, exit_s, answer_s
@@ -173,6 +176,9 @@ class World:
         self.reclaims += 1
         return self
 
+    def hear(self, ad):
+        self.printed.append((self.now_s, ad))
+
     def hear_orders(self, names, expires_s):
         for job in map(self.jobs.get, self.jobs.keys() & names):
             job.ends_s = min(job.ends_s, self.now_s + self.exit_s)
@@ -187,12 +193,15 @@ class World:
         return self
 
     def _pass(self, seconds):
+        self._grow(seconds)
         self.now_s += seconds
+        self.lowest_mib = min(self.lowest_mib, self.available_mib)
+        self.jobs = {name: job for name, job in self.jobs.items() if job.ends_s > self.now_s}
+
+    def _grow(self, seconds):
         for process in [*self.jobs.values(), *self.outsiders.values()]:
             grown_mib = process.mib + process.rate_mib_s * seconds
             process.mib = max(process.mib, min(grown_mib, process.goal_mib))
-        self.lowest_mib = min(self.lowest_mib, self.available_mib)
-        self.jobs = {name: job for name, job in self.jobs.items() if job.ends_s > self.now_s}
 
     # What the hook has made of it.
 

@@ -8,6 +8,7 @@ from . import (
     hook,
     incidents,
     kinds,
+    lending,
     load,
     reading,
     reports,
@@ -25,6 +26,7 @@ BENCHMARKS = {
     "logs": reading.logs, "waste": reading.waste, "advice": advice.traces,
     "kinds": kinds.made_up,
     "rates": shedding.rates, "orders": shedding.orders, "watch": shedding.watch,
+    "lending": lending.loads, "lending-sizes": lending.sizes,
     "guards": guards.guards, "thrash": thrash.thrash,
 }  # fmt: skip
 

@@ -30,6 +30,8 @@ class Job(NamedTuple):
     name: JobName | None = None
     doubtful_mib: int = 0  # The part of `used_mib` that may be shared pages, counted again.
     is_parallel: bool = False
+    may_borrow: bool = True  # False if the startd has said that it never does.
+    is_borrower: bool = False
 
     @property
     def label(self) -> str:
@@ -48,10 +50,14 @@ class Job(NamedTuple):
 
     @property
     def is_far_over(self) -> bool:
-        """Only then is a shortage the job's own fault."""
         if self.request_mib is None:
             return False
         return self.excess_mib >= max(MARGIN_MIB, self.request_mib / 4)
+
+    @property
+    def is_at_fault(self) -> bool:
+        """Whether a shortage is its own doing. A borrower was let in without room, so it is not."""
+        return self.is_far_over and not self.is_borrower
 
 
 def jobs_of(
@@ -84,6 +90,7 @@ def _with_slot(job: Job, slots: Slots) -> Job:
         is_backfill=slot.is_backfill,
         name=slot.job if is_listed else None,
         is_parallel=slot.is_parallel and is_listed,
+        may_borrow=slot.may_borrow or not is_listed,
     )
 
 

@@ -7,7 +7,6 @@ fills in the numbers and the names.
 from __future__ import annotations
 
 import itertools
-import re
 from collections.abc import Mapping, Sequence
 
 from .. import __version__, attributes
@@ -22,10 +21,6 @@ _TERMS_A_LINE = 500  # The startd splits a line at 64 KiB.
 _LONGEST_PROBLEM = 400
 
 
-def fill(config: Config, template: str, **blanks: str) -> str:
-    return re.sub(r"<(\w+)>", lambda blank: blanks[blank[1]], config.templates[template.upper()])
-
-
 def tagged(tag: str, values: Mapping[str, Value], **expressions: str) -> str:
     """The startd keeps such an ad until the hook prints another with the same tag."""
     return f"{plain_ad(values)}{_lines(expressions)}- {tag} update:false\n"
@@ -38,7 +33,7 @@ def for_first_slot(tag: str, slot: str, values: Mapping[str, Value], **expressio
 
 def push_ad(config: Config, slots: Sequence[str]) -> str:
     """On the versions that can, this sends the collector those slots alone."""
-    is_meant = fill(config, "WhenPushed", slots=", ".join(map(literal, slots)))
+    is_meant = config.fill("WhenPushed", slots=", ".join(map(literal, slots)))
     return f"SlotMergeConstraint = {is_meant}\n- push update:true\n"
 
 
@@ -69,7 +64,8 @@ def node_ad(
     memory, slots, spare_mib = sample.node.memory, sample.slots, None
     if memory and slots:
         real_mib = settings.spare_of(memory.available_mib, memory.ram_mib)
-        spare_mib = int(real_mib * slots.offer.overcommit(memory.ram_mib))
+        overcommit = 1 if settings.keeps_to_ram else slots.offer.overcommit(memory.ram_mib)
+        spare_mib = int(real_mib * overcommit)
     values = figures(sample, verdict) | {
         "MemoryStale": False,
         "MemwatchVersion": __version__,
@@ -98,7 +94,7 @@ def overlay_ads(config: Config, settings: Settings, sample: Sample, verdict: Ver
     }
     blanks = {"stale_s": literal(settings.stale_s), "hold_s": literal(settings.hold_s)}
     return [
-        tagged(tag, values, SlotMergeConstraint=fill(config, tag, **blanks))
+        tagged(tag, values, SlotMergeConstraint=config.fill(tag, **blanks))
         for tag, values in overlays.items()
     ]
 
@@ -129,10 +125,10 @@ def promises_ads(config: Config, slots: Sequence[Slot]) -> str:
     )
     if "FIRSTUPDATEMEMWATCHUPTO" in config.templates:  # Only some versions of HTCondor need it.
         totals = ",".join(map(str, _running_totals_mib(slots)))
-        own["FirstUpdateMemwatchUpTo"] = fill(
-            config, "FirstUpdateMemwatchUpTo", running_totals=totals
+        own["FirstUpdateMemwatchUpTo"] = config.fill(
+            "FirstUpdateMemwatchUpTo", running_totals=totals
         )
-    terms = [fill(config, "Term", slot=literal(slot.name)) for slot in slots]
+    terms = [config.fill("Term", slot=literal(slot.name)) for slot in slots]
     # The sum over thousands of slots is too long for one line, so it is printed in parts.
     parts = {
         f"FirstUpdateMemwatchSum{start}": f"SlotEval({literal(slots[0].name)}, "
@@ -147,7 +143,7 @@ def daemon_ad(config: Config) -> str:
     """Takes our long expressions out of the startd's ad about itself, to spare the collector."""
     ours = {"MemwatchTakesParallel", *(attribute.name for attribute in attributes.JOB.values())}
     names = [n for n in config.startd_attrs if n in ours or n.startswith("FirstUpdateMemwatch")]
-    return tagged("daemon", dict.fromkeys(names), SlotMergeConstraint=fill(config, "WhenDaemonAd"))
+    return tagged("daemon", dict.fromkeys(names), SlotMergeConstraint=config.fill("WhenDaemonAd"))
 
 
 def _running_totals_mib(slots: Sequence[Slot]) -> list[int]:
@@ -158,11 +154,13 @@ def _running_totals_mib(slots: Sequence[Slot]) -> list[int]:
 
 
 def _limit_mib(sample: Sample, verdict: Verdict) -> int | None:
-    return verdict.limit_mib(if_healthy=sample.slots.offer.total_mib) if sample.slots else None
+    if sample.slots is None:
+        return None
+    return verdict.limit_mib(if_healthy=verdict.cap_mib or sample.slots.offer.total_mib)
 
 
 def _expressions(config: Config, *names: str) -> dict[str, str]:
-    return {name: fill(config, name) for name in names}
+    return {name: config.fill(name) for name in names}
 
 
 def _lines(expressions: Mapping[str, str]) -> str:

@@ -39,6 +39,7 @@ class PushWishes:
 
     def __init__(self) -> None:
         self.now = False
+        self.soon = False  # The next routine push will do.
         self.not_now = False  # A push would keep the startd busy, and so must wait its turn.
 
 
@@ -51,6 +52,7 @@ class Advertiser:
         self._pushes_by_tool = versions.has_fault(config.version, versions.NO_PUSH)
         self._has_printed_promises = False
         self._overlays: list[str] = []
+        self._jobs_mib: int | None = None
         self._printed: _News | None = None
         self.printed_at = -math.inf  # By the wall clock, as the startd judges silence.
 
@@ -131,7 +133,8 @@ class Advertiser:
         elif news.job_keys != pushed.job_keys:
             self._push_owed_s = now_s + _CLAIM_SETTLES_S
         elif (
-            news.problem != pushed.problem
+            wishes.soon
+            or news.problem != pushed.problem
             or _has_moved(pushed.available_mib, news.available_mib, MARGIN_MIB, 0.2)
             or _has_moved(pushed.usable_mib, news.usable_mib, MARGIN_MIB, 0.02)
         ):
@@ -142,6 +145,12 @@ class Advertiser:
         self._startd.tell(ad)
         self._printed, self.printed_at = news, sample.wall_time
         self._print_overlays(sample, verdict)
+        jobs_mib = sample.accounts.jobs_mib if sample.accounts else None
+        if sample.slots and _has_moved(self._jobs_mib, jobs_mib, NOTICEABLE_MIB, 0.01):
+            # This goes on the first slot alone, to spare the collector.
+            values = {"MemwatchJobsMemory": jobs_mib}
+            self._startd.tell(ads.for_first_slot("use", sample.slots.first, values))
+            self._jobs_mib = jobs_mib
 
     def _print_overlays(self, sample: Sample, verdict: Verdict) -> None:
         overlays = ads.overlay_ads(self._config, self._settings, sample, verdict)

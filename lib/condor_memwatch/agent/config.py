@@ -15,7 +15,9 @@ from .settings import Settings
 from .tools import Tools
 
 MAIN_FILE = "zz-memwatch.conf"
-PARTS = tuple(f"zz-memwatch.{part}.conf" for part in ("gate", "pss", "shed", "usage", "versions"))
+PARTS = tuple(
+    f"zz-memwatch.{part}.conf" for part in ("gate", "lend", "pss", "shed", "usage", "versions")
+)
 GATE_MARK = "memwatchwithheld"  # Every START that has the gate has this name, in some case.
 
 _ORDER_MARK = "firstupdatememwatchorder"
@@ -30,7 +32,7 @@ _MACROS = (
     "|STARTD|STARTER|BIN|STARTD_(ADDRESS_FILE|ATTRS|CRON_JOBLIST|LOG|NAME)"
 )
 # These differ between any two modes, and between a config with the plugin and one without.
-_SWITCHES = tuple(f"_MEMWATCH_{part}_IS_ON" for part in ("GATE", "SHED", "USAGE", "PSS"))
+_SWITCHES = tuple(f"_MEMWATCH_{part}_IS_ON" for part in ("GATE", "SHED", "LEND", "USAGE", "PSS"))
 _CGROUPS_BESIDE_DAEMONS = (23, 8, 1)
 
 
@@ -73,6 +75,7 @@ class Config:
         self.switches = list(map(get, _SWITCHES))
         self.has_gate_file = "WHENASLEEP" in self.templates  # An older release's file lacks this.
         self.can_shed = "ORDERS" in self.templates  # zz-memwatch.shed.conf adds this when it is on.
+        self.can_lend = "MAYBORROW" in self.templates  # zz-memwatch.lend.conf does likewise.
 
     @staticmethod
     def read(tools: Tools) -> Config:
@@ -81,6 +84,10 @@ class Config:
     def settings(self, ram_mib: int | None = None) -> tuple[Settings, list[str]]:
         """The MEMWATCH_* settings, and a message for each one that is ignored."""
         return settings.parse(self._macros, ram_mib)
+
+    def fill(self, template: str, **blanks: str) -> str:
+        """One of the config's expressions, with each <blank> filled in."""
+        return re.sub(r"<(\w+)>", lambda blank: blanks[blank[1]], self.templates[template.upper()])
 
     def setting_text(self, macro: str) -> str:
         return self._macros.get(macro, "")
@@ -144,13 +151,25 @@ class Config:
         if chosen.shed == "true" and chosen.publish_only:
             found.append("publish-only evicts nothing, so MEMWATCH_SHED = true is a dry run")
         elif chosen.sheds and not self.can_shed:
-            fix = "set it before zz-memwatch.shed.conf is read"
-            if self._macros.get("_MEMWATCH_SHED_IS_ON") == "true":
-                fix = "zz-memwatch.shed.conf is missing or old, so run condor_memwatch install"
-            found.append(f"MEMWATCH_SHED is a dry run: {fix}")
+            found.append(f"MEMWATCH_SHED is a dry run: {self._how_to_turn_on('shed')}")
         elif chosen.sheds:
             found += [f"{name} drops shedding" for name in self.policies_without_shedding()]
+        if chosen.lend and chosen.publish_only:
+            found.append("publish-only lends nothing, so MEMWATCH_LEND is off")
+        elif chosen.lend and not self.can_lend:
+            found.append(f"MEMWATCH_LEND is off: {self._how_to_turn_on('lend')}")
         return found
+
+    def _how_to_turn_on(self, part: str) -> str:
+        if self._macros.get(f"_MEMWATCH_{part.upper()}_IS_ON") == "true":
+            return f"zz-memwatch.{part}.conf is missing or old, so run condor_memwatch install"
+        return f"set it before {MAIN_FILE} is read"
+
+    def in_effect(self, chosen: Settings) -> Settings:
+        """A feature stays off if its file is missing, or was read before it was turned on."""
+        if chosen.sheds and not self.can_shed:
+            chosen = chosen._replace(shed="dry-run")
+        return chosen._replace(lend=chosen.lend and self.can_lend)
 
 
 def defined_at(tools: Tools, macro: str) -> str:

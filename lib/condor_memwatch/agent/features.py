@@ -25,14 +25,21 @@ class JobEvent(NamedTuple):
     sample: Sample | None = None  # That of the order, if it was an earlier one.
 
 
+class Shedding:
+    """What shedding says of itself in this turn. If it is off or has failed, it says nothing."""
+
+    works = False
+
+
 class Turn(NamedTuple):
-    """One turn of the hook's loop, as the features see it. They may add to the last three."""
+    """One turn of the hook's loop, as the features see it. They may add to the last four."""
 
     sample: Sample
     verdict: Verdict
     events: list[JobEvent]
     push: PushWishes
     next_sample: Wishes
+    shedding: Shedding
 
 
 class Feature(Protocol):
@@ -43,6 +50,8 @@ def wanted(settings: Settings) -> Iterator[tuple[str, str]]:
     """Each one's name and class, in the order in which they run. Shedding cannot wait for disks."""
     if settings.shed != "false":
         yield "shedding", "shedding.shedder:Shedder"
+    if settings.keeps_to_ram:
+        yield "lending", "lending.lender:Lender"
     yield "the handover to the next hook", "handover:Handover"
     yield "the journal", "journal.recorder:Recorder"
     if settings.reports_job_usage:

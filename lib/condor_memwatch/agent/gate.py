@@ -29,6 +29,7 @@ class Verdict(NamedTuple):
     is_starved: bool | None = None  # None if the gate cannot tell.
     reason: str = ""
     usable_mib: int | None = None  # What all jobs may request together. None unless it is short.
+    cap_mib: int | None = None  # The same on a healthy node, if that keeps to its RAM.
 
     @property
     def state(self) -> str:
@@ -133,7 +134,8 @@ class Gate:
             return self.verdict
         if usable_mib is None:
             self.culprits.note_healthy(sample)
-        return Verdict(False, "", usable_mib)
+        cap_mib = sample.own_slots_mib if self._settings.keeps_to_ram else None
+        return Verdict(False, "", usable_mib, cap_mib)
 
     def _cause_of_starvation(self, sample: Sample, memory: Memory) -> str:
         settings, now_s = self._settings, sample.now_s
@@ -193,7 +195,7 @@ class Gate:
                 self.shared_for_requests, shared.for_requests_mib, shared.ram_mib, together
             )
             limits_mib += [mib * sample.own_slots_mib // all_slots_mib for mib in for_all_mib]
-        overcommit = slots.offer.overcommit(memory.ram_mib)
+        overcommit = 1 if self._settings.keeps_to_ram else slots.offer.overcommit(memory.ram_mib)
         if overcommit > 1 and not self._may_overcommit:
             return min(limits_mib, default=sample.own_slots_mib)
         return int(min(limits_mib) * overcommit) if limits_mib else None

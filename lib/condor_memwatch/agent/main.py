@@ -16,7 +16,7 @@ from . import ads, debug, features
 from .advertise import Advertiser, PushWishes
 from .config import Config
 from .deadman import DeadmanSwitch
-from .features import Turn
+from .features import Shedding, Turn
 from .gate import HEALTHY, Gate
 from .peers import Announcer, Figures
 from .problems import Problems
@@ -39,9 +39,7 @@ class Hook:
                 debug.start(config.log_folder, lambda why: self.problems.note_failure("log", why))
         debug.log("started version %s, with %s", __version__, settings)
         self.problems.set("config", *config.problems(settings), *bad_settings)
-        if settings.sheds and not config.can_shed:
-            settings = settings._replace(shed="dry-run")
-        self.settings = settings
+        self.settings = settings = config.in_effect(settings)
 
         self.sampler = Sampler(sensors, startd, settings, clock)
         self.gate = Gate(settings)
@@ -58,7 +56,7 @@ class Hook:
         with self.problems.catching("telling other startds"):
             self._tell_other_startds(sample)
 
-        turn = Turn(sample, verdict, events=[], push=PushWishes(), next_sample=self.sampler.wishes)
+        turn = Turn(sample, verdict, [], PushWishes(), self.sampler.wishes, Shedding())
         for name, feature in self.features.items():
             with self.problems.catching(name):
                 feature.update(turn)

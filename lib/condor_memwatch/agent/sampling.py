@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
 from ..linux.kills import Kills
@@ -84,6 +84,8 @@ class Wishes:
         self.scan = False
         self.outsiders = False
         self.slots = False
+        self.slots_soon = False  # New jobs' requests matter, even if the node has nothing to fear.
+        self.borrower_keys: Collection[str] = ()  # The sample is to mark these jobs.
         self.no_query = False  # The startd has better to do than to list its slots.
         self.no_ranking = False  # To rank the outsiders would make the reading too old to act on.
         self.no_restart = False  # The node cannot be left unwatched for a reconfig now.
@@ -261,6 +263,8 @@ class Sampler:
             self._budget.charge(scan.cpu_s, processes, sample.now_s)
         if sample.is_scanned or has_new_slots:
             jobs = accounting.jobs_of(scan.jobs, self._node_at_scan.memory, sample.slots)
+            if keys := self.wishes.borrower_keys:
+                jobs = [job._replace(is_borrower=True) if job.key in keys else job for job in jobs]
 
         memory = sample.node.memory
         if memory is None or not scan.is_complete:
@@ -291,7 +295,8 @@ class Sampler:
     def _wants_slots(self, sample: Sample, asked_s: float, is_healthy: bool) -> bool:
         """New jobs' names and requests are in no hurry on a node that has nothing to fear."""
         memory, slots = sample.node.memory, sample.slots
-        is_at_ease = is_healthy and not self.wishes.scan and not (memory and memory.is_tight)
+        is_hurried = self.wishes.scan or self.wishes.slots_soon
+        is_at_ease = is_healthy and not is_hurried and not (memory and memory.is_tight)
         if sample.now_s - asked_s < (_USUAL_ASKING_S if is_at_ease else _QUICK_ASKING_S):
             return False
         has_new_jobs = slots and any(job.key not in slots.job_keys for job in sample.jobs)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 PREFIX = "MEMWATCH_"
-MODES = ("publish-only", "gate", "shed")
+MODES = ("publish-only", "gate", "shed", "lend")
 _SET_BY_INSTALL = ("MEMWATCH_PYTHON", "MEMWATCH_HOOKS")
 
 
@@ -31,14 +31,22 @@ class Settings(NamedTuple):
     textfile: str | None = None
     shed: str = "false"  # It may also be dry-run or true.
     debug: bool = False
+    lend: bool = False
 
     @property
     def sheds(self) -> bool:
         return self.shed == "true" and not self.publish_only
 
     @property
+    def keeps_to_ram(self) -> bool:
+        """With lending, more Memory than RAM is a ceiling for loans, and no ratio to keep."""
+        return self.lend and not self.publish_only
+
+    @property
     def mode(self) -> str:
-        return "publish-only" if self.publish_only else "shed" if self.sheds else "gate"
+        if self.sheds:
+            return "lend" if self.lend else "shed"
+        return "publish-only" if self.publish_only else "gate"
 
     @property
     def reports_job_usage(self) -> bool:
@@ -80,6 +88,7 @@ READ_BY_THE_CONFIG = (
     "job_usage",
     "pss",
     "shed",
+    "lend",
 )
 YES, NO = "^(true|yes|on|1) *(#|$)", "^(false|no|off|0) *(#|$)"
 _UNITS = {

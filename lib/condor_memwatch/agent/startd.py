@@ -30,10 +30,11 @@ _LONGEST_RETRY_S = 60
 _IS_CLOSED = (
     '(State == "Owner" || State == "Drained" || Start is false && '
     '!unresolved(Start, "^(?!RequestMemory$|JobUniverse$|PartitionableSlot$|ConsumptionMemory$'
-    '|Offline$|FirstUpdateMemwatch).")) is true'
+    '|Offline$|MemwatchLends$|MemwatchBorrow$|NumJobStarts$|FirstUpdateMemwatch).")) is true'
 )
 # A tab or a line break in a name would end its column, and an empty name would make none.
 _AS_TEXT = 'replaceAll("[[:cntrl:]]", strcat("=", {} ?: ""), "?")'
+_MAY_BORROW = "<the config's rule>"
 # Each column has the expression to ask for, and the pattern of the answer.
 _COLUMNS = (
     ("Name", f"(?P<name>{SLOT_NAME})@(?P<node>.*)"),
@@ -49,6 +50,7 @@ _COLUMNS = (
     (_AS_TEXT.format("RemoteUser"), "=(?P<owner>.*)"),
     (_AS_TEXT.format("GlobalJobId"), "=(?P<global_id>.*)"),
     ("JobUniverse is 11", "(?P<parallel>true|false)"),
+    (_MAY_BORROW, "(?P<may_borrow>true|false)"),
     (_IS_CLOSED, "(?P<closed>.*)"),  # The site's START can make this column anything at all.
 )
 _ROW = re.compile("\t".join(pattern for _, pattern in _COLUMNS))
@@ -70,6 +72,7 @@ class Slot(NamedTuple):
     is_closed: bool = False  # The site has closed it, so it would take no job without the gate.
     job: JobName | None = None
     is_parallel: bool = False  # Its job is one rank of a parallel job.
+    may_borrow: bool = True  # Of its job too.
 
 
 class Offer(NamedTuple):
@@ -169,7 +172,9 @@ class Startd:
     def list_slots(self, job_keys: Collection[str]) -> Slots:
         began_s = time.monotonic()
         query = ["-direct", self._config.startd_address(), "-af:t"]
-        answer = self._tools.run("condor_status", *query, *(asked for asked, _ in _COLUMNS))
+        may_borrow = self._config.fill("MayBorrow", job="") if self._config.can_lend else "true"
+        query += [f"({may_borrow}) is true" if c == _MAY_BORROW else c for c, _ in _COLUMNS]
+        answer = self._tools.run("condor_status", *query)
         rows = sorted(map(_parse_row, answer.split("\n")[:-1]), key=lambda row: int(row["number"]))
         if not rows:
             raise MemwatchError("the startd lists no slots")
@@ -243,4 +248,5 @@ def _slot(row: re.Match[str]) -> Slot:
         is_closed=row["closed"] == "true",
         job=JobName(row["job"], row["owner"], row["global_id"]) if row["job"] else None,
         is_parallel=row["parallel"] == "true",
+        may_borrow=row["may_borrow"] == "true",
     )

@@ -57,7 +57,7 @@ class Victim(NamedTuple):
         return Victim(
             **JobNote.of(job)._asdict(),
             global_id=job.name.global_id if job.name else None,
-            is_at_fault=job.is_far_over,
+            is_at_fault=job.is_at_fault,
             would_be_refused=would_be_refused,
         )
 

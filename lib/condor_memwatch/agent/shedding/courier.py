@@ -29,13 +29,12 @@ def orders_ad(config: Config, jobs: Sequence[Job], seen_at: float, expires_at: f
     expression = literal(None)
     for job in jobs:
         hold_reason = ""
-        if job.is_far_over:
+        if job.is_at_fault:
             hold_reason = (
                 "The node ran short of memory while this job held far more than it requested. "
                 f"Request: {job.request_mib} megabytes. Memory usage: {job.used_mib} megabytes."
             )
-        expression = ads.fill(
-            config,
+        expression = config.fill(
             "OneOrder",
             slot=literal(job.slot),
             job=literal(job.name.number if job.name else None),
@@ -44,8 +43,8 @@ def orders_ad(config: Config, jobs: Sequence[Job], seen_at: float, expires_at: f
         )
     if jobs:
         times = {"seen_at": literal(int(seen_at)), "expires_at": literal(int(expires_at))}
-        expression = ads.fill(config, "Orders", orders=expression, **times)
-    for_slots = ads.fill(config, "SlotMergeConstraint")
+        expression = config.fill("Orders", orders=expression, **times)
+    for_slots = config.fill("SlotMergeConstraint")
     return ads.tagged(
         "orders", {}, FirstUpdateMemwatchOrder=expression, SlotMergeConstraint=for_slots
     )
@@ -62,6 +61,10 @@ class Courier:
     def delay_s(self) -> float:
         """Without a push, the startd looks at its policy only at each poll."""
         return self._config.polling_interval_s if self._startd.push_failed else 0
+
+    @property
+    def is_prompt(self) -> bool:
+        return self.delay_s <= 1
 
     def deliver(self, jobs: Sequence[Job], sample: Sample) -> None:
         """These are all the jobs whose orders stand, and the sample's scan has seen them."""
@@ -80,4 +83,4 @@ class Courier:
         if wakes_startd or (sample.slots and not self._has_tried_push):
             self._startd.push()
             self._has_tried_push = True
-        self._problems.set("orders", _SLOW if self.delay_s > 1 else "")
+        self._problems.set("orders", "" if self.is_prompt else _SLOW)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from ..accounting import MARGIN_MIB, NOTICEABLE_MIB, Job
 
-_BACKFILL, _FAR_OVER, _OTHER, _TOO_SMALL = range(4)
+_GUEST, _FAR_OVER, _SMALL_BORROWER, _OTHER, _TOO_SMALL = range(5)
 _JOB_S = 0.25  # A job that a fall would replace sooner than this is too small to help in time.
 
 
@@ -14,7 +14,8 @@ def can_go(job: Job) -> bool:
     # The startd tells a job from the next by its start, which it knows only to the second.
     is_known = job.slot is not None and (job.age_s or 0) >= 1
     # Evicting one rank of a parallel job ends that rank for good, and the job goes on without it.
-    return is_known and job.used_mib >= NOTICEABLE_MIB and not job.is_parallel
+    least_mib = 1 if job.is_borrower else NOTICEABLE_MIB
+    return is_known and job.used_mib >= least_mib and not job.is_parallel
 
 
 def can_help(jobs: Iterable[Job], need_mib: int, fall_mib_s: float) -> bool:
@@ -26,7 +27,7 @@ def rank(jobs: Iterable[Job], need_mib: int, fall_mib_s: float = 0) -> list[Job]
 
     def place(job: Job) -> tuple[int, float, int, str]:
         tier = _tier(job, fall_mib_s)
-        if tier == _TOO_SMALL:
+        if tier in (_SMALL_BORROWER, _TOO_SMALL):
             cost = -float(job.used_mib)
         elif job.is_far_over:
             cost = -job.excess_mib
@@ -58,5 +59,7 @@ def choose(jobs: Iterable[Job], need_mib: int, fall_mib_s: float = 0) -> list[Jo
 
 def _tier(job: Job, fall_mib_s: float) -> int:
     if job.used_mib < fall_mib_s * _JOB_S:
-        return _TOO_SMALL
-    return _BACKFILL if job.is_backfill else _FAR_OVER if job.is_far_over else _OTHER
+        return _SMALL_BORROWER if job.is_borrower else _TOO_SMALL
+    if job.is_borrower or job.is_backfill:
+        return _GUEST
+    return _FAR_OVER if job.is_far_over else _OTHER

@@ -37,6 +37,7 @@ class Shedder:
         self._hook, self._settings = hook, hook.settings
         self._courier = Courier(hook) if hook.settings.sheds else None  # A dry run has none.
         self._watch, self._orders = Watch(hook.settings), Orders()
+        self._is_obeyed = not hook.config.policies_without_shedding()
         self._pause: Pause | None = None
         self._file = StateFile(hook.config.state_folder, "shedding")
         if self._courier:
@@ -69,6 +70,8 @@ class Shedder:
                 self._pause = None
             self._restrain_gate(sample.now_s)
             self._hand_over(sample)
+            is_prompt = self._courier.is_prompt and not self._orders.ignored_keys
+            turn.shedding.works = self._is_obeyed and is_prompt
 
     def _follow_orders(self, turn: Turn, delay_s: float) -> int:
         if not self._courier:
@@ -78,7 +81,8 @@ class Shedder:
             debug.log("%s: %s; %s", event.kind, event.job, event.cause)
             if event.kind == "shed":
                 self._watch.note_relief(turn.sample.now_s)
-                if not event.job.is_far_over:
+                # A held job does not come back, and lending makes a borrower wait by itself.
+                if not (event.job.is_far_over or event.job.is_borrower):
                     self._pause = Pause(turn.sample.now_s, event.job.used_mib)
         turn.events.extend(events)
         return released_mib
@@ -97,7 +101,13 @@ class Shedder:
                 need_mib -= job.used_mib
         if danger.is_growing:
             heeded = [job for key, job in free.items() if key not in orders.ignored_keys]
-            chosen += ranking.choose(heeded or free.values(), need_mib, danger.fall_mib_s)
+            if any(
+                job.is_borrower and job.key not in orders.ignored_keys for job in [*chosen, *heeded]
+            ):
+                heeded = [job for job in heeded if job.is_borrower or job.is_far_over]
+            else:
+                heeded = heeded or list(free.values())
+            chosen += ranking.choose(heeded, need_mib, danger.fall_mib_s)
         return chosen[:MOST_ORDERS]
 
     def _limit_of_reach(self, sample: Sample, danger: Danger | None, wanted: list[Job]) -> str:

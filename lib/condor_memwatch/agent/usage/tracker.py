@@ -89,7 +89,7 @@ def _announce_image_size(hook: Hook) -> bool:
     has_cache = versions.has_fault(hook.config.version, versions.CACHE_IN_IMAGE_SIZE)
     if has_cache or not hook.sensors.has_v2_job_cgroups():
         return False
-    for_slots = ads.fill(hook.config, "SlotMergeConstraint")
+    for_slots = hook.config.fill("SlotMergeConstraint")
     values = {IMAGE_SIZE_IS_PEAK.name: True}
     hook.startd.tell(ads.tagged("image", values, SlotMergeConstraint=for_slots))
     return True
