@@ -114,7 +114,7 @@ MACHINE = (
         "a bad setting, an unreadable file, or a part of the plugin that cannot work",
     ),
     Attribute("MemwatchVersion", "string", "the version of the hook that is running"),
-    Attribute("MemwatchMode", "string", "`publish-only`, `gate` or `shed`"),
+    Attribute("MemwatchMode", "string", "`publish-only`, `gate`, `shed` or `lend`"),
     Attribute(
         "MemwatchLastIncident",
         "Unix time",
@@ -130,6 +130,14 @@ MACHINE = (
         "string",
         "the last 100 jobs that ended at such a kill, where the node cannot tell if it struck them",
     ),
+    Attribute("MemwatchJobsMemory", "MiB", "RAM in use by HTCondor's jobs; on the first slot"),
+    Attribute(
+        "MemwatchLoanRoom", "MiB", "with lending: the largest request that this slot would lend to"
+    ),
+    Attribute("MemwatchLent", "MiB", "with lending: what borrowers requested; on the first slot"),
+    Attribute("MemwatchBorrowers", "count", "how many jobs those are; likewise"),
+    Attribute("MemwatchRam", "MiB", "the RAM that the slots stand for; likewise"),
+    Attribute("MemwatchShort", "boolean", "outside use is beyond the allowance; likewise"),
 )
 
 # The starter copies only names of the forms FooUsage, FooAverageUsage and RecentFooUsage.

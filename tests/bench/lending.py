@@ -67,8 +67,9 @@ def _queue(workflow, order):
 
 
 def replay(rule, load, ram_gib=64, hours=24):
-    """The node has two cores for each GiB. Jobs that request more than its RAM are left out."""
+    """The node has two cores for each GiB. Jobs that it could not run alone are left out."""
     queue = [job for job in _queue(*load) if job.request_mib <= ram_gib * GIB]
+    queue = [job for job in queue if max(job.mib) <= (ram_gib - 0.5) * GIB]
     node = RULES[rule](ram_gib * GIB, 2 * ram_gib, itertools.cycle(queue)).run(hours * 3600)
     return Score(
         work_core_s=node.work_core_s,

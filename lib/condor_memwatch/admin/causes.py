@@ -8,12 +8,13 @@ from typing import NamedTuple
 from .. import attributes
 from ..condor.ads import Ad, conjuncts, expression, number, value
 from ..text import size
-from . import offers
+from . import lending, offers
 from .nodes import Node
 
 # The nearest to running comes first. A node's cause is that of its most promising slot.
 ORDER = (
     "fits",
+    "loan",
     "real-memory",
     "stale",
     "slot-memory",
@@ -47,6 +48,7 @@ class Finding(NamedTuple):
     has_room: bool = False  # The smallest job would fit now.
     wants_more: bool = False  # The job's own requirements ask for more free memory.
     is_shut: bool = False  # The slot would take no job even if its own were to end.
+    needs_own_place: bool = False  # The job never borrows.
 
     @property
     def rank(self) -> tuple[bool, int]:
@@ -113,7 +115,7 @@ class Matcher:
         gate_refuses = not _is_true(_START, slot, job)
         room_mib = offers.free_mib(slot)
         if gate_refuses:
-            room_mib -= offers.figure(slot, "MemwatchWithheld")
+            room_mib -= offers.unlent_mib(slot)
             if not self._starts_without_gate(slot):
                 return Finding("start-policy", "the site's own START refuses this job")
         # The trial of the job's requirements refills the slot, so what is taken is noted first.
@@ -136,8 +138,19 @@ class Matcher:
             return Finding("other-resources", detail, has_room=has_room)
         if node.status == "stale":
             return Finding("stale", node.detail)
+        if gate_refuses and node.ram_mib and node.status == "ok":
+            return self._wait_on_lending_node(slot, node.ram_mib, request, has_room)
         detail = _shortage(node, request.memory_mib, gate_refuses)
         return Finding("real-memory", detail, has_room=has_room, wants_more=not gate_refuses)
+
+    def _wait_on_lending_node(
+        self, slot: Ad, ram_mib: float, request: _Request, has_room: bool
+    ) -> Finding:
+        full = f"its {size(ram_mib)} of RAM have no room for another request of this size"
+        wait = lending.wait_for_loan(offers.figure(slot, "MemwatchLoanRoom"), request.memory_mib)
+        never = lending.why_job_never_borrows(slot, self._job)
+        detail = f"{full}; {never or wait}"
+        return Finding("loan", detail, has_room=has_room, needs_own_place=bool(never))
 
     def _starts_without_gate(self, slot: Ad) -> bool:
         slot.update({"MemwatchWithheld": 0, "MemwatchTakesParallel": True})
@@ -175,6 +188,11 @@ def _too_big_for(slot: Ad, node: Node, request: _Request) -> Finding | None:
     if request.memory_mib > (whole_mib := _whole(slot, "Memory")):
         detail = f"the whole slot has {size(whole_mib)}; the job asks {size(request.memory_mib)}"
         return _too_big("slot-memory", detail, slot, node)
+    if node.ram_mib and request.memory_mib > node.ram_mib:
+        detail = (
+            f"the node has {size(node.ram_mib)} of RAM; the job asks {size(request.memory_mib)}"
+        )
+        return _too_big("real-memory", detail, slot, node)
     if request.cpus > (whole_cpus := _whole(slot, "Cpus")):
         detail = f"the slot has {whole_cpus:g} cores; the job asks {request.cpus:g}"
         return _too_big("cpus", detail, slot, node)

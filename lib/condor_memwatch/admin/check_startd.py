@@ -74,7 +74,9 @@ def _sample(slot: Ad, chosen: Settings, reported: list[str]) -> Iterator[Finding
         yield Finding(OK, f"the node is starved: {value(slot, 'MemoryStarvedReason')}")
     else:
         mode = "publish-only" if chosen.publish_only else "the gate is on"
-        if chosen.sheds:
+        if chosen.mode == "lend":
+            mode += ", and so are shedding and lending"
+        elif chosen.sheds:
             mode += ", and so is shedding"
         yield Finding(OK, f"{available} MiB available, sampled {age_s:.0f} s ago; {mode}")
     problem = str(value(slot, "MemwatchProblem") or "")

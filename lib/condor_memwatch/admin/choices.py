@@ -22,13 +22,14 @@ from .local import TOOLS
 
 FILE = "98-memwatch-install.conf"
 PSS = "MEMWATCH_PSS"
-_ONLY, _SHED = "MEMWATCH_PUBLISH_ONLY", "MEMWATCH_SHED"
+_ONLY, _SHED, _LEND = "MEMWATCH_PUBLISH_ONLY", "MEMWATCH_SHED", "MEMWATCH_LEND"
 # These are the stages of a rollout, each named as its flag is. A default cannot have a minus sign.
 STAGES = {
     "publish-only": {_ONLY: "true"},
     "gate": {},
     "shed-dry-run": {_SHED: "dry_run"},
     "shed": {_SHED: "true"},
+    "lend": {_SHED: "true", _LEND: "true"},
 }
 # packaging/keep-settings writes this line too.
 _HEADING = "# condor-memwatch: what `condor_memwatch install` was asked for, in format 1.\n"
@@ -40,7 +41,7 @@ def text(chosen: Mapping[str, str]) -> str:
 
 
 def at_stage(chosen: Mapping[str, str], stage: str) -> dict[str, str]:
-    others = {macro: value for macro, value in chosen.items() if macro not in (_ONLY, _SHED)}
+    others = {macro: value for macro, value in chosen.items() if macro not in (_ONLY, _SHED, _LEND)}
     return others | STAGES[stage]
 
 
@@ -62,6 +63,8 @@ def require_effect(folder: Path, stage: str, got: Settings) -> None:
     if got.mode == wanted.mode and (_SHED not in STAGES[stage] or got.shed == wanted.shed):
         return
     macro = _SHED if got.publish_only == wanted.publish_only else _ONLY
+    if macro == _SHED and got.shed == wanted.shed:
+        macro = _LEND
     with _trial(folder, {}) as (tools, copy):
         value = Config.read(tools).setting_text(macro)
         place = defined_at(tools, macro).replace(str(copy), str(folder))

@@ -21,6 +21,10 @@ SETTINGS = "99-memwatch.conf"
 _PACKAGE = Path(__file__).absolute().parent.parent
 HOOKS = (_PACKAGE / "hooks").resolve()
 _TEMPLATES = _PACKAGE / "condor_config.d"
+_CEILING_STAYS = (
+    "without lending, a MEMORY above the RAM is a fixed overcommit: "
+    "take that line out, and restart the startd"
+)
 
 
 class Installed(NamedTuple):
@@ -33,6 +37,7 @@ def install(folder: Path, pss: bool, stage: str | None) -> Installed:
     """What an earlier install chose stands, unless it is chosen anew."""
     _require_writable(folder)
     main_text = _main_text()
+    was_lending = is_lending(folder)
     chosen = chosen_in(folder) | ({choices.PSS: "true"} if pss else {})
     if stage:
         chosen = choices.at_stage(chosen, stage)
@@ -53,7 +58,15 @@ def install(folder: Path, pss: bool, stage: str | None) -> Installed:
     for name in PARTS:
         _write(folder / name, _read(_TEMPLATES / name))
     _write(folder / MAIN_FILE, main_text)
-    return Installed(in_effect, _inodes(folder) != before, list(_warnings(folder, in_effect)))
+    warnings = list(_warnings(folder, in_effect))
+    if was_lending and not in_effect.keeps_to_ram:
+        warnings.append(_CEILING_STAYS)
+    return Installed(in_effect, _inodes(folder) != before, warnings)
+
+
+def is_lending(folder: Path) -> bool:
+    is_installed = (folder / MAIN_FILE).exists()
+    return is_installed and choices.in_effect(folder, chosen_in(folder)).keeps_to_ram
 
 
 def _main_text() -> str:
@@ -93,9 +106,9 @@ def _inodes(folder: Path) -> dict[str, int]:
 
 
 def uninstall(folder: Path) -> list[str]:
-    """Returns a note for each file that is left."""
+    """Returns a note for each thing that is left."""
     _require_writable(folder)
-    notes = []
+    notes = [_CEILING_STAYS] if is_lending(folder) else []
     _keep_settings(folder, create=False)
     for name in (MAIN_FILE, *PARTS, choices.FILE):
         (folder / name).unlink(missing_ok=True)

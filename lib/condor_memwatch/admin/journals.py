@@ -18,7 +18,8 @@ from ..text import printable
 
 _WARNINGS_A_FILE = 10
 _TABLE = """CREATE TABLE entries (
-    node, time, event, state, line, refused, refused_killed, refused_at_kill, idle_core_s
+    node, time, event, state, line, refused, refused_killed, refused_at_kill, idle_core_s,
+    borrowed_core_s, redone_core_s
 )"""
 _DISTINCT = "(SELECT min(rowid) AS number, * FROM entries GROUP BY node, time, line)"
 
@@ -38,6 +39,13 @@ class Rollout(NamedTuple):
     refused_killed: float = 0
     refused_at_kill: float = 0
     idle_core_s: float = 0
+    borrowed_core_s: float = 0
+    redone_core_s: float = 0
+
+    @property
+    def gained_core_s(self) -> float:
+        """A run that was taken back may have begun before the period."""
+        return max(self.borrowed_core_s - self.redone_core_s, 0)
 
 
 def temporary_database() -> contextlib.closing[sqlite3.Connection]:
@@ -72,7 +80,7 @@ class Journals:
     def add_file(self, path: str, name: str, node: str | None = None) -> None:
         """With a `node`, the entries are that node's, whatever they say."""
         rows = (_row(entry, line, node) for entry, line in self._read(path, name))
-        self._database.executemany(f"INSERT INTO entries VALUES ({', '.join('?' * 9)})", rows)
+        self._database.executemany(f"INSERT INTO entries VALUES ({', '.join('?' * 11)})", rows)
 
     def _read(self, path: str, name: str) -> Iterator[tuple[Entry, str]]:
         flaws, is_journal, warnings = 0, False, []
@@ -139,6 +147,8 @@ def _row(entry: Entry, line: str, node: str | None) -> tuple[object, ...]:
         refused_killed=sum(victim.would_be_refused for victim in killed),
         refused_at_kill=entry.refused_at_kill,
         idle_core_s=entry.idle_core_s,
+        borrowed_core_s=entry.borrowed_core_s,
+        redone_core_s=entry.redone_core_s,
     )
     # SQLite takes only text that is valid Unicode, which a JSON string need not be.
     name = (node or entry.node).encode(errors="surrogatepass")

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from ..agent.settings import MODES, Settings
 from ..condor.ads import Ad, checked_constraint, number, quoted, value
 from ..condor.daemons import Daemons
-from . import idle
-from .offers import figure
+from . import idle, lending
+from .offers import figure, of_first_slot
 
 # Most of a busy pool's ads are of slots that can take no job, and only repeat their node's figures.
 _IS_TAKEN = '(SlotID > 1 && State == "Claimed" && PartitionableSlot isnt true) is true'
@@ -22,7 +22,7 @@ _OF_THE_SLOT = (
 )
 _OF_THE_PLUGIN = """MemoryStarved MemoryStarvedReason MemoryStale MemwatchWithheld MemwatchProblem
     MemwatchLastIncident MemwatchMode MemwatchVersion"""
-ATTRIBUTES = (*_OF_THE_SLOT.split(), *_OF_THE_PLUGIN.split(), *_SIZES)
+ATTRIBUTES = (*_OF_THE_SLOT.split(), *_OF_THE_PLUGIN.split(), *_SIZES, *lending.ATTRIBUTES.split())
 WORST_FIRST = ("starved", "stale", "bad-attributes", "short", "no-plugin", "offline", "ok")
 
 
@@ -39,6 +39,11 @@ class Node(NamedTuple):
     gpus_idle_for_memory: int = 0
     mode: str | None = None
     version: str | None = None
+    cores_behind_requests: int = 0
+    lendable_mib: float = 0
+    lent_mib: float = 0
+    borrowers: int = 0
+    ram_mib: float | None = None  # Only a node that has lending on tells this.
 
 
 def by_node(slots: Iterable[Ad]) -> dict[str, list[Ad]]:
@@ -98,9 +103,10 @@ def describe(name: str, slots: Sequence[Ad]) -> Node:
         status, detail = "stale", detail or "the hook has fallen silent"
     elif starved:
         status, detail = "starved", str(value(ad, "MemoryStarvedReason") or "")
+    elif of_first_slot(slots, "MemwatchShort") is True:
+        status = "short"
     total = number(value(ad, "TotalMemory"))
-    marked = (slot for slot in slots if "MemwatchLastIncident" in slot)
-    last_incident = next((number(value(slot, "MemwatchLastIncident")) for slot in marked), None)
+    last_incident = number(of_first_slot(slots, "MemwatchLastIncident"))
     mode, version = value(ad, "MemwatchMode"), value(ad, "MemwatchVersion")
     return Node(
         node=name,
@@ -113,6 +119,7 @@ def describe(name: str, slots: Sequence[Ad]) -> Node:
         last_incident=last_incident,
         mode=mode if isinstance(mode, str) and mode in MODES else None,
         version=version if isinstance(version, str) else None,
+        ram_mib=number(of_first_slot(slots, "MemwatchRam")),
     )
 
 
@@ -135,27 +142,41 @@ def judged(daemons: Daemons, nodes: Mapping[str, Sequence[Ad]]) -> list[Node]:
     """Worst first, each with what the gate keeps idle there."""
     found, withholding = {}, {}
     for name, slots in nodes.items():
-        node = describe(name, slots)
-        free = idle.free_slots(slots) if node.status in ("ok", "starved") else []
-        # A node does not advertise that it is short, but only then can its headroom be less than
-        # its free slots' Memory.
+        node = _with_lending(describe(name, slots), slots)
+        free = idle.free_slots(slots) if node.status in ("ok", "short", "starved") else []
+        # Without lending, a node does not advertise that it is short. But only then can its
+        # headroom be less than its free slots' Memory.
         is_short = node.headroom_mib is not None and max(node.headroom_mib, 0) < idle.memory_mib(
             free
         )
-        if node.status == "ok" and is_short:
+        if node.status == "ok" and is_short and not node.ram_mib:
             node = node._replace(status="short")
-        if free and node.status != "ok" and node.mode in ("gate", "shed"):
+        if free and node.status != "ok" and node.mode in ("gate", "shed", "lend"):
             withholding[name] = free
         found[name] = node
     ungated = _ungated_slots(daemons, withholding)
     for name, free in withholding.items():
         gated, node = [slot for slot in free if value(slot, "Name") not in ungated], found[name]
         headroom_mib = 0 if node.status == "starved" else node.headroom_mib or 0
+        if node.ram_mib:  # The free Memory that it is compared with goes up to the ceiling.
+            headroom_mib *= (node.total_mib or 0) / node.ram_mib
         found[name] = node._replace(
             cores_idle_for_memory=idle.cores(gated, headroom_mib),
             gpus_idle_for_memory=idle.gpus(gated, headroom_mib),
         )
     return sorted(found.values(), key=_severity)
+
+
+def _with_lending(node: Node, slots: Sequence[Ad]) -> Node:
+    if node.status == "offline":
+        return node
+    if node.ram_mib:
+        node = node._replace(
+            lent_mib=number(of_first_slot(slots, "MemwatchLent")) or 0,
+            borrowers=int(number(of_first_slot(slots, "MemwatchBorrowers")) or 0),
+        )
+    cores, lendable_mib = lending.prospect(slots)
+    return node._replace(cores_behind_requests=cores, lendable_mib=lendable_mib) if cores else node
 
 
 def _ungated_slots(daemons: Daemons, names: Collection[str]) -> set[str]:

@@ -16,6 +16,11 @@ def figure(slot: Ad, name: str) -> float:
     return number(value(slot, name)) or 0
 
 
+def of_first_slot(slots: Sequence[Ad], name: str) -> object:
+    """Some figures of the whole node are advertised only once."""
+    return next((value(slot, name) for slot in slots if name in slot), None)
+
+
 def is_free(slot: Ad) -> bool:
     state = value(slot, "State")
     return bool(state == "Unclaimed" or (state == "Claimed" and value(slot, "PartitionableSlot")))
@@ -96,4 +101,10 @@ def why_no_job_fits(slots: Sequence[Ad]) -> str | None:
 
 
 def _withheld_mib(slot: Ad) -> float:
-    return figure(slot, "MemwatchWithheld") if has_gate(slot) else 0
+    return unlent_mib(slot) if has_gate(slot) else 0
+
+
+def unlent_mib(slot: Ad) -> float:
+    """What the gate withholds even from a job that may borrow."""
+    beyond_loan_mib = figure(slot, "Memory") - figure(slot, "MemwatchLoanRoom")
+    return min(figure(slot, "MemwatchWithheld"), beyond_loan_mib)

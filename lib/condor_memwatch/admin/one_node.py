@@ -30,6 +30,7 @@ class Slot(NamedTuple):
     job: str | None
     owner: str | None
     closed: str | None  # Why the site lets it take no job.
+    loan_room_mib: float | None
 
 
 class FullNode(NamedTuple):
@@ -68,7 +69,7 @@ def _ad(slots: Sequence[Ad]) -> dict[str, Value]:
         found = (value(slot, attribute.name) for slot in (nodes.newest(slots), slots[0]))
         plain = (figure for figure in found if isinstance(figure, (int, float, str)))
         ad[attribute.name] = next(plain, None)
-    del ad["MemwatchWithheld"]  # Each slot has its own.
+    del ad["MemwatchWithheld"], ad["MemwatchLoanRoom"]  # Each slot has its own.
     return ad
 
 
@@ -88,4 +89,5 @@ def _slot(ad: Ad) -> Slot:
         job=text("JobId"),
         owner=text("RemoteUser"),
         closed=None if text("JobId") else offers.closed_by_site(ad),
+        loan_room_mib=number(value(ad, "MemwatchLoanRoom")),
     )

@@ -11,7 +11,7 @@ from .accounting import MARGIN_MIB, Job
 from .outside import PROGRAMS, TMPFS
 from .sampling import Sample
 
-JOB, PROCESS = "job", "process"
+JOB, PROCESS, LENDING = "job", "process", "lending"
 # HTCondor's own daemons stay under this, and are not worth naming.
 _LEAST_NAMED_MIB = 48
 # A process that has grown by this share of what shared memory has is taken to be using that.
@@ -19,7 +19,7 @@ _SHARE_MAPPED = 0.8
 
 
 class Culprit(NamedTuple):
-    kind: str  # JOB, PROCESS, or one of outside.KINDS
+    kind: str  # JOB, PROCESS, LENDING, or one of outside.KINDS
     name: str
     taken_mib: int
 

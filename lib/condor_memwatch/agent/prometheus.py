@@ -29,11 +29,13 @@ class Textfile:
         earlier = _read_counts(self._path)
         self._incidents = earlier.get("incidents_total", 0)
         self._shed_jobs = earlier.get("shed_jobs_total", 0)
+        self._taken_back = earlier.get("loans_taken_back_total", 0)
         self._is_in_incident = bool(earlier.get("starved") or earlier.get("ledger_active"))
 
     def update(self, turn: Turn) -> None:
-        shed_jobs = sum(event.kind == "shed" for event in turn.events)
-        self._shed_jobs += shed_jobs
+        shed_jobs = [event.job for event in turn.events if event.kind == "shed"]
+        self._shed_jobs += len(shed_jobs)
+        self._taken_back += sum(job.is_borrower for job in shed_jobs)
         if turn.verdict.state != UNKNOWN:
             if turn.verdict.state != HEALTHY and not self._is_in_incident:
                 self._incidents += 1
@@ -50,6 +52,7 @@ class Textfile:
         headroom_mib = ads.headroom_mib(sample, verdict)
         promised_mib = sample.promised_mib if sample.slots else None
         jobs_mib = sample.accounts.jobs_mib if sample.accounts else None
+        loans_mib = [job.request_mib or 0 for job in sample.jobs if job.is_borrower]
         advertised = (attribute for attribute in attributes.MACHINE if attribute.metric)
         metrics = [
             *(_metric(str(a.metric), a.meaning, figures[a.name], a.unit) for a in advertised),
@@ -62,6 +65,9 @@ class Textfile:
             _metric("jobs_bytes", "what the running jobs use", jobs_mib, "MiB"),
             _metric("incidents_total", "times that it became short or starved", self._incidents),
             _metric("shed_jobs_total", "jobs that were shed", self._shed_jobs),
+            _metric("lent_bytes", "what the borrowers have requested", sum(loans_mib), "MiB"),
+            _metric("borrowers", "jobs that run on lent memory", len(loans_mib)),
+            _metric("loans_taken_back_total", "borrowers that were shed", self._taken_back),
             _heading("mode", "1 for the mode that is in effect"),
             *(f'{PREFIX}mode{{mode="{m}"}} {m == self._hook.settings.mode:d}\n' for m in MODES),
             _heading("build_info", "the plugin's version"),

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 PREFIX = "MEMWATCH_"
 MODES = ("publish-only", "gate", "shed", "lend")
+CEILING_LINE = "MEMORY = 3 * $(DETECTED_MEMORY)"  # This gives lending its room.
 _SET_BY_INSTALL = ("MEMWATCH_PYTHON", "MEMWATCH_HOOKS")
 
 

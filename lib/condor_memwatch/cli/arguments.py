@@ -62,6 +62,7 @@ _COMMANDS = {
             "install --publish-only": "only watch, at first",
             "install --gate": "then keep out the jobs that do not fit",
             "install --shed": "then also end a job to save the node",
+            "install --lend": "then also lend what jobs request and do not use",
         },
     ),
     "uninstall": ("remove the drop-in files", {"uninstall": "then run condor_reconfig"}),
@@ -242,6 +243,7 @@ def _add_install(command: argparse.ArgumentParser) -> None:
         ("gate", "also keep out jobs that do not fit; the default of a first install"),
         ("shed-dry-run", "also record which jobs would be shed"),
         ("shed", "also end a job when the node is about to run out of memory"),
+        ("lend", "also lend the memory that jobs request and do not use"),
     ):
         stages.add_argument(
             f"--{stage}", dest="stage", action="store_const", const=stage, help=meaning

@@ -105,6 +105,8 @@ def _fate(loss: Loss) -> str:
     is_at_fault = loss.victim.is_at_fault
     ordered = "held" if is_at_fault else "shed"
     verb = {"kill": "killed", "shed": ordered}.get(loss.event, f"would have been {ordered}")
+    if loss.victim.was_borrower:
+        verb = f"was a borrower, and was {verb}"
     blame = "far over its request" if is_at_fault else "through no fault of its own"
     return (
         f"{times.shown(loss.time, '%H:%M:%S')}  {journal.describe([loss.victim])} {verb}, {blame}"
@@ -143,3 +145,8 @@ def _sum_up(report: Report) -> None:
         )
     if core_hours := round(rollout.idle_core_s / 3600, 3):
         say(f"The gate kept {core_hours:g} core-hours from jobs, at most.")
+    if rollout.borrowed_core_s or rollout.redone_core_s:
+        gained, redone = (
+            round(s / 3600, 3) for s in (rollout.gained_core_s, rollout.redone_core_s)
+        )
+        say(f"Borrowers gained {gained:g} core-hours. Another {redone:g} had to be redone.")

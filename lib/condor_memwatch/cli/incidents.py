@@ -119,6 +119,8 @@ def _print_json(report: Report, warnings: list[str], unreached: list[str]) -> No
         "would_have_refused_killed": round(rollout.refused_killed),
         "would_have_refused_running_at_kill": round(rollout.refused_at_kill),
         "gate_cost_core_hours": round(rollout.idle_core_s / 3600, 3),
+        "lending_gained_core_hours": round(rollout.gained_core_s / 3600, 3),
+        "lending_redone_core_hours": round(rollout.redone_core_s / 3600, 3),
         "covered_since": report.covered_since,
         "nodes": [{"node": node, **_figures(harm)} for node, harm in report.worst_nodes()],
         "culprits": [

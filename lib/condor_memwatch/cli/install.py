@@ -10,6 +10,7 @@ from pathlib import Path
 from ..admin import installation
 from ..admin.local import TOOLS
 from ..agent.config import MAIN_FILE, Config
+from ..agent.settings import CEILING_LINE
 from ..errors import MemwatchError
 from .terminal import say, warn
 
@@ -32,6 +33,9 @@ def install(options: argparse.Namespace) -> int:
     say("Next: run `condor_reconfig`, then `condor_memwatch check`.")
     if settings.publish_only:
         say("Later, `condor_memwatch install --gate` turns the gate on.")
+    if settings.mode == "lend":
+        say(f"Only after that reconfig, set `{CEILING_LINE}`, and restart the startd.")
+        say("Take that line out again if you turn lending off, or remove the plugin.")
     return 0
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from ..admin import this_node
 from ..agent import outside
 from ..attributes import literal, plain_ad
-from ..text import size
+from ..text import count, size
 from .terminal import bar, print_json, say, warn
 
 
@@ -61,6 +61,9 @@ def _show(report: Mapping[str, Any]) -> None:
         say(f"{report['node']}  starved, but the gate is off: {report['reason']}", "bold yellow")
     elif ad["MemoryHeadroom"] is None:
         say(f"{report['node']}  taking jobs, unchecked: there is no fresh figure", "bold yellow")
+    elif ad["MemoryHeadroom"] == 0 and ad.get("MemwatchLoanRoom"):
+        loan = size(ad["MemwatchLoanRoom"])
+        say(f"{report['node']}  taking borrowers: room for {loan}", "bold green")
     elif ad["MemoryHeadroom"] == 0:
         cause = ": the gate is off" if ad.get("MemwatchWithheld") is None else ""
         say(f"{report['node']}  still offers slots, with no memory to spare{cause}", "bold yellow")
@@ -76,6 +79,8 @@ def _show(report: Mapping[str, Any]) -> None:
     if report["swap_mib"]:
         jobs = size(report["jobs_swap_mib"])
         say(f"In swap: {size(report['swap_mib'])}, of which jobs have {jobs}")
+    if ad.get("MemwatchLent") is not None:
+        say(f"Lent: {size(ad['MemwatchLent'])}, to {count(ad['MemwatchBorrowers'], 'job')}")
     say()
     say("Advertised:" if report["is_advertised"] else "No startd advertises this. It would say:")
     for name, figure in ad.items():

@@ -13,7 +13,7 @@ from ..admin.nodes import Node
 from ..agent.settings import MODES
 from ..attributes import literal
 from ..condor.daemons import Daemons
-from ..text import count, printable
+from ..text import count, printable, size
 from . import times
 from .terminal import bar, paint, print_json, say, size_cell, table
 
@@ -60,6 +60,10 @@ def _totals(found: Sequence[Node]) -> dict[str, Any]:
         "versions": dict(versions.most_common()),
         "cores_idle_for_memory": sum(node.cores_idle_for_memory for node in found),
         "gpus_idle_for_memory": sum(node.gpus_idle_for_memory for node in found),
+        "cores_behind_requests": sum(node.cores_behind_requests for node in found),
+        "lendable_mib": sum(node.lendable_mib for node in found),
+        "lent_mib": sum(node.lent_mib for node in found),
+        "borrowers": sum(node.borrowers for node in found),
     }
 
 
@@ -89,6 +93,7 @@ def _show_totals(totals: Mapping[str, Any], found: Sequence[Node], unlisted: int
             tally = ", ".join(f"{name} on {number}" for name, number in totals[key].items())
             say(f"{key.title()}: {tally}.")
     _show_idle(totals["cores_idle_for_memory"], totals["gpus_idle_for_memory"])
+    _show_lending(totals)
     if troubled := sum(node.last_incident is not None for node in found):
         say(f"{count(troubled, 'node')} had an incident this week; see `incidents -global`.")
     if unlisted:
@@ -100,12 +105,23 @@ def _show_idle(cores: int, gpus: int) -> None:
     say(f"{count(cores, 'core')}{stranded} idle for lack of memory.")
 
 
+def _show_lending(totals: Mapping[str, Any]) -> None:
+    if cores := totals["cores_behind_requests"]:
+        waiting = f"{count(cores, 'core')} idle because running jobs have requested all the Memory."
+        unused_mib = totals["lendable_mib"]
+        unused = f" Those jobs do not use {size(unused_mib)} of it, which could be lent."
+        say(waiting + unused if unused_mib else waiting)
+    if "lend" in totals["modes"] or totals["borrowers"]:
+        say(f"Lent: {size(totals['lent_mib'])}, to {count(totals['borrowers'], 'job')}.")
+
+
 def _show_in_full(full: one_node.FullNode) -> None:
     node = full.node
     _show_rows([node])
     if node.mode:
         say(f"Mode: {node.mode}. Version: {node.version or 'unknown'}.")
     _show_idle(node.cores_idle_for_memory, node.gpus_idle_for_memory)
+    _show_lending(_totals([node]))
     say()
     for name, figure in full.ad.items():
         if figure is not None:
@@ -132,7 +148,7 @@ def _row(node: Node, name_width: int) -> str:
     ago = node.last_incident and f"  {times.duration(time.time() - node.last_incident)} ago"
     return (
         f"{printable(node.node).ljust(name_width)}{paint(node.status.ljust(15), style)}"
-        f"{bar(node.available_mib or 0, node.total_mib or 0, 16, style)}"
+        f"{bar(node.available_mib or 0, node.ram_mib or node.total_mib or 0, 16, style)}"
         f"{_cell(node.available_mib, 11)}{_cell(node.outside_mib, 10)}"
         f"{_cell(node.headroom_mib, 11)}{ago or ''}\n"
     ) + (node.detail and f"    {printable(node.detail)}\n")

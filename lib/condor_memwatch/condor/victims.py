@@ -14,12 +14,13 @@ from .daemons import Daemons
 _LONGEST_LAG_S = 300
 _CLOCK_SKEW_S = 5
 _ROW = re.compile(
-    r"(?:^|; )(kill|shed|if-oom|if-sigkill) ([0-9]{1,11}) ([^;]*#([0-9]+\.[0-9]+)#[0-9]+)(?=;|$)"
+    r"(?:^|; )(kill|shed|loan|if-oom|if-sigkill) "
+    r"([0-9]{1,11}) ([^;]*#([0-9]+\.[0-9]+)#[0-9]+)(?=;|$)"
 )
 
 
 class Victim(NamedTuple):
-    event: str  # kill or shed; if-oom or if-sigkill, where HTCondor's record has the last word
+    event: str  # kill, shed or loan; if-oom or if-sigkill, where HTCondor has the last word
     time: int
     global_id: str
     node: str
@@ -27,15 +28,24 @@ class Victim(NamedTuple):
     @property
     def story(self) -> str:
         when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(self.time))
-        if self.event == "shed":
+        if self.event == "loan":
+            what = (
+                f"node {self.node} needed the memory that it had lent the job, "
+                "and sent the job back to the queue"
+            )
+        elif self.event == "shed":
             what = f"node {self.node} was running out of memory, and sent the job back to the queue"
         else:
             what = f"node {self.node} ran out of memory, and the kernel killed the job"
         return f"at {when}, {what}, through no fault of its own"
 
     @property
+    def was_shed(self) -> bool:
+        return self.event in ("shed", "loan")
+
+    @property
     def is_certain(self) -> bool:
-        return self.event in ("kill", "shed")
+        return self.event == "kill" or self.was_shed
 
     def agrees_with(self, was_sigkilled: bool, was_oom_killed: bool) -> bool:
         """An OOM kill may have been at the job's own limit, unless the node rules that out."""

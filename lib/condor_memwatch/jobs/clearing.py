@@ -69,9 +69,9 @@ def _apply(record: Record, victim: Victim) -> None:
         return
     elif not begun or begun[-1].started_at is None:
         record.runs.insert(len(begun), Run(ending=EVICTED, trouble=NODE_SHORT))
-    record.add_incident("eviction" if victim.event == "shed" else "kill", victim.story)
+    record.add_incident("eviction" if victim.was_shed else "kill", victim.story)
 
 
 def _is_explained(run: Run, victim: Victim) -> bool:
     """An ad has no times for the runs before its last. A kill explains a hold among those."""
-    return not run.trouble or (run.started_at is None and victim.event != "shed")
+    return not run.trouble or (run.started_at is None and not victim.was_shed)

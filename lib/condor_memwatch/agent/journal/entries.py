@@ -47,6 +47,7 @@ class Victim(NamedTuple):
     global_id: str | None = None
     is_at_fault: bool = False  # It was far over its request.
     would_be_refused: bool = False
+    was_borrower: bool = False
 
     @property
     def name(self) -> str:
@@ -59,6 +60,7 @@ class Victim(NamedTuple):
             global_id=job.name.global_id if job.name else None,
             is_at_fault=job.is_at_fault,
             would_be_refused=would_be_refused,
+            was_borrower=job.is_borrower,
         )
 
 
@@ -90,6 +92,8 @@ class Entry(NamedTuple):
     available_mib: int | None = None
     holdings: tuple[Holding, ...] = ()
     swap_mib: int = 0
+    borrowed_core_s: float = 0
+    redone_core_s: float = 0  # The part of that which ended in a loan being taken back.
 
     @property
     def takes_back_a_shed(self) -> bool:
@@ -198,6 +202,8 @@ def sentence(entry: Entry) -> str:
         text = f"the node ran out of memory, and the kernel killed {victims or 'a process'}"
     elif entry.event == "not-shed":
         text = f"did not shed {victims}: {entry.reason}"
+    elif entry.event == "shed" and all(victim.was_borrower for victim in entry.victims):
+        text = f"took back the loan of {victims}: {entry.reason}"
     elif entry.victims:
         verb = "held" if entry.victims[0].is_at_fault else "shed"
         would = "would have " if entry.event == "would-shed" else ""

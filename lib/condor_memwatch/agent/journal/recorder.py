@@ -12,6 +12,7 @@ from ...linux.processes import Outsider
 from ...text import size
 from .. import ads, outside
 from ..accounting import NOTICEABLE_MIB
+from ..culprit import LENDING, Culprit
 from ..features import Turn
 from ..gate import HEALTHY, UNKNOWN
 from ..sampling import Sample
@@ -54,6 +55,7 @@ class Recorder:
         # These two are counted since the last entry that had them.
         self._refused_jobs, self._idle_core_s = 0, 0.0
         self._idle_cores = 0
+        self._borrowed_core_s, self._borrowed_s = 0.0, -math.inf
 
     def update(self, turn: Turn) -> None:
         sample, memory = turn.sample, turn.sample.node.memory
@@ -75,12 +77,13 @@ class Recorder:
         if self._hook.gate.new_kills:
             self._note_kills(turn, level_before)
         self._count_for_rollout(turn)
-        entries = []
+        self._count_loans(turn.sample)
+        entries, has_counts = [], self._state != HEALTHY or self._borrowed_core_s > 0
         if turn.verdict.state != self._state:
             self._begin_change(turn)
         elif self._state != HEALTHY and self._is_new_low(turn.sample, memory):
             self._await_look(self._full_entry(turn, "low"), turn.sample)
-        elif self._state != HEALTHY and turn.sample.now_s - self._tallied_s >= self._gap_s:
+        elif has_counts and turn.sample.now_s - self._tallied_s >= self._gap_s:
             entries.append(self._tally(turn))
         entries += self._shedding(turn)
         return entries + self._finished_changes(turn.sample) + self._finished_kill(turn.sample)
@@ -105,6 +108,13 @@ class Recorder:
                 self._gap_s = _FIRST_GAP_S
             self._refused_jobs, self._refused_s = self._refused_jobs + refusals, now_s
 
+    def _count_loans(self, sample: Sample) -> None:
+        if cores := sum(job.cpus for job in sample.jobs if job.is_borrower):
+            if sample.now_s - self._borrowed_s >= LONGEST_GAP_S:
+                self._gap_s = _FIRST_GAP_S
+            self._borrowed_core_s += cores * sample.gap_s
+            self._borrowed_s = sample.now_s
+
     def _bare_entry(self, turn: Turn, event: str) -> Entry:
         # Until the startd has answered, the config must give the very name that it will.
         node = turn.sample.slots.node if turn.sample.slots else self._hook.config.startd_name
@@ -116,9 +126,14 @@ class Recorder:
         )
 
     def _with_counts(self, entry: Entry, now_s: float) -> Entry:
-        refused, idle_core_s = self._refused_jobs, round(self._idle_core_s, 1)
-        self._refused_jobs, self._idle_core_s, self._tallied_s = 0, 0, now_s
-        return entry._replace(would_have_refused=refused, idle_core_s=idle_core_s)
+        entry = entry._replace(
+            would_have_refused=self._refused_jobs,
+            idle_core_s=round(self._idle_core_s, 1),
+            borrowed_core_s=round(self._borrowed_core_s, 1),
+        )
+        self._refused_jobs, self._idle_core_s, self._borrowed_core_s = 0, 0, 0
+        self._tallied_s = now_s
+        return entry
 
     def _tally(self, turn: Turn) -> Entry:
         self._gap_s = min(1.5 * self._gap_s, LONGEST_GAP_S)
@@ -190,6 +205,9 @@ class Recorder:
                 # The job has gone by now, so the memory is shown as it was at the order.
                 seen = (then or turn.sample)._replace(outsiders=turn.sample.outsiders)
                 entry = self._with_users_of_memory(self._full_entry(turn, kind), seen)
+            if kind == "shed" and job.is_borrower:
+                entry = entry._replace(redone_core_s=round((job.age_s or 0) * job.cpus, 1))
+                entry = self._with_counts(entry, turn.sample.now_s)
             entries.append(entry._replace(reason=cause, victims=(Victim.of(job),)))
         return entries
 
@@ -198,7 +216,7 @@ class Recorder:
         if (entry.event, entry.state) == ("start", HEALTHY):
             return entry._replace(samples=())
         is_recovery = (entry.event, entry.state) == ("state", HEALTHY)
-        culprit = None if is_recovery else self._hook.gate.culprits.find(sample)
+        culprit = None if is_recovery else self._culprit(sample)
         largest = sorted(sample.jobs, key=lambda job: -job.used_mib)[:_MOST_JOBS]
         holdings = {"jobs": outside.jobs_mib(sample) or 0, **outside.by_kind(sample)}
         return entry._replace(
@@ -210,6 +228,13 @@ class Recorder:
             holdings=tuple(Holding(kind, mib) for kind, mib in holdings.items() if mib),
             swap_mib=sample.node.used_swap_mib,
         )
+
+    def _culprit(self, sample: Sample) -> Culprit | None:
+        """While the outside and the jobs keep to what is theirs, only loans can run a node out."""
+        has_lent = sample.now_s - self._borrowed_s <= _LEVELS_KEPT_S
+        if has_lent and self._hook.gate.verdict.usable_mib is None:
+            return Culprit(LENDING, LENDING, 0)
+        return self._hook.gate.culprits.find(sample)
 
     def _newest_event_s(self) -> float:
         times_s = [then.now_s for _, then in self._changes]

@@ -81,7 +81,7 @@ def _collapsed(before: Sequence[Job], after: Sequence[Job]) -> set[str]:
 class Cleared(NamedTuple):
     """A job that ended through no fault of its own, or may have."""
 
-    event: str  # kill or shed; or what HTCondor must say of it, if-oom or if-sigkill
+    event: str  # kill, shed or loan; or what HTCondor must say of it, if-oom or if-sigkill
     time: int
     global_id: str
 
@@ -100,7 +100,9 @@ class RecentIncidents:
         self._last_incident = max(int(entry.time), self._last_incident)
         ids = _blameless(entry.victims)
         if entry.event in ("kill", "shed"):
-            self.cleared += [Cleared(entry.event, int(entry.time), each) for each in ids]
+            is_loan = entry.event == "shed" and any(each.was_borrower for each in entry.victims)
+            event = "loan" if is_loan else entry.event
+            self.cleared += [Cleared(event, int(entry.time), each) for each in ids]
         elif entry.takes_back_a_shed:
             undone = [c for c in self.cleared if c.event == "shed" and c.global_id in ids][-1:]
             self.cleared = [c for c in self.cleared if c not in undone]

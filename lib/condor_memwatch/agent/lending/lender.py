@@ -11,11 +11,12 @@ from .. import ads, debug, versions
 from ..accounting import MARGIN_MIB
 from ..features import Turn
 from ..sampling import Sample
+from ..settings import CEILING_LINE
 from ..startd import Slots
 from ..statefile import StateFile
 from .forecast import WATCH_S, History
 from .places import Places
-from .terms import VALID_S, Terms, rules_ads, terms_ad
+from .terms import VALID_S, Terms, figures_ad, rules_ads, terms_ad
 
 if TYPE_CHECKING:
     from ..main import Hook
@@ -23,10 +24,11 @@ if TYPE_CHECKING:
 _UNLENT_SHARE = 0.04  # This is twice the floor at which shedding begins.
 _RENEWAL_S = VALID_S / 3
 _SAVE_INTERVAL_S = _PUSH_INTERVAL_S = 10
-_NO_SHEDDING = "nothing is lent, since shedding is off or impaired"
+_NO_SHEDDING = "nothing is lent, since shedding is off: set MEMWATCH_SHED = true"
+_POOR_SHEDDING = "nothing is lent while shedding cannot do its work"
 _NO_CEILING = (
     "nothing is lent, since the slots offer no more Memory than the RAM: "
-    "set MEMORY = 3 * $(DETECTED_MEMORY), and restart the startd"
+    f"set `{CEILING_LINE}`, and restart the startd"
 )
 
 
@@ -61,7 +63,7 @@ class Lender:
         if any(event.kind == "shed" for event in turn.events):
             self._resumes_s = max(self._resumes_s, sample.now_s + self._settings.oom_hold_s)
         self._print_terms(sample, slots, self._decide(turn, slots))
-        self._print_figures(turn, slots)
+        self._print_figures(turn)
         self._tell_collector(turn, slots)
         self._hand_over(sample.now_s)
 
@@ -91,7 +93,8 @@ class Lender:
         if accounts is None:
             return None
         has_ceiling = slots.offer.total_mib > ram_mib
-        obstacles = {_NO_SHEDDING: not turn.shedding.works, _NO_CEILING: not has_ceiling}
+        shedding_text = _POOR_SHEDDING if self._settings.sheds else _NO_SHEDDING
+        obstacles = {shedding_text: not turn.shedding.works, _NO_CEILING: not has_ceiling}
         self._hook.problems.set("lending", *(text for text, is_so in obstacles.items() if is_so))
         # Without the startd's list, a new borrower could not be told from the other jobs.
         if any(obstacles.values()) or self._hook.startd.failure or sample.now_s < self._resumes_s:
@@ -125,7 +128,7 @@ class Lender:
             self._hook.startd.tell(terms_ad(self._config, slots.first, terms, sample.wall_time))
             self._terms, self._printed_s = terms, sample.now_s
 
-    def _print_figures(self, turn: Turn, slots: Slots) -> None:
+    def _print_figures(self, turn: Turn) -> None:
         borrowers = [job for job in turn.sample.jobs if job.key in self._borrowers]
         figures: dict[str, Value] = {
             "MemwatchLent": sum(job.request_mib or 0 for job in borrowers),
@@ -134,7 +137,7 @@ class Lender:
             "MemwatchShort": turn.verdict.usable_mib is not None,
         }
         if figures != self._figures:
-            self._hook.startd.tell(ads.for_first_slot("lent", slots.first, figures))
+            self._hook.startd.tell(figures_ad(self._config, figures))
             self._figures, self._has_news = figures, True
         # New jobs' requests are otherwise in no hurry, but these tell how much is lent.
         turn.next_sample.slots_soon = any(job.request_mib is None for job in borrowers)

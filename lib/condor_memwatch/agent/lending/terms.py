@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ...attributes import literal
+from ...attributes import Value, literal
 from .. import ads
 from ..config import Config
 
@@ -31,12 +31,22 @@ def rules_ads(config: Config, ram_mib: int, offer_mib: int | None) -> str:
         FirstUpdateMemwatchLends=config.fill("FirstUpdateMemwatchLends", may_borrow=may_borrow),
         SlotMergeConstraint=config.fill("SlotMergeConstraint"),
     )
-    return for_startd + ads.tagged(
+    for_negotiator = ads.tagged(
         "lends",
         {},
         MemwatchLends=config.fill("MemwatchLends", may_borrow=may_borrow),
-        SlotMergeConstraint=config.fill("WhenNotDynamic"),
+        SlotMergeConstraint=config.fill("WhenLending"),
     )
+    # The schedd has no SlotEval, so its copy of a slot's ad gets a number.
+    is_working_copy = config.fill("WhenWorkingCopy")
+    for_schedd = ads.tagged("room", {"MemwatchLoanRoom": 0}, SlotMergeConstraint=is_working_copy)
+    return for_startd + for_negotiator + for_schedd
+
+
+def figures_ad(config: Config, figures: Mapping[str, Value]) -> str:
+    """These go on the first slot alone, to spare the collector."""
+    is_first = f"TARGET.SlotID == 1 && {config.fill('WhenLending')}"
+    return ads.tagged("lent", figures, SlotMergeConstraint=is_first)
 
 
 def terms_ad(config: Config, first_slot: str, terms: Terms | None, wall_time: float) -> str:

@@ -1,0 +1,164 @@
+"""Lending, on a node with 8 GiB of RAM whose slots offer 24."""
+
+import time
+
+import pytest
+
+from live.test_refusals import DEDICATED
+from testbed.pool import CONFIG_DIR, HOOK_PATTERN, RUNNING, slot_type, stays, wait_until
+
+LENDER = {"MEMORY": 24576, "NUM_CPUS": 24, "flags": "--lend"}
+# Such a job uses little, so that many pools can run side by side. The figures are in MiB.
+SMALL = "/share/hold mib=20 until=/share/end.$(Cluster).$(Process)"
+GO_ON = "/share/hold mib=20 sleep=999"
+
+
+def running(pool):
+    return pool.queue("JobStatus").count([RUNNING])
+
+
+def await_loan_room(pool, mib=1024):
+    wait_until(lambda: (pool.advertised("MemwatchLoanRoom") or 0) >= mib, timeout=200, interval=2)
+
+
+def cause(pool, job):
+    [node] = pool.memwatch(f"why {job}", "submitter")["nodes"]
+    return node
+
+
+def kill_hook_for_good(pool):
+    pool.run(f"chmod 0 $(condor_config_val MEMWATCH_HOOKS); pkill -KILL -f '{HOOK_PATTERN}'")
+
+
+@pytest.mark.core
+def test_a_node_lends_to_those_who_may_borrow_while_its_hook_lives(pool):
+    pool.start(DEDICATED, **LENDER)
+    assert pool.advertised("MemwatchMode") == "lend"
+    wait_until(lambda: pool.memwatch("check")["status"] == "OK")
+    huge = pool.submit(memory=10240)
+    pool.submit(run=GO_ON, count=8)
+    wait_until(lambda: pool.started() == 8)
+    careful = pool.submit("+MemwatchBorrow = false")
+    weary = pool.submit("hold = true", "+NumJobStarts = 2")
+    pool.run(f"condor_release {weary}", "submitter")
+    parallel = pool.submit("universe = parallel", "machine_count = 1")
+    await_loan_room(pool, 7168)
+    pool.expect_starts(8, seconds=8)
+    assert pool.matches() <= 9
+    for job, words in ((careful, "MemwatchBorrow"), (weary, "2 times"), (parallel, "parallel")):
+        assert (found := cause(pool, job))["cause"] == "loan" and words in found["detail"]
+    assert cause(pool, huge)["too_big"]
+
+    # Seven fit beside the forecasts, and their own come down only after they have been watched.
+    borrowers = pool.submit(run=GO_ON, count=8)
+    pool.expect_starts(15, seconds=6)
+    assert "the job asks 1024 MiB" in cause(pool, borrowers)["detail"]
+    wait_until(lambda: pool.started() == 16, timeout=150)
+    wait_until(lambda: pool.memwatch("pool")["borrowers"] == 8, timeout=150)
+    [node] = pool.memwatch("pool")["nodes"]
+    assert (node["status"], node["mode"], node["lent_mib"]) == ("ok", "lend", 8192)
+    assert "Lent: 8192 MiB, to 8 jobs" in pool.run("condor_memwatch")
+    assert pool.memwatch("incidents")["lending_gained_core_hours"] > 0
+
+    assert pool.live("MemwatchLoanRoom") > 0
+    kill_hook_for_good(pool)
+    wait_until(lambda: pool.live("MemwatchLoanRoom") == 0, timeout=20)
+    pool.submit(memory=128, count=4)
+    stays(lambda: pool.started() == 16)
+    assert not pool.events(4)
+
+
+def test_a_loan_ends_with_its_job_and_a_borrower_goes_first(pool):
+    pool.start(MEMWATCH_OOM_HOLD_S=5, **LENDER)
+    pool.submit(run=SMALL, memory=4096, count=2)
+    await_loan_room(pool, 7168)
+    borrower = pool.submit(run=GO_ON, memory=6144)
+    wait_until(lambda: pool.started() == 3)
+
+    # While the hook is stopped, its last word still credits the job that ends.
+    pool.submit(run=GO_ON, memory=4096, count=2)
+    pool.run(f"pkill -STOP -f '{HOOK_PATTERN}'; touch /share/end.1.0")
+    wait_until(lambda: pool.events(5))
+    stays(lambda: pool.started() == 3, seconds=6)
+    assert pool.queue("NumShadowStarts ?: 0", job=borrower + 1) == [[0], [0]]
+    pool.run(f"condor_rm {borrower + 1}", "submitter")
+    pool.run(f"pkill -CONT -f '{HOOK_PATTERN}'")
+
+    # The next hook must know the borrower too.
+    hook = pool.hook_pids()
+    pool.reconfigure()
+    wait_until(lambda: pool.hook_pids() not in ([], hook))
+    pool.run("touch /share/never; sleep 3")
+    pool.write("/share/grow", "")
+    assert pool.live("MemwatchBorrowers") == 1
+
+
+def test_borrowers_alone_are_shed_and_every_job_finishes(pool):
+    """This is a node of 2 GiB, since its jobs take real memory."""
+    pool.follow_processes(total=2048, outside=100)
+    pool.start(MEMORY=6144, NUM_CPUS=24, flags="--lend", MEMWATCH_OOM_HOLD_S=10)
+    grower = "/share/hold mib=75 until=/share/grow rate=10 mib=215 until=/share/end"
+    pool.submit(run=grower, memory=256, count=8)
+    pool.expect_starts(8, seconds=4)
+    borrowers = pool.submit(run="/share/hold mib=75 until=/share/end", memory=256, count=6)
+    wait_until(lambda: running(pool) == 14, timeout=300)
+    wait_until(lambda: sum(mib > 75 for mib in pool.held_mib()) == 14)
+    assert not pool.events(4)
+
+    pool.run("touch /share/grow")
+    wait_until(lambda: sum(mib > 215 for mib in pool.held_mib()) == 8)
+    time.sleep(4)
+    shed = set(pool.events(4))
+    assert shed and all(job.startswith(f"{borrowers}.") for job in shed)
+    assert pool.lowest_mib > 0 and not pool.events(12)
+    story = "needed the memory that it had lent"
+    wait_until(lambda: story in pool.memwatch(f"why {min(shed)}", "submitter")["summary"])
+    [job] = pool.memwatch(f"job {min(shed)}", "submitter")["jobs"]
+    assert job["memory_trouble"] == "node-short" and story in job["incidents"][0]["reason"]
+    report = pool.memwatch("incidents")
+    assert report["lending_redone_core_hours"] > 0
+    assert {incident["culprit"] for incident in report["incidents"]} == {"lending"}
+
+    pool.run("touch /share/end")
+    wait_until(lambda: len(pool.events(5)) == 14, timeout=200)
+
+
+@pytest.mark.parametrize(
+    ("layout", "starts"),
+    [(slot_type(1, 24, "cpus=1, memory=1024"), 8), (slot_type(1, 2, "1/2", partitionable=True), 8)],
+    ids=["static", "two partitionable"],
+)
+def test_other_layouts_keep_to_the_ram_and_then_lend(pool, layout, starts):
+    pool.start(layout, **LENDER)
+    pool.submit(run=GO_ON, count=12)
+    pool.expect_starts(starts)
+    assert pool.live("MemwatchBorrowers") == 0
+    wait_until(lambda: pool.started() == 12, timeout=200)
+    wait_until(lambda: pool.live("MemwatchBorrowers") == 4)
+
+
+def test_without_shedding_the_node_stays_at_its_ram_and_says_so(pool):
+    pool.start(MEMORY=24576, NUM_CPUS=24, MEMWATCH_LEND="true")
+    pool.submit(run=GO_ON, count=12)
+    pool.expect_starts(8, seconds=45)
+    assert "set MEMWATCH_SHED = true" in pool.attempt("condor_memwatch check").stdout
+    assert pool.memwatch("pool")["statuses"] == {"ok": 1}
+
+    # Without lending, the same Memory is a fixed overcommit, and nothing of lending stays behind.
+    pool.reconfigure(MEMWATCH_LEND="false")
+    wait_until(lambda: pool.started() == 12)
+    left = "MemwatchLent ?: MemwatchRam ?: MemwatchLoanRoom"
+    wait_until(lambda: pool.live(left) is None)
+
+
+def test_pool_shows_the_gain_before_and_check_what_lending_lacks(pool):
+    pool.follow_processes(total=2048, outside=100)
+    pool.start(MEMORY=2048, NUM_CPUS=12, flags="--publish-only")
+    pool.submit(run="/share/hold mib=75 sleep=999", memory=256, count=8)
+    wait_until(lambda: 1350 < pool.memwatch("pool")["lendable_mib"] < 1450, timeout=150)
+    assert pool.memwatch("pool")["cores_behind_requests"] == 4
+
+    assert "restart the startd" in pool.install("--lend")
+    pool.run("condor_reconfig")
+    wait_until(lambda: "set `MEMORY = 3 *" in pool.attempt("condor_memwatch check").stdout)
+    assert "take that line out" in pool.run(f"condor_memwatch uninstall --config-dir {CONFIG_DIR}")
