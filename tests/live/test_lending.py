@@ -39,8 +39,7 @@ def test_a_node_lends_to_those_who_may_borrow_while_its_hook_lives(pool):
     pool.submit(run=GO_ON, count=8)
     wait_until(lambda: pool.started() == 8)
     careful = pool.submit("+MemwatchBorrow = false")
-    weary = pool.submit("hold = true", "+NumJobStarts = 2")
-    pool.run(f"condor_release {weary}", "submitter")
+    weary = pool.submit("+NumJobStarts = 2")
     parallel = pool.submit("universe = parallel", "machine_count = 1")
     await_loan_room(pool, 7168)
     pool.expect_starts(8, seconds=8)
@@ -68,8 +67,8 @@ def test_a_node_lends_to_those_who_may_borrow_while_its_hook_lives(pool):
     assert not pool.events(4)
 
 
-def test_a_loan_ends_with_its_job_and_a_borrower_goes_first(pool):
-    pool.start(MEMWATCH_OOM_HOLD_S=5, **LENDER)
+def test_a_loan_ends_with_its_job_and_a_job_is_taken_back_only_twice(pool):
+    pool.start(MEMWATCH_OOM_HOLD_S=2, **LENDER)
     pool.submit(run=SMALL, memory=4096, count=2)
     await_loan_room(pool, 7168)
     borrower = pool.submit(run=GO_ON, memory=6144)
@@ -88,9 +87,18 @@ def test_a_loan_ends_with_its_job_and_a_borrower_goes_first(pool):
     hook = pool.hook_pids()
     pool.reconfigure()
     wait_until(lambda: pool.hook_pids() not in ([], hook))
-    pool.run("touch /share/never; sleep 3")
-    pool.write("/share/grow", "")
-    assert pool.live("MemwatchBorrowers") == 1
+    for starts in (3, 4):
+        wait_until(lambda n=starts: pool.started() == n and running(pool) == 2, timeout=150)
+        wait_until(lambda: pool.live("MemwatchBorrowers") == 1 and len(pool.held_mib()) == 2)
+        pool.set_available(100)
+        wait_until(lambda: len(pool.held_mib()) == 1, interval=0.1)
+        pool.set_available(7942)
+    await_loan_room(pool, 6144)
+    stays(lambda: pool.started() == 4)
+    assert pool.events(4) == [f"{borrower}.0"] * 2
+    assert pool.memwatch("incidents")["incidents"][-1]["losses"][-1]["was_borrower"]
+    pool.run("touch /share/end.1.1")
+    wait_until(lambda: pool.started() == 5)
 
 
 def test_borrowers_alone_are_shed_and_every_job_finishes(pool):

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _UNLENT_SHARE = 0.04  # This is twice the floor at which shedding begins.
 _RENEWAL_S = VALID_S / 3
 _SAVE_INTERVAL_S = _PUSH_INTERVAL_S = 10
+_UNLISTED_S = 5  # The startd is asked for a job's request once the job has lasted this long.
 _NO_SHEDDING = "nothing is lent, since shedding is off: set MEMWATCH_SHED = true"
 _POOR_SHEDDING = "nothing is lent while shedding cannot do its work"
 _NO_CEILING = (
@@ -36,8 +37,7 @@ class Lender:
     def __init__(self, hook: Hook) -> None:
         self._hook, self._config, self._settings = hook, hook.config, hook.settings
         self._file = StateFile(hook.config.state_folder, "lending")
-        self._histories: dict[str, History] = {}  # These two are by the jobs' keys.
-        self._borrowers: set[str] = set()
+        self._histories: dict[str, History] = {}  # These are by the jobs' keys.
         self._places = Places()
         # A new hook has missed some of what the jobs did, so it watches them all anew.
         self._resumes_s = hook.clock.monotonic() + WATCH_S
@@ -54,12 +54,13 @@ class Lender:
     def update(self, turn: Turn) -> None:
         sample, slots = turn.sample, turn.sample.slots
         self._print_rules(sample)
-        if slots is None:
-            turn.next_sample.borrower_keys = self._borrowers
-            return
-        if sample.is_scanned or slots is not self._slots:
+        if slots and (sample.is_scanned or slots is not self._slots):
             self._follow_jobs(turn, slots)
-        turn.next_sample.borrower_keys = self._borrowers
+        turn.next_sample.borrower_keys = self._places.borrowers
+        unlisted_s = (job.age_s or 0 for job in sample.jobs if job.name is None)
+        turn.next_sample.slots_soon = max(unlisted_s, default=0) >= _UNLISTED_S
+        if slots is None:
+            return
         if any(event.kind == "shed" for event in turn.events):
             self._resumes_s = max(self._resumes_s, sample.now_s + self._settings.oom_hold_s)
         self._print_terms(sample, slots, self._decide(turn, slots))
@@ -82,10 +83,7 @@ class Lender:
             if job.slot and job.request_mib and job.key in self._histories
             if (mib := job.request_mib - self._histories[job.key].forecast_mib(job.request_mib))
         }
-        usable_mib = turn.verdict.usable_mib
-        self._borrowers = self._places.borrowers(
-            sample.jobs, slots, sample.own_slots_mib, usable_mib
-        )
+        self._places.update(sample.jobs, slots, sample.own_slots_mib, turn.verdict.usable_mib)
 
     def _decide(self, turn: Turn, slots: Slots) -> Terms | None:
         """None if nothing may be lent now."""
@@ -129,7 +127,7 @@ class Lender:
             self._terms, self._printed_s = terms, sample.now_s
 
     def _print_figures(self, turn: Turn) -> None:
-        borrowers = [job for job in turn.sample.jobs if job.key in self._borrowers]
+        borrowers = [job for job in turn.sample.jobs if job.key in self._places.borrowers]
         figures: dict[str, Value] = {
             "MemwatchLent": sum(job.request_mib or 0 for job in borrowers),
             "MemwatchBorrowers": len(borrowers),
@@ -139,8 +137,6 @@ class Lender:
         if figures != self._figures:
             self._hook.startd.tell(figures_ad(self._config, figures))
             self._figures, self._has_news = figures, True
-        # New jobs' requests are otherwise in no hurry, but these tell how much is lent.
-        turn.next_sample.slots_soon = any(job.request_mib is None for job in borrowers)
 
     def _tell_collector(self, turn: Turn, slots: Slots) -> None:
         """The negotiator sends no borrower until it has heard that there is room."""
@@ -166,8 +162,8 @@ class Lender:
             "histories": {
                 key: [h.since_s, h.peak_mib, h.marks] for key, h in self._histories.items()
             },
-            "placed": list(self._places.placed_keys),
-            "borrowers": list(self._borrowers),
+            "placed": list(self._places.placed),
+            "borrowers": list(self._places.borrowers),
         }
         failure = f"cannot keep the jobs' forecasts in {self._config.state_folder}"
         with self._hook.problems.using_files("forecasts", failure):
@@ -180,8 +176,8 @@ class Lender:
                 key: History(float(since_s), int(peak_mib), marks)
                 for key, (since_s, peak_mib, marks) in saved["histories"].items()
             }
-            self._places, self._borrowers = Places(saved["placed"]), set(saved["borrowers"])
-        self._hook.sampler.wishes.borrower_keys = self._borrowers
+            self._places = Places(saved["placed"], saved["borrowers"])
+        self._hook.sampler.wishes.borrower_keys = self._places.borrowers
 
 
 def _notable_mib(sample: Sample) -> float:
