@@ -132,8 +132,11 @@ MACHINE = (
     ),
     Attribute("MemwatchJobsMemory", "MiB", "RAM in use by HTCondor's jobs; on the first slot"),
     Attribute(
-        "MemwatchLoanRoom", "MiB", "with lending: the largest request that this slot would lend to"
+        "MemwatchLoanRoom",
+        "MiB",
+        "with lending: the largest request for which the forecasts leave room",
     ),
+    Attribute("MemwatchPlaceRoom", "MiB", "the same, for a job that never borrows"),
     Attribute("MemwatchLent", "MiB", "with lending: what borrowers requested; on the first slot"),
     Attribute("MemwatchBorrowers", "count", "how many jobs those are; likewise"),
     Attribute("MemwatchRam", "MiB", "the RAM that the slots stand for; likewise"),

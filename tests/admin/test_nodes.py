@@ -1,5 +1,3 @@
-import json
-
 import classad2
 import pytest
 
@@ -24,23 +22,6 @@ def slot(name, *figures, start="true", **more):
     gated = classad2.ExprTree(f"({start}) && (MemwatchWithheld == 0 || TARGET.Cmd is undefined)")
     given = {"Name": f"slot1@{name}", "Machine": name, "Start": gated, **dict(*figures), **more}
     return classad2.ClassAd({**SLOT, **given})
-
-
-@pytest.fixture
-def show(monkeypatch, capsys):
-    """Runs `pool` on these ads. The live tests prove what a real collector makes of its queries."""
-
-    def run(ads, *typed):
-        def slots(_, constraint, __):
-            condition = classad2.ExprTree(constraint)
-            return [ad for ad in ads if condition.eval(ad) is True]
-
-        monkeypatch.setattr(Daemons, "slots", slots)
-        pool.run(arguments.parser().parse_args(["pool", *typed]))
-        shown = capsys.readouterr().out
-        return json.loads(shown) if "--json" in typed else shown
-
-    return run
 
 
 @pytest.fixture

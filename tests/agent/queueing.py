@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from agent.mortal import TICK_S, MortalNode
 from agent.world import EPOCH, Process
+from condor_memwatch.agent.lending.places import ON_OFFER_S
 
 STEP_S, CYCLE_S = 2, 10
 MOST_STARTS_TO_BORROW = 2
@@ -31,7 +32,8 @@ class QueueingNode(MortalNode):
         self.cores, self.overcommit, self.has_hook = cores, overcommit, has_hook
         self.queue, self._source = collections.deque(), iter(queue)
         self.runs, self.finished, self.done_core_s = {}, [], 0
-        self.own_keys = set()  # These jobs started within the RAM.
+        self._placed_s = {}  # When each job has a place for good, if its request goes on fitting.
+        self.shed_with_a_place = []  # This is by the model's own count, and not the hook's.
         self._ads, self._step, self._started = {}, 0, 0
         super().__init__(ram_mib, **{"lend": "true", **options})
 
@@ -45,11 +47,6 @@ class QueueingNode(MortalNode):
     @property
     def redone_core_s(self):
         return sum(end.work_s for end in self.ends)
-
-    @property
-    def shed_with_a_place(self):
-        """By the model's own count, and not the hook's."""
-        return [name for name in self.ended_by("shed") if name in self.own_keys]
 
     @property
     def promised_mib(self):
@@ -74,15 +71,24 @@ class QueueingNode(MortalNode):
         limit_mib = self.ram_mib if self.hook.settings.lend else math.inf
         if promised_mib <= min(int(usable[1]) if usable else math.inf, limit_mib):
             return True
-        return _may_borrow(job) and promised_mib <= self._lendable_mib()
+        vacant_mib = min(int(usable[1]) if usable else math.inf, limit_mib) + self._sum("Unplaced")
+        return promised_mib <= self.lendable_mib and (
+            _may_borrow(job) or promised_mib <= vacant_mib
+        )
 
-    def _lendable_mib(self):
+    @property
+    def lendable_mib(self):
+        """What all requests may add up to, with loans."""
         terms = self._ads.get("terms", "")
         capacity = re.search(r"time\(\) <= (\d+) \? (\d+)", terms)
         if not capacity or self.now_s > int(capacity[1]) - EPOCH:
             return 0
-        credits = re.findall(r'SlotEval\("(\w+)".*?\? (\d+)', terms)
-        return int(capacity[2]) + sum(int(mib) for slot, mib in credits if slot in self.jobs)
+        return int(capacity[2]) + self._sum("Credit")
+
+    def _sum(self, name):
+        line = self.printed_value(f"FirstUpdateMemwatch{name}")
+        terms = re.findall(r'SlotEval\("(\w+)".*?\? (\d+)', line)
+        return sum(int(mib) for slot, mib in terms if slot in self.jobs)
 
     def _serve_queue(self):
         while self.queue or (job := next(self._source, None)):
@@ -101,6 +107,7 @@ class QueueingNode(MortalNode):
         if name not in self.exiting:
             job, _ = self.runs.pop(name)
             self.queue.appendleft(job._replace(starts=job.starts + 1))
+            self.shed_with_a_place += [name] if how == "shed" and name in self._placed_s else []
         super().end(name, how)
 
     # Time.
@@ -142,12 +149,20 @@ class QueueingNode(MortalNode):
                 self.done_core_s += len(job.mib) * STEP_S * job.cpus
         if self._step % (CYCLE_S // STEP_S) == 0:
             self._serve_queue()
-        promised_mib = 0
-        for name, job in self.jobs.items():
-            if (promised_mib := promised_mib + job.request_mib) > self.ram_mib:
-                break
-            if name not in self.exiting:
-                self.own_keys.add(name)
+        self._note_places()
+
+    def _note_places(self):
+        def can_be_displaced(name):
+            return self.jobs[name].may_borrow and self._placed_s.get(name, math.inf) > self.now_s
+
+        placed_s, promised_mib = {}, 0
+        for name in sorted(self.jobs, key=can_be_displaced):
+            job = self.jobs[name]
+            promised_mib += job.request_mib
+            if promised_mib <= self.ram_mib or not can_be_displaced(name):
+                wait_s = 0 if job.started_s == self.now_s else ON_OFFER_S
+                placed_s[name] = self._placed_s.get(name, self.now_s + wait_s)
+        self._placed_s = placed_s
 
 
 def _may_borrow(job):

@@ -14,6 +14,7 @@ JOBS = st.lists(
         Job, st.uuids().map(str), st.just("slot1"), st.integers(16, 4000),
         st.none() | st.integers(128, 6000), st.integers(1, 100_000), st.integers(1, 8),
         st.sampled_from([False, False, False, True]), st.none(), st.just(0), st.just(False),
+        st.just(True), st.just(False),
     ),
     max_size=12, unique_by=lambda job: job.key,
 )  # fmt: skip
@@ -79,6 +80,14 @@ def test_a_large_job_does_not_go_where_a_small_one_will_do():
 def test_a_job_that_a_fall_would_replace_at_once_goes_last(jobs, need, rate):
     is_small = [job.used_mib < rate / 4 for job in rank(jobs, need, rate)]
     assert is_small == sorted(is_small)
+
+
+@given(JOBS, NEED, st.integers(0, 8000), st.sets(st.integers(0, 11)))
+def test_no_job_within_its_request_goes_while_a_borrower_is_left(jobs, need, rate, borrowing):
+    jobs = [job._replace(is_borrower=n in borrowing) for n, job in enumerate(jobs)]
+    chosen = choose(jobs, need, rate)
+    if not all(job.is_borrower or job.is_backfill or job.is_far_over for job in chosen):
+        assert all(job in chosen for job in jobs if job.is_borrower)
 
 
 def test_a_rank_of_a_parallel_job_cannot_go():

@@ -18,7 +18,7 @@ def test_a_kill_is_told_with_its_cast_and_the_minute_before():
     world = World().run(100).grow("matlab", 1100, 50).run(17.3).kill("1.2").run(5)
     [kill] = world.entries("kill")
     assert (kill.oom_kills, kill.culprit, kill.node) == (1, "matlab", "node")
-    assert kill.victims == (("1.2", "1.2", "ann@ap", 256, 240, "ap#1.2#1", False, False),)
+    assert kill.victims == (("1.2", "1.2", "ann@ap", 256, 240, "ap#1.2#1", False, False, False),)
     assert [holder.name for holder in kill.outsiders] == ["matlab", "sshd"] and len(kill.jobs) == 4
     assert 60 <= kill.time - kill.samples[0].time < 63 and len(kill.samples) <= 63
     assert min(sample.available_mib for sample in kill.samples) < 70

@@ -13,10 +13,11 @@ COLUMNS = (
     "PartitionableSlot is true|TotalMemory|DetectedMemory|int(TotalSlotCpus ?: 1)"
 )
 LISTING = """\
-gpu-slot2@pilot@node\t2\t2048\tfalse\tfalse\tfalse\t16384\t8192\t1\t=\t=\t=\tfalse\tfalse
-slot1@node\t1\t4096\tfalse\tfalse\ttrue\t16384\t8192\t6\t=\t=\t=\tfalse\tfalse
-slot1_1@node\t1\t1024\ttrue\tfalse\tfalse\t16384\t8192\t2\t=7.1\t=A Lee@ap\t=ap#7.1#9\ttrue\tfalse
-slot3@node\t3\t5000\tfalse\ttrue\tfalse\t16384\t8192\t1\t=\t=\t=\tfalse\ttrue
+gpu-slot2@pilot@node\t2\t2048\tfalse\tfalse\tfalse\t16384\t8192\t1\t=\t=\t=\tfalse\ttrue\tfalse
+slot1@node\t1\t4096\tfalse\tfalse\ttrue\t16384\t8192\t6\t=\t=\t=\tfalse\ttrue\tfalse
+slot1_1@node\t1\t1024\ttrue\tfalse\tfalse\t16384\t8192\t2\t=7.1\t=A Lee@ap\t=ap#7.1#9\t\
+true\ttrue\tfalse
+slot3@node\t3\t5000\tfalse\ttrue\tfalse\t16384\t8192\t1\t=\t=\t=\tfalse\ttrue\ttrue
 """
 
 

@@ -80,6 +80,15 @@ def test_a_setting_wins_over_a_choice_wherever_it_is(place):
     assert config["MEMWATCH_SHED"] == "false"
 
 
+def test_lending_is_the_last_step_and_leaving_it_warns_of_the_ceiling(folder):
+    assert installation.install(folder, False, "lend").settings.mode == "lend"
+    assert installation.install(folder, False, None).settings.mode == "lend"
+    back = installation.install(folder, False, "shed")
+    assert back.settings.mode == "shed" and "take that line out" in back.warnings[-1]
+    installation.install(folder, False, "lend")
+    assert "take that line out" in installation.uninstall(folder)[0]
+
+
 def test_the_pss_choice_of_the_first_release_is_kept(folder, monkeypatch):
     monkeypatch.setattr(local, "pss_obstacle", lambda *_: None)
     (folder / installation.MAIN_FILE).write_text("MEMWATCH_PSS = $(MEMWATCH_PSS:true)\n")

@@ -1,6 +1,7 @@
 import contextlib
 import os
 
+import psutil
 import pytest
 
 from testbed import roots
@@ -46,6 +47,15 @@ def opened():
 def pool(opened, version):
     """An 8-core, 8192 MiB node with 250 MiB in use, not yet started."""
     return opened(Pool(version))
+
+
+@pytest.fixture
+def roomy_pool(pytestconfig, request):
+    """These take up to 10 GiB and both cores, so they cannot run beside the other pools."""
+    if not pytestconfig.getoption("falls"):
+        pytest.skip("./run falls runs this")
+    assert psutil.virtual_memory().available > 14 << 30, "this machine has too little available"
+    return request.getfixturevalue("pool")
 
 
 @pytest.fixture

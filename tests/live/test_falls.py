@@ -2,22 +2,13 @@
 
 import time
 
-import psutil
 import pytest
 
 from live.test_shedding import journal, running
 from testbed.pool import wait_until
 
+pytestmark = pytest.mark.roomy
 GIB, OUTSIDE_MIB = 1024, 250
-
-
-@pytest.fixture
-def roomy_pool(pytestconfig, request):
-    """These take up to 10 GiB and both cores, so they cannot run beside the other pools."""
-    if not pytestconfig.getoption("falls"):
-        pytest.skip("./run falls runs this")
-    assert psutil.virtual_memory().available > 14 << 30, "this machine has too little available"
-    return request.getfixturevalue("pool")
 
 
 def start(pool, ram_mib):

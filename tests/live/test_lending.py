@@ -8,7 +8,7 @@ from live.test_refusals import DEDICATED
 from testbed.pool import CONFIG_DIR, HOOK_PATTERN, RUNNING, slot_type, stays, wait_until
 
 LENDER = {"MEMORY": 24576, "NUM_CPUS": 24, "flags": "--lend"}
-# Such a job uses little, so that many pools can run side by side. The figures are in MiB.
+# These jobs use little, so that many pools can run side by side.
 SMALL = "/share/hold mib=20 until=/share/end.$(Cluster).$(Process)"
 GO_ON = "/share/hold mib=20 sleep=999"
 
@@ -36,7 +36,7 @@ def test_a_node_lends_to_those_who_may_borrow_while_its_hook_lives(pool):
     assert pool.advertised("MemwatchMode") == "lend"
     wait_until(lambda: pool.memwatch("check")["status"] == "OK")
     huge = pool.submit(memory=10240)
-    pool.submit(run=GO_ON, count=8)
+    first = pool.submit(run=SMALL, count=8)
     wait_until(lambda: pool.started() == 8)
     careful = pool.submit("+MemwatchBorrow = false")
     weary = pool.submit("+NumJobStarts = 2")
@@ -59,11 +59,17 @@ def test_a_node_lends_to_those_who_may_borrow_while_its_hook_lives(pool):
     assert "Lent: 8192 MiB, to 8 jobs" in pool.run("condor_memwatch")
     assert pool.memwatch("incidents")["lending_gained_core_hours"] > 0
 
+    # A place that a job leaves goes to one job that never borrows, and no borrower moves up.
+    pool.run(f"touch /share/end.{first}.0")
+    pool.expect_starts(17)
+    assert pool.events(1)[-1] in (f"{careful}.0", f"{weary}.0", f"{parallel}.0")
+    assert pool.live("MemwatchBorrowers") == 8
+
     assert pool.live("MemwatchLoanRoom") > 0
     kill_hook_for_good(pool)
     wait_until(lambda: pool.live("MemwatchLoanRoom") == 0, timeout=20)
     pool.submit(memory=128, count=4)
-    stays(lambda: pool.started() == 16)
+    stays(lambda: pool.started() == 17)
     assert not pool.events(4)
 
 
@@ -101,20 +107,24 @@ def test_a_loan_ends_with_its_job_and_a_job_is_taken_back_only_twice(pool):
     wait_until(lambda: pool.started() == 5)
 
 
-def test_borrowers_alone_are_shed_and_every_job_finishes(pool):
-    """This is a node of 2 GiB, since its jobs take real memory."""
-    pool.follow_processes(total=2048, outside=100)
-    pool.start(MEMORY=6144, NUM_CPUS=24, flags="--lend", MEMWATCH_OOM_HOLD_S=10)
-    grower = "/share/hold mib=75 until=/share/grow rate=10 mib=215 until=/share/end"
-    pool.submit(run=grower, memory=256, count=8)
-    pool.expect_starts(8, seconds=4)
-    borrowers = pool.submit(run="/share/hold mib=75 until=/share/end", memory=256, count=6)
-    wait_until(lambda: running(pool) == 14, timeout=300)
-    wait_until(lambda: sum(mib > 75 for mib in pool.held_mib()) == 14)
+@pytest.mark.parametrize("scale", [1, pytest.param(4, marks=pytest.mark.roomy)])
+def test_borrowers_alone_are_shed_and_every_job_finishes(request, version, scale):
+    """These jobs take real memory, so the node that runs beside other pools has only 2 GiB."""
+    pool = request.getfixturevalue("pool" if scale == 1 else "roomy_pool")
+    pool.follow_processes(total=2048 * scale, outside=60 * scale)
+    pool.start(**LENDER | {"MEMORY": 6144 * scale, "MEMWATCH_OOM_HOLD_S": 10})
+    small, large, count = 75 * scale, 225 * scale, 12 if scale == 1 else 16
+    grower = f"/share/hold mib={small} until=/share/grow rate={10 * scale} mib={large}"
+    pool.submit(run=f"{grower} until=/share/end", memory=256 * scale, count=8)
+    began_s, job = time.monotonic(), f"/share/hold mib={small} until=/share/end"
+    borrowers = pool.submit(run=job, memory=256 * scale, count=count - 8)
+    pool.expect_starts(8)
+    wait_until(lambda: sum(mib > small for mib in pool.held_mib()) == count, timeout=400)
+    print(f"{count} jobs ran after {time.monotonic() - began_s:.0f} s")
     assert not pool.events(4)
 
     pool.run("touch /share/grow")
-    wait_until(lambda: sum(mib > 215 for mib in pool.held_mib()) == 8)
+    wait_until(lambda: sum(mib > large for mib in pool.held_mib()) == 8)
     time.sleep(4)
     shed = set(pool.events(4))
     assert shed and all(job.startswith(f"{borrowers}.") for job in shed)
@@ -128,7 +138,17 @@ def test_borrowers_alone_are_shed_and_every_job_finishes(pool):
     assert {incident["culprit"] for incident in report["incidents"]} == {"lending"}
 
     pool.run("touch /share/end")
-    wait_until(lambda: len(pool.events(5)) == 14, timeout=200)
+    wait_until(lambda: len(pool.events(5)) == count, timeout=200)
+    print(f"{len(shed)} were shed, and {pool.lowest_mib} MiB were left at the least")
+
+
+@pytest.mark.roomy
+def test_nothing_is_lent_beside_jobs_that_use_their_requests(roomy_pool, version):
+    roomy_pool.follow_processes(total=8192, outside=250)
+    roomy_pool.start(**LENDER)
+    roomy_pool.submit(run="/share/hold mib=950 sleep=999", count=24)
+    roomy_pool.expect_starts(8, seconds=150)
+    assert not roomy_pool.events(4)
 
 
 @pytest.mark.parametrize(

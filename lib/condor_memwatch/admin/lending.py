@@ -12,7 +12,7 @@ from .offers import figure, of_first_slot
 ATTRIBUTES = """TotalSlotMemory NumDynamicSlots MemwatchJobsMemory MemwatchLent MemwatchBorrowers
     MemwatchRam MemwatchShort"""
 _MOST_LEFT_SHARE = 0.25  # With more of its Memory free, a slot waits for jobs and not for memory.
-_LENDS = expression("MY.MemwatchLends")
+_JOB_ROOM = expression("MY.MemwatchJobRoom")
 _PARALLEL_UNIVERSE = 11
 
 
@@ -39,8 +39,8 @@ def prospect(slots: Sequence[Ad]) -> Prospect:
 
 def why_job_never_borrows(slot: Ad, job: Ad) -> str | None:
     """The slot's own rule decides, and the job's attributes only word it. This changes `slot`."""
-    slot["MemwatchLoanRoom"] = 1 << 40
-    if _LENDS.eval(slot, job) is True:
+    slot.update({"MemwatchLoanRoom": 1, "MemwatchPlaceRoom": 0})
+    if _JOB_ROOM.eval(slot, job) != 0:
         return None
     if value(job, "JobUniverse") == _PARALLEL_UNIVERSE:
         return "a parallel job never borrows"

@@ -29,7 +29,7 @@ from . import causes, nodes
 
 NEXT_STEPS = {
     "fits": "wait for a negotiation cycle; if it stays idle, see condor_userprio and any limits",
-    "loan": "wait until running jobs end or show that they need less, or lower request_memory",
+    "loan": "wait until running jobs end or have shown their need, or lower request_memory",
     "real-memory": "ask for less memory, or have the admin free what is held outside HTCondor",
     "stale": "have the admin run `condor_memwatch check` on the node",
     "slot-memory": "wait for other jobs to end, or lower request_memory",
@@ -43,7 +43,7 @@ NEXT_STEPS = {
 # These are for a node that would not take the smallest job either.
 _NO_ROOM = {
     "real-memory": "wait, or have the admin free what is held outside HTCondor; no job fits now",
-    "loan": "wait until running jobs end, or show that they need less",
+    "loan": "wait until running jobs end or have shown their need",
     **dict.fromkeys(("slot-memory", "cpus", "other-resources"), "wait for other jobs to end"),
 }
 _FLOCK_HOSTS = "FLOCK_COLLECTOR_HOSTS"  # This is FLOCK_TO, unless the admin has set it.
@@ -207,7 +207,7 @@ def _next_step(best: causes.Finding) -> str:
     if best.too_big and best.is_shut:
         return "look to other nodes; this one is too small, and takes no job now"
     if best.needs_own_place:
-        return "wait until all requests there fit in the RAM, or for a node that does not lend"
+        return "wait until a job that has a place of its own ends"
     if not (best.too_big or best.has_room):
         return _NO_ROOM.get(best.cause, NEXT_STEPS[best.cause])
     if best.wants_more:

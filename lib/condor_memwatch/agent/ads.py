@@ -47,9 +47,9 @@ def figures(sample: Sample, verdict: Verdict) -> dict[str, Value]:
     }
 
 
-def headroom_mib(sample: Sample, verdict: Verdict) -> int | None:
+def headroom_mib(settings: Settings, sample: Sample, verdict: Verdict) -> int | None:
     """As far as the hook knows. The startd's own count is never behind, as this can be."""
-    limit_mib = _limit_mib(sample, verdict)
+    limit_mib = _limit_mib(settings, sample, verdict)
     return None if limit_mib is None else max(limit_mib - sample.promised_mib, 0)
 
 
@@ -72,7 +72,7 @@ def node_ad(
         "MemwatchMode": settings.mode,
         "FirstUpdateMemwatchUsable": verdict.usable_mib,
         "FirstUpdateMemwatchSpare": spare_mib,
-        "FirstUpdateMemwatchLimit": _limit_mib(sample, verdict),
+        "FirstUpdateMemwatchLimit": _limit_mib(settings, sample, verdict),
         "FirstUpdateMemwatchHome": slots.first if slots else None,
     }
     if problem:
@@ -84,7 +84,10 @@ def overlay_ads(config: Config, settings: Settings, sample: Sample, verdict: Ver
     """The startd lays each of these over the node's ad, in this order, while a condition holds."""
     expiring = [attribute.name for attribute in attributes.MACHINE if attribute.expires]
     overlays: dict[str, dict[str, Value]] = {
-        "WhenWorkingCopy": {"MemoryHeadroom": headroom_mib(sample, verdict), "MemwatchWithheld": 0},
+        "WhenWorkingCopy": {
+            "MemoryHeadroom": headroom_mib(settings, sample, verdict),
+            "MemwatchWithheld": 0,
+        },
         "WhenStale": {**dict.fromkeys([*expiring, "MemoryHeadroom"]), "MemoryStale": True},
         "WhenExpired": {
             "MemoryStarved": None if verdict.is_starved else verdict.is_starved,
@@ -153,10 +156,11 @@ def _running_totals_mib(slots: Sequence[Slot]) -> list[int]:
     return [base_mib + mib for mib in itertools.accumulate(static_mib)]
 
 
-def _limit_mib(sample: Sample, verdict: Verdict) -> int | None:
+def _limit_mib(settings: Settings, sample: Sample, verdict: Verdict) -> int | None:
     if sample.slots is None:
         return None
-    return verdict.limit_mib(if_healthy=verdict.cap_mib or sample.slots.offer.total_mib)
+    whole_mib = sample.own_slots_mib if settings.keeps_to_ram else sample.slots.offer.total_mib
+    return verdict.limit_mib(if_healthy=whole_mib)
 
 
 def _expressions(config: Config, *names: str) -> dict[str, str]:

@@ -29,7 +29,6 @@ class Verdict(NamedTuple):
     is_starved: bool | None = None  # None if the gate cannot tell.
     reason: str = ""
     usable_mib: int | None = None  # What all jobs may request together. None unless it is short.
-    cap_mib: int | None = None  # The same on a healthy node, if that keeps to its RAM.
 
     @property
     def state(self) -> str:
@@ -134,8 +133,7 @@ class Gate:
             return self.verdict
         if usable_mib is None:
             self.culprits.note_healthy(sample)
-        cap_mib = sample.own_slots_mib if self._settings.keeps_to_ram else None
-        return Verdict(False, "", usable_mib, cap_mib)
+        return Verdict(False, "", usable_mib)
 
     def _cause_of_starvation(self, sample: Sample, memory: Memory) -> str:
         settings, now_s = self._settings, sample.now_s

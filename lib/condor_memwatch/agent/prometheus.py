@@ -49,7 +49,7 @@ class Textfile:
     def _text(self, turn: Turn) -> str:
         sample, verdict = turn.sample, turn.verdict
         figures, usable_mib = ads.figures(sample, verdict), verdict.usable_mib
-        headroom_mib = ads.headroom_mib(sample, verdict)
+        headroom_mib = ads.headroom_mib(self._hook.settings, sample, verdict)
         promised_mib = sample.promised_mib if sample.slots else None
         jobs_mib = sample.accounts.jobs_mib if sample.accounts else None
         loans_mib = [job.request_mib or 0 for job in sample.jobs if job.is_borrower]

@@ -30,7 +30,8 @@ _LONGEST_RETRY_S = 60
 _IS_CLOSED = (
     '(State == "Owner" || State == "Drained" || Start is false && '
     '!unresolved(Start, "^(?!RequestMemory$|JobUniverse$|PartitionableSlot$|ConsumptionMemory$'
-    '|Offline$|MemwatchLends$|MemwatchBorrow$|NumJobStarts$|FirstUpdateMemwatch).")) is true'
+    "|Offline$|Memwatch(Lends|JobRoom)$|MemwatchBorrow$|NumJobStarts$"
+    '|FirstUpdateMemwatch).")) is true'
 )
 # A tab or a line break in a name would end its column, and an empty name would make none.
 _AS_TEXT = 'replaceAll("[[:cntrl:]]", strcat("=", {} ?: ""), "?")'

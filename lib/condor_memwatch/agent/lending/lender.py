@@ -83,7 +83,7 @@ class Lender:
             if job.slot and job.request_mib and job.key in self._histories
             if (mib := job.request_mib - self._histories[job.key].forecast_mib(job.request_mib))
         }
-        self._places.update(sample.jobs, slots, sample.own_slots_mib, turn.verdict.usable_mib)
+        self._places.update(sample, slots, turn.verdict.usable_mib)
 
     def _decide(self, turn: Turn, slots: Slots) -> Terms | None:
         """None if nothing may be lent now."""
@@ -104,7 +104,12 @@ class Lender:
         left_mib = min(self._hook.gate.for_requests.value, now_mib, ram_mib)
         unlent_mib = max(_UNLENT_SHARE * ram_mib, self._settings.reserve_of(ram_mib))
         capacity_mib = int(min(left_mib - unlent_mib, turn.verdict.limit_mib(ram_mib) or 0))
-        return Terms(capacity_mib, self._credits_mib, sample.scan.began_at)
+        unplaced_mib = {
+            job.slot: job.request_mib
+            for job in sample.jobs
+            if job.slot and job.request_mib and self._places.can_be_displaced(job.key, sample.now_s)
+        }
+        return Terms(capacity_mib, self._credits_mib, unplaced_mib, sample.scan.began_at)
 
     def _print_rules(self, sample: Sample) -> None:
         sizes = sample.own_slots_mib, sample.slots.offer.total_mib if sample.slots else None
@@ -127,7 +132,7 @@ class Lender:
             self._terms, self._printed_s = terms, sample.now_s
 
     def _print_figures(self, turn: Turn) -> None:
-        borrowers = [job for job in turn.sample.jobs if job.key in self._places.borrowers]
+        borrowers = [job for job in turn.sample.jobs if job.key in turn.next_sample.borrower_keys]
         figures: dict[str, Value] = {
             "MemwatchLent": sum(job.request_mib or 0 for job in borrowers),
             "MemwatchBorrowers": len(borrowers),
@@ -163,7 +168,7 @@ class Lender:
                 key: [h.since_s, h.peak_mib, h.marks] for key, h in self._histories.items()
             },
             "placed": list(self._places.placed),
-            "borrowers": list(self._places.borrowers),
+            "unplaced": list(self._places.unplaced),
         }
         failure = f"cannot keep the jobs' forecasts in {self._config.state_folder}"
         with self._hook.problems.using_files("forecasts", failure):
@@ -176,7 +181,7 @@ class Lender:
                 key: History(float(since_s), int(peak_mib), marks)
                 for key, (since_s, peak_mib, marks) in saved["histories"].items()
             }
-            self._places = Places(saved["placed"], saved["borrowers"])
+            self._places = Places(saved["placed"], saved["unplaced"])
         self._hook.sampler.wishes.borrower_keys = self._places.borrowers
 
 

@@ -7,41 +7,63 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..accounting import Job
+from ..sampling import Sample
 from ..startd import Slots
+from .terms import VALID_S
+
+# A place that a job has left is on offer to jobs that never borrow for two negotiation cycles. They
+# would otherwise never start on a busy node, since a borrower always moves up into it.
+ON_OFFER_S = 120
 
 
 class Places:
-    """A job has its place once the requests of the jobs up to it fit, and then keeps it."""
+    """A job has a place once the requests of the jobs up to it fit. It keeps it after a while."""
 
-    def __init__(self, placed: Iterable[str] = (), borrowers: Iterable[str] = ()) -> None:
-        # These hold the jobs' keys. A job that the startd has not listed yet may be in neither.
-        self.placed, self.borrowers = set(placed), set(borrowers)
+    def __init__(self, placed: Iterable[str] = (), unplaced: Iterable[str] = ()) -> None:
+        # All of these go by the jobs' keys. A job that the startd has not listed may be in neither.
+        self.placed = set(placed)
+        self.unplaced: dict[str, float | None] = dict.fromkeys(unplaced)  # Since when each has fit.
         # For each job, in the order in which they came: what was usable as it started. Its request
         # may be listed only later, when the node has turned short.
         self._first_limits_mib: dict[str, float] = {}
         self._last_limit_mib = math.inf
 
-    def update(self, jobs: Sequence[Job], slots: Slots, ram_mib: int, usable: int | None) -> None:
-        """`ram_mib` is the RAM that the slots stand for, and `usable` is the gate's, in MiB."""
-        limit_mib = math.inf if usable is None else usable
-        self._note_arrivals(jobs, max(limit_mib, self._last_limit_mib))
+    @property
+    def borrowers(self) -> set[str]:
+        return {key for key, since_s in self.unplaced.items() if since_s is None}
+
+    def can_be_displaced(self, key: str, now_s: float) -> bool:
+        since_s = self.unplaced.get(key, -math.inf)
+        return since_s is None or now_s - since_s < ON_OFFER_S
+
+    def update(self, sample: Sample, slots: Slots, usable_mib: int | None) -> None:
+        limit_mib = math.inf if usable_mib is None else usable_mib
+        self._note_arrivals(sample.jobs, max(limit_mib, self._last_limit_mib))
         self._last_limit_mib = limit_mib
-        for job, promised_mib, fits_ram in _running_totals(self._in_order(jobs), slots, ram_mib):
-            is_known_borrower = job.key in self.borrowers
-            if job.key in self.placed or (is_known_borrower and not job.name):
-                continue
-            first_limit_mib = 0 if is_known_borrower else self._first_limits_mib[job.key]
+        in_order = self._in_order(sample.jobs)
+        for job, promised_mib, fits_ram in _running_totals(in_order, slots, sample.own_slots_mib):
+            is_new = job.key not in self.placed and job.key not in self.unplaced
+            first_limit_mib = self._first_limits_mib[job.key] if is_new else 0
             fits = fits_ram and promised_mib <= max(limit_mib, first_limit_mib)
-            if job.may_borrow and not fits:
-                self.borrowers.add(job.key)
-            elif job.name:
-                self.borrowers.discard(job.key)
-                self.placed.add(job.key)
+            if job.key not in self.placed:
+                self._judge(job, fits, sample.now_s)
+
+    def _judge(self, job: Job, fits: bool, now_s: float) -> None:
+        if job.may_borrow and not fits:
+            self.unplaced[job.key] = None
+        elif job.name is None:
+            return  # Only its request can show that it fits.
+        elif job.may_borrow and self.can_be_displaced(job.key, now_s - VALID_S):
+            # The startd may still go by an earlier word of the hook's, so it waits for that too.
+            self.unplaced[job.key] = self.unplaced[job.key] or now_s
+        else:
+            self.unplaced.pop(job.key, None)
+            self.placed.add(job.key)
 
     def _note_arrivals(self, jobs: Sequence[Job], limit_mib: float) -> None:
         running = {job.key for job in jobs}
         self.placed &= running
-        self.borrowers &= running
+        self.unplaced = {key: since_s for key, since_s in self.unplaced.items() if key in running}
         known = {key: mib for key, mib in self._first_limits_mib.items() if key in running}
         new = sorted((job for job in jobs if job.key not in known), key=lambda j: -(j.age_s or 0))
         self._first_limits_mib = known | {job.key: limit_mib for job in new}

@@ -16,6 +16,7 @@ _LONGEST_SUM = 59_800  # The startd splits a line at 64 KiB.
 class Terms(NamedTuple):
     capacity_mib: int  # What all jobs' forecasts may add up to.
     credits_mib: Mapping[str, int]  # By slot: its job's request, less its forecast.
+    unplaced_mib: Mapping[str, int]  # Likewise, the requests of the jobs that have no place yet.
     seen_at: float  # When the scan that saw those jobs began, in Unix time.
 
     @property
@@ -34,12 +35,13 @@ def rules_ads(config: Config, ram_mib: int, offer_mib: int | None) -> str:
     for_negotiator = ads.tagged(
         "lends",
         {},
-        MemwatchLends=config.fill("MemwatchLends", may_borrow=may_borrow),
+        MemwatchJobRoom=config.fill("MemwatchJobRoom", may_borrow=may_borrow),
+        MemwatchLends=config.fill("MemwatchLends"),
         SlotMergeConstraint=config.fill("WhenLending"),
     )
-    # The schedd has no SlotEval, so its copy of a slot's ad gets a number.
-    is_working_copy = config.fill("WhenWorkingCopy")
-    for_schedd = ads.tagged("room", {"MemwatchLoanRoom": 0}, SlotMergeConstraint=is_working_copy)
+    # The schedd has no SlotEval, so its copy of a slot's ad gets numbers.
+    rooms = {"MemwatchLoanRoom": 0, "MemwatchPlaceRoom": 0}
+    for_schedd = ads.tagged("room", rooms, SlotMergeConstraint=config.fill("WhenWorkingCopy"))
     return for_startd + for_negotiator + for_schedd
 
 
@@ -51,19 +53,27 @@ def figures_ad(config: Config, figures: Mapping[str, Value]) -> str:
 
 def terms_ad(config: Config, first_slot: str, terms: Terms | None, wall_time: float) -> str:
     """Without `terms`, it ends the lending."""
-    capacity, credits = literal(None), ["0"]
+    capacity, credit, unplaced = literal(None), "0", "0"
     if terms:
         times = {"printed_at": str(int(wall_time) - 1), "expires_at": str(int(wall_time) + VALID_S)}
         capacity = config.fill("Capacity", mib=str(terms.capacity_mib), **times)
-        length, seen_at = 0, str(int(terms.seen_at))
-        for slot, mib in sorted(terms.credits_mib.items(), key=lambda credit: -credit[1]):
-            credits.append(config.fill("Credit", slot=literal(slot), seen_at=seen_at, mib=str(mib)))
-            if (length := length + len(credits[-1]) + 1) > _LONGEST_SUM:
-                break
+        credit = _sum_while_running(config, terms.credits_mib, terms.seen_at)
+        unplaced = _sum_while_running(config, terms.unplaced_mib, terms.seen_at)
     return ads.for_first_slot(
         "terms",
         first_slot,
         {},
         FirstUpdateMemwatchCapacity=capacity,
-        FirstUpdateMemwatchCredit=f"sum({{{','.join(credits)}}})",
+        FirstUpdateMemwatchCredit=credit,
+        FirstUpdateMemwatchUnplaced=unplaced,
     )
+
+
+def _sum_while_running(config: Config, mib_by_slot: Mapping[str, int], seen_at: float) -> str:
+    """If the line would be too long, the smallest are left out, and the node takes less."""
+    parts, length, when = ["0"], 0, str(int(seen_at))
+    for slot, mib in sorted(mib_by_slot.items(), key=lambda each: -each[1]):
+        parts.append(config.fill("WhileRunning", slot=literal(slot), seen_at=when, mib=str(mib)))
+        if (length := length + len(parts[-1]) + 1) > _LONGEST_SUM:
+            break
+    return f"sum({{{','.join(parts)}}})"

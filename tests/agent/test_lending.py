@@ -1,0 +1,229 @@
+"""Lending, in the real loop on a simulated node."""
+
+import itertools
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agent.queueing import Queued, QueueingNode
+from agent.test_prometheus import metrics
+from agent.world import reading, slots
+from condor_memwatch.agent.accounting import Job
+from condor_memwatch.agent.lending.forecast import WATCH_S, History, forecast_mib
+from condor_memwatch.agent.lending.places import Places
+from condor_memwatch.agent.sampling import Sample
+from condor_memwatch.agent.shedding.shedder import Shedder
+from condor_memwatch.agent.startd import JobName, Slot
+
+DAY_S = 86400
+
+
+def series(*stages):
+    """Each stage is its seconds, and the MiB that the job has reached by its end."""
+    found, last_mib = [], 0
+    for seconds, mib in stages:
+        steps = seconds // 2
+        found += [last_mib + (mib - last_mib) * (n + 1) / steps for n in range(steps)]
+        last_mib = mib
+    return found
+
+
+def steady(mib=300, request_mib=1024, **more):
+    return Queued(request_mib, series((2, mib), (2000, mib)), **more)
+
+
+def grower(to_mib=950):
+    return Queued(1024, series((2, 300), (300, 300), (20, to_mib), (100, to_mib)))
+
+
+def node(queue, **options):
+    return QueueingNode(8192, 24, queue, **options)
+
+
+def borrowers(world):
+    return sorted(job.key for job in world.turns[-1].sample.jobs if job.is_borrower)
+
+
+@given(st.integers(1, 1 << 20), st.integers(0, DAY_S), st.integers(0, 1 << 20), st.floats(0, 1))
+def test_a_forecast_is_the_request_at_first_and_then_covers_the_peak(request, seconds, peak, share):
+    found = forecast_mib(request, seconds, peak, int(share * peak))
+    assert min(peak, request) <= found <= request and (seconds >= WATCH_S or found == request)
+
+
+def test_a_forecast_rises_at_once_and_stays_above_an_earlier_peak():
+    history = History(0)
+    for now_s in range(0, 600, 2):
+        history.add(300, now_s)
+    assert history.forecast_mib(4096) == 315
+    history.add(2000, 600)
+    assert history.forecast_mib(4096) == 2100 + 850
+    for now_s in range(602, 3000, 2):
+        history.add(100, now_s)
+    assert history.forecast_mib(4096) == 2100
+
+
+def test_a_job_that_grows_for_three_days_is_always_expected_to_go_on():
+    history = History(0)
+    for now_s in range(0, 3 * DAY_S, 20):
+        history.add(now_s // 10, now_s)
+        assert history.forecast_mib(1 << 20) >= 1.25 * now_s // 10 and len(history.marks) <= 12
+
+
+def test_a_burst_gets_the_ram_and_more_jobs_follow_as_they_show_their_need():
+    world = node(itertools.repeat(steady()))
+    assert len(world.run(35).jobs) == 8 and not borrowers(world)
+    assert len(world.run(165).jobs) >= 16 and len(borrowers(world)) == len(world.jobs) - 8
+    assert not world.run(600).ends and not world.problems and world.verdict.state == "healthy"
+
+
+def test_jobs_that_use_their_requests_leave_nothing_to_lend():
+    world = node(itertools.repeat(steady(950))).run(600)
+    assert len(world.jobs) == 8 and not world.ends
+
+
+def test_only_borrowers_go_when_the_first_jobs_grow_and_every_job_finishes(tmp_path):
+    queue = [grower()] * 8 + [Queued(1024, series((2, 300), (400, 300)))] * 10
+    world = node(queue, textfile=tmp_path / "m.prom").run(300)
+    assert metrics(tmp_path / "m.prom")["lent_bytes"] == 10 << 30
+    world.run(1200)
+    assert world.ended_by("shed") and not world.shed_with_a_place
+    assert world.lowest_mib > 0 and len(world.finished) == 18
+    assert metrics(tmp_path / "m.prom")["loans_taken_back_total"] == len(world.ends)
+    assert world.printed_value("MemwatchVictims").count("loan ") == len(world.ends)
+
+    entries = world.entries()
+    assert {entry.culprit for entry in entries} == {None, "lending"}
+    redone_core_s = sum(entry.redone_core_s for entry in entries)
+    assert redone_core_s == pytest.approx(world.redone_core_s, rel=0.02)
+    assert sum(entry.borrowed_core_s for entry in entries) >= 0.95 * redone_core_s
+
+
+def test_a_borrower_far_over_its_request_goes_first_and_is_not_held():
+    runaway = Queued(1024, series((2, 100), (100, 100), (60, 7000), (100, 7000)))
+    world = node([steady()] * 8 + [runaway] + [steady()] * 2).run(240)
+    [victim, *_] = world.entries("shed")[0].victims
+    assert (victim.job, victim.is_at_fault, victim.was_borrower) == ("slot1_9", False, True)
+
+
+def test_when_the_outside_grows_every_borrower_goes_before_any_other_job():
+    world = node([steady(500)] * 8 + [steady(5)] * 2 + [steady(500)] * 2).run(200)
+    assert len(borrowers(world)) == 4
+    world.demand(lambda seconds: min(100 * seconds, 5000)).run(80)
+    order = [int(name.rpartition("_")[2]) > 8 for name in world.ended_by("shed")]
+    assert order[:4] == [True] * 4 and len(order) > 4 and not world.ended_by("killed")
+
+
+def test_a_short_node_lends_only_what_it_really_has():
+    world = node(itertools.repeat(steady())).take(4000)
+    assert len(world.run(35).jobs) == 3
+    world.run(600)
+    assert len(world.jobs) == 9 and len(borrowers(world)) == 6 and not world.ends
+
+
+def test_a_borrower_gets_its_place_when_an_earlier_job_ends():
+    brief = Queued(1024, series((2, 300), (200, 300)))
+    world = node([brief] + [steady()] * 9).run(150)
+    assert borrowers(world) == ["slot1_10", "slot1_9"]
+    assert borrowers(world.run(100)) == ["slot1_10"]
+
+
+@pytest.mark.parametrize(("late_s", "starts"), [(0, True), (140, False)])
+def test_a_place_that_a_job_leaves_is_for_a_while_on_offer_to_one_that_never_borrows(
+    late_s, starts
+):
+    brief = Queued(1024, series((2, 300), (200, 300)))
+    world = node([brief] + [steady()] * 11).run(200 + late_s)
+    world.queue.extend([steady(may_borrow=False)] * 2)
+    assert len(world.run(60).jobs) == 11 + starts
+    assert borrowers(world) == ["slot1_10", "slot1_11", "slot1_12", "slot1_9"][: 3 + starts]
+
+
+def test_a_job_keeps_its_place_when_the_node_turns_short():
+    world = node([steady()] * 8).run(12).take(3000).run(60)
+    assert world.verdict.state == "short" and not borrowers(world)
+
+
+def test_a_new_hook_knows_the_borrowers_and_the_peaks_but_first_watches():
+    spiky = Queued(1024, series((2, 900), (2, 100), (2000, 100)))
+    world = node([spiky] + [steady()] * 9).run(200)
+    lendable_mib = world.lendable_mib
+    world.restart_hook().run(0.1)
+    assert len(borrowers(world)) == 2 and world.run(20).lendable_mib == 0
+    assert (
+        world.run(20).lendable_mib == pytest.approx(lendable_mib, abs=20)
+        and len(borrowers(world)) == 2
+    )
+
+
+@pytest.mark.parametrize("saved", ["[]", '{"histories": 3}', '{"histories": {"a": [1]}}'])
+def test_a_damaged_file_costs_only_the_history(saved):
+    world = node([steady()] * 10).run(100)
+    path = world.folder / "memwatch/lending.json"
+    heading = path.read_text().partition(', "histories"')[0]
+    path.write_text(saved.replace("{", f"{heading}, ", 1))
+    assert len(borrowers(world.restart_hook().run(60))) == 2 and not world.problems
+
+
+@pytest.mark.parametrize(
+    ("options", "problem"),
+    [
+        ({"shed": "false"}, "set MEMWATCH_SHED = true"),
+        ({"shed": "dry-run"}, "set MEMWATCH_SHED = true"),
+        ({"macros": {"STARTD.PREEMPT": "false"}}, "shedding cannot do its work"),
+        ({"overcommit": 1}, "MEMORY = 3 * $(DETECTED_MEMORY)"),
+    ],
+)
+def test_a_node_that_cannot_lend_stays_at_its_ram_and_says_why(options, problem):
+    world = node(itertools.repeat(steady()), **options).run(200)
+    assert len(world.jobs) == 8 and problem in "".join(world.problems)
+
+
+def test_lending_stops_at_once_when_shedding_fails(monkeypatch):
+    world = node([steady()] * 8).run(100)
+    assert world.lendable_mib
+    monkeypatch.setattr(Shedder, "update", lambda *_: 1 / 0)
+    assert world.run(0.1, may_fail=True).lendable_mib == 0
+
+
+def test_a_refused_push_makes_shedding_too_slow_to_lend_on():
+    world = node(itertools.repeat(steady()))
+    world.refuses_push = True
+    assert len(world.run(200).jobs) == 8
+
+
+def test_a_steady_node_sends_the_collector_nothing_more():
+    world = node(itertools.repeat(steady())).run(900)
+    world.hear = lambda ad, hear=world.hear: (world.printed.append((0, ad)), hear(ad))
+    assert world.run(900).printed and not world.times_s("update:true")
+
+
+def test_each_partitionable_slot_has_its_own_share_and_some_jobs_never_borrow():
+    def job(slot, age_s, may_borrow=True):
+        name = JobName(slot, "ann", slot)
+        return Job(slot, slot, 100, 2048, age_s, name=name, may_borrow=may_borrow)
+
+    halves = (Slot(name, 12288, is_partitionable=True) for name in ("slot1", "gpu_2"))
+    jobs = [job("slot1_1", 9), job("slot1_2", 8), job("slot1_3", 7, False), job("gpu_2_1", 6)]
+    places = Places()
+    places.update(Sample(1, 1, reading(5000), jobs=jobs), slots(*halves, total_mib=24576), None)
+    assert places.borrowers == {"slot1_2"}
+
+
+@pytest.mark.parametrize(("ram_gib", "cores"), [(16, 32), (1024, 256)])
+def test_mixed_jobs_do_more_work_and_lose_no_job_that_has_a_place(ram_gib, cores):
+    def jobs():
+        chance = random.Random(1)
+        while True:
+            request_mib = chance.choice([1, 2, 4]) * ram_gib * 128 // (cores // 32 + 1)
+            usual_mib = request_mib * chance.uniform(0.1, 0.4)
+            last_mib = chance.choice([usual_mib, 0.95 * request_mib])
+            rest = chance.randrange(60, 400, 2), usual_mib
+            yield Queued(request_mib, series((10, usual_mib), rest, (30, last_mib), (40, last_mib)))
+
+    ram_mib = ram_gib << 10
+    stock = QueueingNode(ram_mib, cores, jobs(), 1, has_hook=False, lend="false").run(1200)
+    ours = QueueingNode(ram_mib, cores, jobs()).run(1200)
+    assert ours.work_core_s > 1.3 * stock.work_core_s
+    assert not (ours.ended_by("killed") or ours.shed_with_a_place)

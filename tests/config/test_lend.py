@@ -1,0 +1,157 @@
+"""The rules of zz-memwatch.lend.conf, on the expanded config and the hook's ads."""
+
+import classad2
+import pytest
+
+import expanded
+from agent import world
+from condor_memwatch.agent import ads
+from condor_memwatch.agent.config import Config
+from condor_memwatch.agent.gate import Verdict
+from condor_memwatch.agent.lending.terms import VALID_S, Terms, rules_ads, terms_ad
+from condor_memwatch.agent.sampling import Sample
+from condor_memwatch.agent.settings import Settings
+from condor_memwatch.agent.startd import Offer, Slot
+from config.test_gate import BUSY, HEALTHY, REUSED, STARVED, advertised, macros, starts
+
+ON = "MEMWATCH_SHED = true\nMEMWATCH_LEND = true"
+CEILING = {"PartitionableSlot": True, "TotalSlotMemory": 24576, "TotalMemory": 24576}
+STATIC = {"PartitionableSlot": False, "Memory": 1024, "TotalSlotMemory": 1024}
+
+
+def slot(promised=8192, credit=5000, verdict=HEALTHY, age_s=0, unplaced=0, **more):
+    """With one slot, a credit's term looks at that slot too. So it is given as a sum here."""
+    config, now, printed = macros(ON), expanded.now(), ""
+    if verdict:
+        hooks, settings = Config(config), Settings(shed="true", lend=True)
+        slots = world.slots(Slot("slot1", 24576))._replace(offer=Offer(24576, 24576))
+        sample = Sample(0, now, world.reading(5000), slots=slots)
+        printed = ads.promises_ads(hooks, slots.fixed) + rules_ads(hooks, 8192, 24576)
+        printed += ads.node_ad(hooks, settings, sample, verdict, "", push=False)
+        printed += terms_ad(
+            hooks, "slot1", Terms(verdict.usable_mib or 7600, {}, {}, now), now - age_s
+        )
+    state = {"Name": "slot1@node", "State": "Unclaimed", "Activity": "Idle", "SlotID": 1}
+    state |= {"MonitorSelfTime": now, "MonitorSelfAge": 999, "DetectedMemory": 8192}
+    state |= {"Memory": 24576 - promised, "FirstUpdateMemwatchCredit": credit}
+    state |= {"FirstUpdateMemwatchUnplaced": unplaced}
+    return expanded.slot_ad(config, printed, **{**state, **CEILING, **more})
+
+
+def for_negotiator(ad):
+    copy = advertised(ad)
+    for name in ("MemwatchLoanRoom", "MemwatchPlaceRoom", "MemoryHeadroom"):
+        copy[name] = ad.eval(name)
+    return copy
+
+
+def largest_request(ad, **job):
+    """The startd and the negotiator must agree on it."""
+    sizes = range(0, ad["Memory"] + 1, 128)
+    found = [
+        [mib for mib in sizes if starts(each, mib, **job)] for each in (ad, for_negotiator(ad))
+    ]
+    assert found[0] == found[1]
+    return max(found[0], default=0)
+
+
+@pytest.mark.parametrize("setting", ["", "false", "true\nMEMWATCH_PUBLISH_ONLY = true"])
+def test_with_lending_off_the_file_changes_nothing(setting):
+    site = f"MEMWATCH_SHED = true\nMEMWATCH_LEND = {setting}"
+    without = expanded.macros(site, without=["*.lend.conf"])
+    changed = {name for name, text in expanded.macros(site).items() if text != without.get(name)}
+    assert changed == {"_MEMWATCH_FILES"}
+
+
+@pytest.mark.parametrize("verdict", [HEALTHY, None], ids=["healthy", "no hook"])
+@pytest.mark.parametrize(("promised", "largest"), [(0, 8192), (7168, 1024), (8192, 0), (9000, 0)])
+def test_without_credit_the_node_takes_what_its_ram_holds(verdict, promised, largest):
+    assert largest_request(slot(promised, credit=0, verdict=verdict)) == largest
+
+
+def test_a_short_node_keeps_no_ratio():
+    assert largest_request(slot(1024, credit=0, verdict=Verdict(False, "", 3072))) == 2048
+
+
+def test_a_loan_is_what_the_forecasts_leave():
+    assert slot().eval("MemwatchLoanRoom") == 7600 - (8192 - 5000)
+    assert largest_request(slot()) == 4352
+    assert largest_request(slot(promised=24064, credit=23000)) == 512
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"age_s": VALID_S + 1}, {"age_s": -5}, {"verdict": STARVED}, {"MemoryStale": True}],
+    ids=["an old word", "the clock was set back", "starved", "stale"],
+)
+def test_nothing_is_lent_without_a_fresh_word(changes):
+    assert largest_request(slot(**changes)) == 0
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        {"MemwatchBorrow": False}, {"MemwatchBorrow": "false"}, {"MemwatchBorrow": 0},
+        {"JobUniverse": 11}, {"NumJobStarts": 2},
+    ],
+)  # fmt: skip
+def test_a_job_that_never_borrows_waits_for_a_place_of_its_own(job):
+    assert largest_request(slot(), **job) == 0
+    assert largest_request(slot(promised=6144), **job) == 2048
+    assert largest_request(slot(10240, credit=7000, unplaced=3072), **job) == 1024
+    assert largest_request(slot(10240, credit=3000, unplaced=3072), **job) == 256
+
+
+@pytest.mark.parametrize("job", [{"MemwatchBorrow": True}, {"NumJobStarts": 1}])
+def test_any_other_job_borrows(job):
+    assert largest_request(slot(), **job) == 4352
+
+
+@pytest.mark.parametrize(
+    ("state", "counts"),
+    [
+        ({"Activity": "Busy", "EnteredCurrentActivity": 99}, True),
+        ({"Activity": "Idle", "EnteredCurrentActivity": 99}, False),
+        ({"Activity": "Busy", "EnteredCurrentActivity": 100}, False),
+        ({}, False),
+    ],
+    ids=["the same job", "it has ended", "the next job", "the slot has gone"],
+)
+def test_a_credit_ends_with_its_job(state, counts):
+    printed = terms_ad(Config(macros(ON)), "slot1", Terms(7600, {"slot1_1": 700}, {}, 100.9), 101)
+    ad = expanded.slot_ad(macros(ON), printed, **state)
+    assert ad.eval("FirstUpdateMemwatchCredit") == (700 if counts else 0)
+
+
+def test_the_largest_credits_of_any_number_of_jobs_fit_in_the_startds_line():
+    credits_mib = {f"{'long' * 10}slot1_{n}": n for n in range(5000)}
+    printed = terms_ad(Config(macros(ON)), "slot1", Terms(1, credits_mib, {}, 2e9), 2e9)
+    assert len(printed) < 64 << 10 and "slot1_4999" in printed
+
+
+@pytest.mark.parametrize(
+    ("others", "credit", "largest"), [(7168, 0, 1024), (8192, 0, 0), (8192, 5000, 1024)]
+)
+def test_a_static_slot_goes_by_the_ledger(others, credit, largest):
+    ad = slot(credit=credit, FirstUpdateMemwatchPromised=others, **STATIC)
+    assert largest_request(ad) == largest
+
+
+def test_without_a_hook_the_first_static_slots_stand_for_the_ram():
+    found = [largest_request(slot(verdict=None, SlotID=n, **STATIC)) for n in (1, 8, 9)]
+    assert found == [1024, 1024, 0]
+
+
+def test_a_static_slot_that_is_larger_than_the_ram_still_takes_what_fits():
+    assert largest_request(slot(0, credit=0, PartitionableSlot=False)) == 8192
+
+
+@pytest.mark.parametrize(("promised", "ends"), [(8192, False), (9216, True)])
+def test_a_claim_ends_with_its_job_while_anything_is_lent(promised, ends):
+    ad = slot(FirstUpdateMemwatchPromised=promised, **STATIC, **REUSED)
+    assert classad2.ExprTree(macros(ON)["_MEMWATCH_OVERPROMISED"]).eval(ad) is ends
+
+
+def test_a_running_job_is_never_turned_against_and_can_be_replaced():
+    ad = slot(FirstUpdateMemwatchPromised=20480, **STATIC, **BUSY)
+    assert starts(ad, GlobalJobId="running") and starts(ad)
