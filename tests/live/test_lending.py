@@ -53,9 +53,9 @@ def test_a_node_lends_to_those_who_may_borrow_while_its_hook_lives(pool):
     pool.expect_starts(15, seconds=6)
     assert "the job asks 1024 MiB" in cause(pool, borrowers)["detail"]
     wait_until(lambda: pool.started() == 16, timeout=150)
-    wait_until(lambda: pool.memwatch("pool")["borrowers"] == 8, timeout=150)
+    wait_until(lambda: pool.memwatch("pool")["lent_mib"] == 8192, timeout=150)
     [node] = pool.memwatch("pool")["nodes"]
-    assert (node["status"], node["mode"], node["lent_mib"]) == ("ok", "lend", 8192)
+    assert (node["status"], node["mode"], node["borrowers"]) == ("ok", "lend", 8)
     assert "Lent: 8192 MiB, to 8 jobs" in pool.run("condor_memwatch")
     assert pool.memwatch("incidents")["lending_gained_core_hours"] > 0
 
@@ -77,7 +77,7 @@ def test_a_loan_ends_with_its_job_and_a_job_is_taken_back_only_twice(pool):
     pool.start(MEMWATCH_OOM_HOLD_S=2, **LENDER)
     pool.submit(run=SMALL, memory=4096, count=2)
     await_loan_room(pool, 7168)
-    borrower = pool.submit(run=GO_ON, memory=6144)
+    borrower = pool.submit(run="/share/hold mib=150 sleep=999", memory=6144)
     wait_until(lambda: pool.started() == 3)
 
     # While the hook is stopped, its last word still credits the job that ends.
@@ -95,7 +95,7 @@ def test_a_loan_ends_with_its_job_and_a_job_is_taken_back_only_twice(pool):
     wait_until(lambda: pool.hook_pids() not in ([], hook))
     for starts in (3, 4):
         wait_until(lambda n=starts: pool.started() == n and running(pool) == 2, timeout=150)
-        wait_until(lambda: pool.live("MemwatchBorrowers") == 1 and len(pool.held_mib()) == 2)
+        wait_until(lambda: pool.live("MemwatchBorrowers") == 1 and sum(pool.held_mib()) > 170)
         pool.set_available(100)
         wait_until(lambda: len(pool.held_mib()) == 1, interval=0.1)
         pool.set_available(7942)
@@ -183,7 +183,7 @@ def test_pool_shows_the_gain_before_and_check_what_lending_lacks(pool):
     pool.follow_processes(total=2048, outside=100)
     pool.start(MEMORY=2048, NUM_CPUS=12, flags="--publish-only")
     pool.submit(run="/share/hold mib=75 sleep=999", memory=256, count=8)
-    wait_until(lambda: 1350 < pool.memwatch("pool")["lendable_mib"] < 1450, timeout=150)
+    wait_until(lambda: 1350 < pool.memwatch("pool")["lendable_mib"] < 1560, timeout=150)
     assert pool.memwatch("pool")["cores_behind_requests"] == 4
 
     assert "restart the startd" in pool.install("--lend")

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..agent.accounting import FULL_SHARE
 from ..condor.ads import Ad, expression, number, value
 from ..text import size
 from .offers import figure, of_first_slot
 
 ATTRIBUTES = """TotalSlotMemory NumDynamicSlots MemwatchJobsMemory MemwatchLent MemwatchBorrowers
     MemwatchRam MemwatchShort"""
-_MOST_LEFT_SHARE = 0.25  # With more of its Memory free, a slot waits for jobs and not for memory.
 _JOB_ROOM = expression("MY.MemwatchJobRoom")
 _PARALLEL_UNIVERSE = 11
 
@@ -31,7 +31,7 @@ def prospect(slots: Sequence[Ad]) -> Prospect:
         whole_mib, left_mib = figure(slot, "TotalSlotMemory"), figure(slot, "Memory")
         promised_mib += whole_mib - left_mib
         # What is left would not do for one more job of the size that runs there.
-        if left_mib < min((whole_mib - left_mib) / jobs, _MOST_LEFT_SHARE * whole_mib):
+        if left_mib < min((whole_mib - left_mib) / jobs, (1 - FULL_SHARE) * whole_mib):
             cores += int(figure(slot, "Cpus"))
     used_mib = number(of_first_slot(slots, "MemwatchJobsMemory")) if cores else None
     return Prospect(cores, 0 if used_mib is None else max(promised_mib - used_mib, 0))

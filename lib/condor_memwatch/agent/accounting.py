@@ -13,6 +13,7 @@ from .startd import JobName, Offer, Slots
 
 NOTICEABLE_MIB = 16  # An idle node's memory wanders by less than this.
 MARGIN_MIB = 128  # HTCondor rounds requests to this, so a smaller change seldom matters to a job.
+FULL_SHARE = 0.75  # With less of its Memory requested, a node waits for jobs and not for memory.
 _LONGEST_EXIT_S = 3  # By then, the pages that a job has let go of should show as available.
 _ZFS_FLOOR_PART = 32  # By default ZFS keeps this part of RAM. A higher floor is the admin's doing.
 

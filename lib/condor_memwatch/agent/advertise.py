@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from . import ads, debug, versions
-from .accounting import MARGIN_MIB, NOTICEABLE_MIB
+from .accounting import FULL_SHARE, MARGIN_MIB, NOTICEABLE_MIB
 from .config import Config
 from .gate import Verdict
 from .problems import Problems
@@ -26,6 +26,7 @@ class _News(NamedTuple):
     is_starved: bool | None
     available_mib: int | None
     usable_mib: int | None
+    jobs_mib: int | None
     problem: str
     job_keys: frozenset[str]  # Empty unless a job on one slot changes what the others may take.
 
@@ -86,7 +87,7 @@ class Advertiser:
         if self._printed is None:
             return
         news, now_s = self._news(sample, verdict), sample.now_s
-        self._note_what_collector_lacks(news, wishes, now_s)
+        self._note_what_collector_lacks(news, wishes, sample)
         is_owed = self._push_owed_s > self._routine_push_s
         is_due = is_owed and now_s - self._routine_push_s >= _PUSH_INTERVAL_S
         if wishes.not_now or not (self._urgent_cause or is_due):
@@ -108,6 +109,7 @@ class Advertiser:
             is_starved=verdict.is_starved,
             available_mib=sample.node.available_mib,
             usable_mib=verdict.usable_mib,
+            jobs_mib=sample.accounts.jobs_mib if sample.accounts else None,
             problem="; ".join(self._problems.messages),
             job_keys=frozenset(job.key for job in sample.jobs) if slots_compete else frozenset(),
         )
@@ -123,9 +125,9 @@ class Advertiser:
             or _has_moved(printed.usable_mib, news.usable_mib, NOTICEABLE_MIB // 2, 0)
         )
 
-    def _note_what_collector_lacks(self, news: _News, wishes: PushWishes, now_s: float) -> None:
+    def _note_what_collector_lacks(self, news: _News, wishes: PushWishes, sample: Sample) -> None:
         """A change stays owed even if it is undone. The startd may have sent it meanwhile."""
-        pushed = self._pushed
+        pushed, now_s = self._pushed, sample.now_s
         if pushed is None or news.changes_state_of(pushed):
             self._urgent_cause = "the node's state is new"
         elif wishes.now:
@@ -137,6 +139,7 @@ class Advertiser:
             or news.problem != pushed.problem
             or _has_moved(pushed.available_mib, news.available_mib, MARGIN_MIB, 0.2)
             or _has_moved(pushed.usable_mib, news.usable_mib, MARGIN_MIB, 0.02)
+            or (_has_moved(pushed.jobs_mib, news.jobs_mib, MARGIN_MIB, 0.2) and _cores_wait(sample))
         ):
             self._push_owed_s = max(self._push_owed_s, now_s)
 
@@ -145,17 +148,23 @@ class Advertiser:
         self._startd.tell(ad)
         self._printed, self.printed_at = news, sample.wall_time
         self._print_overlays(sample, verdict)
-        jobs_mib = sample.accounts.jobs_mib if sample.accounts else None
-        if sample.slots and _has_moved(self._jobs_mib, jobs_mib, NOTICEABLE_MIB, 0.01):
+        if sample.slots and _has_moved(self._jobs_mib, news.jobs_mib, NOTICEABLE_MIB, 0.01):
             # This goes on the first slot alone, to spare the collector.
-            values = {"MemwatchJobsMemory": jobs_mib}
+            values = {"MemwatchJobsMemory": news.jobs_mib}
             self._startd.tell(ads.for_first_slot("use", sample.slots.first, values))
-            self._jobs_mib = jobs_mib
+            self._jobs_mib = news.jobs_mib
 
     def _print_overlays(self, sample: Sample, verdict: Verdict) -> None:
         overlays = ads.overlay_ads(self._config, self._settings, sample, verdict)
         self._startd.tell("".join(ad for ad in overlays if ad not in self._overlays))
         self._overlays = overlays
+
+
+def _cores_wait(sample: Sample) -> bool:
+    """Only where requests leave cores idle does `pool` go by what the jobs use."""
+    if sample.slots is None or sample.promised_mib < FULL_SHARE * sample.slots.offer.total_mib:
+        return False
+    return sample.free_cores > 0
 
 
 def _has_moved(old: int | None, new: int | None, least_mib: int, least_share: float) -> bool:

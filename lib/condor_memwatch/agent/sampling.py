@@ -67,6 +67,13 @@ class Sample(NamedTuple):
         return sum(job.request_mib for job in self.jobs if job.request_mib)
 
     @property
+    def free_cores(self) -> int:
+        """Backfill slots only offer the others' cores again."""
+        slots = self.slots.fixed if self.slots else ()
+        cores = sum(slot.cpus for slot in slots if not slot.is_backfill)
+        return max(cores - sum(job.cpus for job in self.jobs), 0)
+
+    @property
     def own_slots_mib(self) -> int:
         """The RAM that this startd's slots stand for."""
         if self.node.memory is None:

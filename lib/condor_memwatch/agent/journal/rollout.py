@@ -52,9 +52,8 @@ def idle_cores(sample: Sample, verdict: Verdict) -> int:
     if limit_mib is None or sample.slots is None:
         return 0
     slots = [slot for slot in sample.slots.fixed if not slot.is_backfill]
-    free_cores = max(sum(slot.cpus for slot in slots) - sum(job.cpus for job in sample.jobs), 0)
     return gate.idle_cores(
-        free_cores=min(free_cores, sum(slot.cpus for slot in slots if not slot.is_closed)),
+        free_cores=min(sample.free_cores, sum(slot.cpus for slot in slots if not slot.is_closed)),
         free_mib=sample.slots.offer.total_mib - sample.promised_mib,
         headroom_mib=limit_mib - sample.promised_mib,
     )

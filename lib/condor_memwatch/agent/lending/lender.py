@@ -148,8 +148,7 @@ class Lender:
         sample, credit_mib = turn.sample, self._terms.credit_mib if self._terms else 0
         self._least_credit_mib = min(self._least_credit_mib, credit_mib)
         has_risen = credit_mib - self._least_credit_mib >= _notable_mib(sample)
-        free_cores = sum(slot.cpus for slot in slots.fixed) - sum(job.cpus for job in sample.jobs)
-        if not (self._has_news or (has_risen and free_cores > 0)):
+        if not (self._has_news or (has_risen and sample.free_cores)):
             return
         if turn.push.not_now or sample.now_s - self._pushed_s < _PUSH_INTERVAL_S:
             return
