@@ -21,7 +21,7 @@ BENCHMARKS = {
     "reaction": hook.reaction, "crowded": hook.crowded,
     "idle": hook.idle, "busy": hook.busy, "leak": hook.leak,
     "throughput": load.throughput, "collector": load.collector,
-    "brief": load.brief, "fetching": incidents.fetching,
+    "brief": load.brief, "lent": load.lent, "fetching": incidents.fetching,
     "pss": usage.pss, "reports": reports.reports,
     "logs": reading.logs, "waste": reading.waste, "advice": advice.traces,
     "kinds": kinds.made_up,

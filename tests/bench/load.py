@@ -121,3 +121,33 @@ def _brief(version, slots):
         )
     result = f"{our_bytes / stock_bytes:.2f}x ({our_bytes:.0f} against {stock_bytes:.0f} a job)"
     row(f"collector bytes, one-minute jobs on {slots} slots, HTCondor {version}", result, "2x")
+
+
+def lent():
+    for version in roots.SUITES:
+        for jobs, ram_mib in ((16, 8 << 10), (256, 1 << 20)):
+            _lent(version, jobs, ram_mib)
+
+
+def _lent(version, jobs, ram_mib):
+    """The jobs request twice the RAM. The stock pool runs as many, on the same ceiling."""
+    node = {"MEMORY": 3 * ram_mib, "NUM_CPUS": jobs + 8, "NEGOTIATOR_INTERVAL": 10, **PLAIN}
+    with Pool(version) as stock, Pool(version) as ours:
+        for pool in (stock, ours):
+            pool.set_available(ram_mib - 250, total=ram_mib)
+            pool.start("MAX_NEGOTIATOR_LOG = 0", plugin=pool is ours, flags="--lend", **node)
+            pool.submit(run="/bin/sleep 9999", memory=2 * ram_mib // jobs, count=jobs)
+        wait_until(lambda: stock.started() == ours.started() == jobs, timeout=900, interval=5)
+        time.sleep(160)  # until the jobs are no longer young
+        before = [_counters(pool) for pool in (stock, ours)]
+        time.sleep(300)  # one UPDATE_INTERVAL
+        (stock_bytes, *_, stock_s), (our_bytes, *_, our_s) = (
+            [now - then for now, then in zip(_counters(pool), counters)]
+            for pool, counters in zip((stock, ours), before)
+        )
+        borrowers = ours.live("MemwatchBorrowers")
+    result = (
+        f"bytes {our_bytes / stock_bytes:.2f}x ({our_bytes} against {stock_bytes}); "
+        f"startd CPU {our_s / 300:.2%} of a core, stock {stock_s / 300:.2%}"
+    )
+    row(f"{jobs} jobs, {borrowers} borrowers, HTCondor {version}", result, "1.25x the bytes")

@@ -76,6 +76,17 @@ def test_a_site_that_overcommits(pool):
     ram = int(pool.run("condor_config_val DETECTED_MEMORY"))
     pool.set_available(ram - 250, total=ram)
     pool.start(recipe("A site that overcommits"), NUM_CPUS=16)
+    pool.submit(memory=ram // 8 - 128, count=12)
+    pool.expect_starts(8)
+    wait_until(lambda: pool.started() == 12, timeout=200)
+    assert pool.memwatch("check")["status"] == "OK"
+
+
+def test_without_lending_the_sites_ratio_is_kept(pool):
+    ram = int(pool.run("condor_config_val DETECTED_MEMORY"))
+    pool.set_available(ram - 250, total=ram)
+    ratio = {"MEMORY": "$(DETECTED_MEMORY) * 3 / 2", "MEMWATCH_RESERVE_MIB": "2%"}
+    pool.start(NUM_CPUS=16, MEMWATCH_SHED="true", **ratio)
     request = ram // 8 - 128
     pool.submit(memory=request, count=16)
     pool.expect_starts(12)

@@ -152,6 +152,8 @@ class Lender:
             return
         if turn.push.not_now or sample.now_s - self._pushed_s < _PUSH_INTERVAL_S:
             return
+        if self._terms and self._printed_s < sample.now_s:
+            return  # The push waits for the next renewal, so that it carries the newest terms.
         if versions.pushes_one_slot(self._config.version) and len(slots.fixed) == 1:
             self._hook.startd.tell(ads.push_ad(self._config, [slots.first]))
         else:
