@@ -124,9 +124,10 @@ def _brief(version, slots):
 
 
 def lent():
-    for version in roots.SUITES:
-        for jobs, ram_mib in ((16, 8 << 10), (256, 1 << 20)):
-            _lent(version, jobs, ram_mib)
+    sizes = [(256, 1 << 20), (16, 8 << 10)]
+    cases = zip(roots.SUITES, (sizes, sizes[::-1]))  # Two large pairs would not fit side by side.
+    with concurrent.futures.ThreadPoolExecutor() as threads:
+        list(threads.map(lambda case: [_lent(case[0], *size) for size in case[1]], cases))
 
 
 def _lent(version, jobs, ram_mib):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import stat
@@ -65,8 +66,11 @@ def install(folder: Path, pss: bool, stage: str | None) -> Installed:
 
 
 def is_lending(folder: Path) -> bool:
-    is_installed = (folder / MAIN_FILE).exists()
-    return is_installed and choices.in_effect(folder, chosen_in(folder)).keeps_to_ram
+    """A config that HTCondor cannot read must not keep the plugin from being removed."""
+    with contextlib.suppress(MemwatchError):
+        is_installed = (folder / MAIN_FILE).exists()
+        return is_installed and choices.in_effect(folder, chosen_in(folder)).keeps_to_ram
+    return False
 
 
 def _main_text() -> str:

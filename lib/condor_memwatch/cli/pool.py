@@ -111,6 +111,8 @@ def _show_lending(totals: Mapping[str, Any]) -> None:
         unused_mib = totals["lendable_mib"]
         unused = f" Those jobs do not use {size(unused_mib)} of it, which could be lent."
         say(waiting + unused if unused_mib else waiting)
+    elif totals["modes"] and "lend" not in totals["modes"]:
+        say("No core waits behind requests, so lending would gain nothing now.")
     if "lend" in totals["modes"] or totals["borrowers"]:
         say(f"Lent: {size(totals['lent_mib'])}, to {count(totals['borrowers'], 'job')}.")
 

@@ -100,15 +100,16 @@ class Shedder:
                 chosen.append(job)
                 need_mib -= job.used_mib
         if danger.is_growing:
-            heeded = [job for key, job in free.items() if key not in orders.ignored_keys]
-            if any(
-                job.is_borrower and job.key not in orders.ignored_keys for job in [*chosen, *heeded]
-            ):
-                heeded = [job for job in heeded if job.is_borrower or job.is_far_over]
-            else:
-                heeded = heeded or list(free.values())
-            chosen += ranking.choose(heeded, need_mib, danger.fall_mib_s)
+            chosen += ranking.choose(self._candidates(free, chosen), need_mib, danger.fall_mib_s)
         return chosen[:MOST_ORDERS]
+
+    def _candidates(self, free: dict[str, Job], chosen: list[Job]) -> list[Job]:
+        """While a borrower is left, even under orders, no job within its request goes."""
+        ignored_keys = self._orders.ignored_keys
+        heeded = [job for key, job in free.items() if key not in ignored_keys]
+        if any(job.is_borrower and job.key not in ignored_keys for job in [*chosen, *heeded]):
+            return [job for job in heeded if job.is_borrower or job.is_far_over]
+        return heeded or list(free.values())
 
     def _limit_of_reach(self, sample: Sample, danger: Danger | None, wanted: list[Job]) -> str:
         if self._orders.ignored_keys:
