@@ -45,7 +45,7 @@ def test_the_config_and_the_hook_read_a_setting_alike(typed):
     assert Config(config).can_shed == chosen.sheds
     assert ("PSS_HELPER" in config["DAEMON_LIST"]) == chosen.pss
     assert ("RealMemoryUsage" in config.get("STARTD_ATTRS", "")) == chosen.reports_job_usage
-    assert ("MemwatchLends" in config.get("START", "")) == chosen.keeps_to_ram
+    assert ("MemwatchFits" in config.get("START", "")) == chosen.keeps_to_ram
     assert config["_MEMWATCH_CLOSE_ON_SILENCE"] == str(chosen.close_on_silence).lower()
     assert config["_MEMWATCH_STARTUP_WAIT_S"] == str(chosen.startup_wait_s)
 

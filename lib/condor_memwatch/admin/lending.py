@@ -39,7 +39,7 @@ def prospect(slots: Sequence[Ad]) -> Prospect:
 
 def why_job_never_borrows(slot: Ad, job: Ad) -> str | None:
     """The slot's own rule decides, and the job's attributes only word it. This changes `slot`."""
-    slot.update({"MemwatchLoanRoom": 1, "MemwatchPlaceRoom": 0})
+    slot.update({"Memory": 0, "MemwatchWithheld": 0, "MemwatchLoanRoom": 1, "MemwatchPlaceRoom": 0})
     if _JOB_ROOM.eval(slot, job) != 0:
         return None
     if value(job, "JobUniverse") == _PARALLEL_UNIVERSE:

@@ -30,7 +30,7 @@ _LONGEST_RETRY_S = 60
 _IS_CLOSED = (
     '(State == "Owner" || State == "Drained" || Start is false && '
     '!unresolved(Start, "^(?!RequestMemory$|JobUniverse$|PartitionableSlot$|ConsumptionMemory$'
-    "|Offline$|Memwatch(Lends|JobRoom)$|MemwatchBorrow$|NumJobStarts$"
+    "|Offline$|Memwatch(Fits|JobRoom)$|MemwatchBorrow$|NumJobStarts$"
     '|FirstUpdateMemwatch).")) is true'
 )
 # A tab or a line break in a name would end its column, and an empty name would make none.
