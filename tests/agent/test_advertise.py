@@ -30,6 +30,15 @@ def test_each_change_of_state_is_pushed_once_and_on_the_turn_that_sees_it():
     assert [round(at_s) for at_s in world.pushes_s[:3]] == [0, 5, 10]
 
 
+@pytest.mark.parametrize(("request_mib", "pushes"), [(2048, 1), (1024, 0)])
+def test_the_jobs_use_is_pushed_only_where_their_requests_leave_cores_idle(request_mib, pushes):
+    world = World(8192, jobs=0)
+    world.jobs = {f"1.{n}": Process(100, request_mib) for n in range(4)}
+    before = len(world.run(200).pushes_s)
+    assert len(world.grow("1.0", 400, 100).run(200).pushes_s) - before == pushes
+    assert "MemwatchJobsMemory = 700" in [ad for _, ad in world.printed if "- use" in ad][-1]
+
+
 def test_other_large_changes_are_pushed_once_a_minute():
     world = calm(allowance_mib=8192).run(1).grow("matlab", 6000, 30).run(200)
     assert len(world.pushes_s) >= 3 and min(gaps(world.pushes_s[1:])) >= 60

@@ -45,6 +45,19 @@ def test_the_keys_of_the_contract(ask):
     assert report["would_have_refused"] == 0 < report["gate_cost_core_hours"]
 
 
+def test_what_borrowers_gained_and_what_they_redid(ask):
+    borrower = Victim("1.0", owner="ann", was_borrower=True)
+    entries = [
+        Entry(EPOCH, "tally", "healthy", borrowed_core_s=9000),
+        Entry(EPOCH + 60, "shed", "healthy", victims=(borrower,), redone_core_s=1800),
+    ]
+    text = "".join(map(journal.line, entries))
+    report = ask("--json", text=text)
+    assert (report["lending_gained_core_hours"], report["lending_redone_core_hours"]) == (2, 0.5)
+    shown = ask(text=text)
+    assert "gained 2 core-hours. Another 0.5" in shown and "was a borrower, and was shed" in shown
+
+
 def test_the_story_has_a_chart_the_culprit_and_the_victim(ask):
     shown = ask("--since", "2027-01-15 08:00", "--until", "08:30")
     assert "available MiB, of 2048 MiB" in shown and "┌" in shown and "\x1b" not in shown
