@@ -8,10 +8,12 @@ from condor_memwatch import attributes
 from testbed.pool import PYTHON, wait_until
 
 # A node that has had no incident has no time for one.
-NAMES = [a.name for a in attributes.MACHINE if a.unit != "string" and "Incident" not in a.name]
-BINDINGS = f"""{PYTHON} -c 'import htcondor2, json
+FIGURES = [a.name for a in attributes.MACHINE if a.unit != "string" and "Incident" not in a.name]
+WITHOUT_LENDING = FIGURES[: FIGURES.index("MemwatchLoanRoom")]
+FIRST_SLOTS = {f"Memwatch{name}" for name in ("JobsMemory", "Lent", "Borrowers", "Ram", "Short")}
+BINDINGS = f"""{PYTHON} -c 'import htcondor2, json, sys
 ads = htcondor2.Collector().query(htcondor2.AdType.Startd, "SlotID == 1")
-print(json.dumps({{name: ads[0][name] for name in {json.dumps(NAMES)}}}))'"""
+print(json.dumps({{name: ads[0][name] for name in sys.argv[1:]}}))'"""
 
 
 def usage(pool):
@@ -19,22 +21,33 @@ def usage(pool):
 
 
 @pytest.mark.core
-@pytest.mark.parametrize("config", ["", "use FEATURE : StaticSlots"], ids=["dynamic", "static"])
-def test_every_figure_is_a_plain_value(pool, config):
+@pytest.mark.parametrize(
+    ("config", "names"),
+    [
+        ("", WITHOUT_LENDING),
+        ("use FEATURE : StaticSlots", WITHOUT_LENDING),
+        ("MEMWATCH_LEND = true", FIGURES),
+    ],
+    ids=["dynamic", "static", "lending"],
+)
+def test_every_figure_is_a_plain_value(pool, config, names):
     pool.start(config, available=3700)
     wait_until(lambda: pool.advertised("MemoryHeadroom") == 3444)
     [ad, *_] = json.loads(pool.run("condor_status -json"))
-    for figures in ({name: ad[name] for name in NAMES}, json.loads(pool.run(BINDINGS))):
+    by_bindings = json.loads(pool.run(f"{BINDINGS} {' '.join(names)}"))
+    for figures in ({name: ad[name] for name in names}, by_bindings):
         assert {type(value) for value in figures.values()} <= {int, float, bool}
         assert (figures["DetectedFreeMemory"], figures["MemoryHeadroom"]) == (3700, 3444)
 
-    arguments = " ".join(f"$$({name}) $$([{name}])" for name in NAMES)
-    recorded = f"job_machine_attrs = {' '.join(NAMES)}"
+    # A job's own slot is not the first, which alone has some of the figures.
+    names = [name for name in names if name not in FIRST_SLOTS]
+    arguments = " ".join(f"$$({name}) $$([{name}])" for name in names)
+    recorded = f"job_machine_attrs = {' '.join(names)}"
     pool.submit(recorded, "output = out", run=f"/bin/echo {arguments}")
-    [found] = wait_until(lambda: pool.history(*(f"MachineAttr{name}0" for name in NAMES)))
+    [found] = wait_until(lambda: pool.history(*(f"MachineAttr{name}0" for name in names)))
     words = list(map(json.loads, pool.run("cat out", "submitter").split()))
     assert words[::2] == found == pytest.approx(words[1::2])
-    figures = dict(zip(NAMES, found))
+    figures = dict(zip(names, found))
     assert (figures["DetectedFreeMemory"], figures["MemoryHeadroom"]) == (3700, 3444)
 
 

@@ -7,13 +7,14 @@ from testbed.pool import CONFIG_DIR
 
 # Each site's file, and the stages that it overrides.
 SITES = {
-    "MEMWATCH_PUBLISH_ONLY = true": {"gate", "shed-dry-run", "shed"},
-    "X = true\nMEMWATCH_PUBLISH_ONLY = $(X)": {"gate", "shed-dry-run", "shed"},
-    "MEMWATCH_PUBLISH_ONLY = $(FROM_THE_MAIN_FILE)": {"gate", "shed-dry-run", "shed"},
+    "MEMWATCH_PUBLISH_ONLY = true": {"gate", "shed-dry-run", "shed", "lend"},
+    "X = true\nMEMWATCH_PUBLISH_ONLY = $(X)": {"gate", "shed-dry-run", "shed", "lend"},
+    "MEMWATCH_PUBLISH_ONLY = $(FROM_THE_MAIN_FILE)": {"gate", "shed-dry-run", "shed", "lend"},
     "if false\nMEMWATCH_PUBLISH_ONLY = true\nendif": set(),
     "memwatch_publish_only=No # now\r": {"publish-only"},
     "STARTD.MEMWATCH_SHED = true": {"gate", "shed-dry-run"},
-    "MEMWATCH_SHED = dry-run": {"shed"},
+    "MEMWATCH_SHED = dry-run": {"shed", "lend"},
+    "MEMWATCH_LEND = false": {"lend"},
     "#MEMWATCH_SHED = true": set(),
 }
 
@@ -34,7 +35,9 @@ def test_a_stage_that_a_setting_would_override_is_refused(pool):
                 assert pool.run(contents) == before
             else:
                 mode = "gate" if stage == "shed-dry-run" else stage
-                assert f"Mode: {mode}" in done.stdout and not done.stderr, (text, stage)
+                assert f"Mode: {mode}" in done.stdout, (text, stage)
+                # The step back from lending comes with a warning.
+                assert not done.stderr or "fixed overcommit" in done.stderr, (text, stage)
 
 
 def test_the_mode_is_what_htcondor_reads_in_a_folder_of_its_own_too(pool):

@@ -190,3 +190,12 @@ def test_pool_shows_the_gain_before_and_check_what_lending_lacks(pool):
     pool.run("condor_reconfig")
     wait_until(lambda: "set `MEMORY = 3 *" in pool.attempt("condor_memwatch check").stdout)
     assert "take that line out" in pool.run(f"condor_memwatch uninstall --config-dir {CONFIG_DIR}")
+
+
+def test_a_preferred_job_still_replaces_one_on_a_node_that_has_lent(pool):
+    pool.start(RANK="TARGET.Preferred is true", **LENDER | {"NUM_CPUS": 3})
+    pool.submit(run=GO_ON, memory=4096, count=3)
+    wait_until(lambda: pool.started() == 3, timeout=200)
+    preferred = pool.submit("+Preferred = true", "+MemwatchBorrow = false", memory=4096)
+    wait_until(lambda: f"{preferred}.0" in pool.events(1), timeout=150)
+    assert len(pool.events(4)) == 1

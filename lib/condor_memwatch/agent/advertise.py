@@ -144,15 +144,15 @@ class Advertiser:
             self._push_owed_s = max(self._push_owed_s, now_s)
 
     def _print(self, sample: Sample, verdict: Verdict, news: _News, push: bool) -> None:
-        ad = ads.node_ad(self._config, self._settings, sample, verdict, news.problem, push)
-        self._startd.tell(ad)
-        self._printed, self.printed_at = news, sample.wall_time
-        self._print_overlays(sample, verdict)
         if sample.slots and _has_moved(self._jobs_mib, news.jobs_mib, NOTICEABLE_MIB, 0.01):
             # This goes on the first slot alone, to spare the collector.
             values = {"MemwatchJobsMemory": news.jobs_mib}
             self._startd.tell(ads.for_first_slot("use", sample.slots.first, values))
             self._jobs_mib = news.jobs_mib
+        ad = ads.node_ad(self._config, self._settings, sample, verdict, news.problem, push)
+        self._startd.tell(ad)
+        self._printed, self.printed_at = news, sample.wall_time
+        self._print_overlays(sample, verdict)
 
     def _print_overlays(self, sample: Sample, verdict: Verdict) -> None:
         overlays = ads.overlay_ads(self._config, self._settings, sample, verdict)
