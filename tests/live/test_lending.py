@@ -40,11 +40,10 @@ def test_a_node_lends_to_those_who_may_borrow_while_its_hook_lives(pool):
     wait_until(lambda: pool.started() == 8)
     careful = pool.submit("+MemwatchBorrow = false")
     weary = pool.submit("+NumJobStarts = 2")
-    parallel = pool.submit("universe = parallel", "machine_count = 1")
     await_loan_room(pool, 7168)
     pool.expect_starts(8, seconds=8)
     assert pool.matches() <= 9
-    for job, words in ((careful, "MemwatchBorrow"), (weary, "2 times"), (parallel, "parallel")):
+    for job, words in ((careful, "MemwatchBorrow"), (weary, "2 times")):
         assert (found := cause(pool, job))["cause"] == "loan" and words in found["detail"]
     assert cause(pool, huge)["too_big"]
 
@@ -62,8 +61,14 @@ def test_a_node_lends_to_those_who_may_borrow_while_its_hook_lives(pool):
     # A place that a job leaves goes to one job that never borrows, and no borrower moves up.
     pool.run(f"touch /share/end.{first}.0")
     pool.expect_starts(17)
-    assert pool.events(1)[-1] in (f"{careful}.0", f"{weary}.0", f"{parallel}.0")
+    assert pool.events(1)[-1] in (f"{careful}.0", f"{weary}.0")
     assert pool.live("MemwatchBorrowers") == 8
+
+    # This job comes last, since a race between a schedd's two schedulers can leave a claim idle.
+    parallel = pool.submit("universe = parallel", "machine_count = 1")
+    await_loan_room(pool)
+    pool.expect_starts(17, seconds=8)
+    assert "parallel" in cause(pool, parallel)["detail"]
 
     assert pool.live("MemwatchLoanRoom") > 0
     kill_hook_for_good(pool)

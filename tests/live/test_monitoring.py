@@ -66,7 +66,7 @@ def test_each_query_of_the_dashboard_and_the_alert_rules(opened):
 
     well = panels(pool, dashboard, ".*")
     assert {well[p["title"]][""] for p in dashboard["panels"] if p["type"] == "stat"} == {0}
-    assert well["Nodes by mode"] == {"publish-only": 0, "gate": 0, "shed": 1}
+    assert well["Nodes by mode"] == {"publish-only": 0, "gate": 0, "shed": 1, "lend": 0}
     assert well["Nodes by version"] == {__version__: 1}
     promises = {legend: size // MIB for legend, size in well["Promises"].items()}
     assert (promises["promised"], promises["headroom"]) == (1024, 8192 - 1024)
