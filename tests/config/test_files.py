@@ -73,7 +73,9 @@ def test_a_slot_gets_its_own_row_of_the_usage_table(job_start, is_its_own):
 
 def test_the_faulty_versions():
     config = (expanded.CONFIG / "zz-memwatch.versions.conf").read_text()
-    ladders = [re.findall(r"(?m)^(?:el)?if version.*", part) for part in config.split("# ====")[1:]]
+    ladders = [
+        re.findall(r"(?m)^(?:el)?if version.*", part) for part in config.split("# ====")[1:4]
+    ]
     no_push, *others = ([versions.parse(line) for line in reversed(each)] for each in ladders)
     ends = [
         [version for span in spans for version in span]

@@ -139,6 +139,18 @@ def test_a_claim_ends_with_its_job_only_if_the_next_would_be_refused(verdict, si
 
 
 @pytest.mark.parametrize(
+    ("verdict", "idle_s", "has_run", "expected"),
+    [(SHORT, 40, True, 0), (SHORT, 20, True, 1200), (SHORT, 40, False, 1200),
+     (HEALTHY, 40, True, 1200)],
+)  # fmt: skip
+def test_a_short_node_ends_a_claim_that_stays_idle(verdict, idle_s, has_run, expected):
+    since = expanded.now() - idle_s
+    state = {"EnteredCurrentState": since - has_run, "EnteredCurrentActivity": since}
+    worklife = classad2.ExprTree(macros("", "TEXT = $(CLAIM_WORKLIFE)")["TEXT"])
+    assert worklife.eval(slot(verdict, kind=STATIC, State="Claimed", **state)) == expected
+
+
+@pytest.mark.parametrize(
     ("wait", "uptime_s", "expected"),
     [("", 10, False), ("", 25, True), ("120", 100, False), ("0", 0, True),
      ("2m", 10, False), ("2m", 25, True), ('"30"', 10, False), ('"30"', 25, True)],

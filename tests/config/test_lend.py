@@ -146,9 +146,12 @@ def test_a_static_slot_that_is_larger_than_the_ram_still_takes_what_fits():
     assert largest_request(slot(0, credit=0, PartitionableSlot=False)) == 8192
 
 
-@pytest.mark.parametrize(("promised", "ends"), [(8192, False), (9216, True)])
-def test_a_claim_ends_with_its_job_while_anything_is_lent(promised, ends):
-    ad = slot(FirstUpdateMemwatchPromised=promised, **STATIC, **REUSED)
+@pytest.mark.parametrize(
+    ("promised", "idle_s", "ends"), [(8192, 0, False), (9216, 0, True), (8192, 40, True)]
+)
+def test_a_claim_ends_while_anything_is_lent_or_if_it_stays_idle(promised, idle_s, ends):
+    idle = {**REUSED, "EnteredCurrentActivity": expanded.now() - idle_s}
+    ad = slot(FirstUpdateMemwatchPromised=promised, **STATIC, **idle)
     assert classad2.ExprTree(macros(ON)["_MEMWATCH_OVERPROMISED"]).eval(ad) is ends
 
 

@@ -110,3 +110,15 @@ def test_the_same_probe_jobs_start_with_and_without_the_plugin(opened, version):
     wait_until(lambda: set(gated.events(5)) >= set(stock.events(5)), timeout=120)
     stays(lambda: set(gated.events(1)) == set(stock.events(1)), seconds=5)
     assert possible >= 25
+
+
+@pytest.mark.core
+def test_no_claim_is_stranded_when_jobs_end_together_on_a_short_node(pool):
+    pool.start()
+    pool.submit(run="/share/hold until=/share/end", count=8)
+    wait_until(lambda: pool.started() == 8)
+    pool.set_available(6 * 1024 + 256 + 500)
+    wait_until(lambda: pool.live("NonCondorMemory") > 1000)
+    pool.submit(count=8)
+    pool.end_jobs_together("/share/end")
+    pool.expect_starts(8 + 6, seconds=4)

@@ -204,3 +204,13 @@ def test_a_preferred_job_still_replaces_one_on_a_node_that_has_lent(pool):
     preferred = pool.submit("+Preferred = true", "+MemwatchBorrow = false", memory=4096)
     wait_until(lambda: f"{preferred}.0" in pool.events(1), timeout=150)
     assert len(pool.events(4)) == 1
+
+
+def test_no_claim_is_stranded_when_jobs_end_together(pool):
+    pool.start(**LENDER | {"NUM_CPUS": 10})
+    pool.submit(run="/share/hold until=/share/end", count=8)
+    wait_until(lambda: pool.started() == 8)
+    pool.submit(run=GO_ON, count=10)
+    wait_until(lambda: pool.started() == 10, timeout=200)
+    pool.end_jobs_together("/share/end")
+    wait_until(lambda: pool.started() == 18, timeout=200)

@@ -304,6 +304,11 @@ class Pool:
         wait_until(lambda: self.started() >= count)
         stays(lambda: self.started() == count, seconds)
 
+    def end_jobs_together(self, awaited_file):
+        """The startd hears that all have ended before any of their starters has gone."""
+        signal = "pkill -{} -f ^condor_startd"
+        self.run(f"{signal.format('STOP')}; touch {awaited_file}; sleep 3; {signal.format('CONT')}")
+
     def matches(self):
         return int(self.attempt("grep -c ' Matched ' /var/log/condor/MatchLog").stdout or 0)
 
