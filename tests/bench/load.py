@@ -152,3 +152,34 @@ def _lent(version, jobs, ram_mib):
         f"startd CPU {our_s / 300:.2%} of a core, stock {stock_s / 300:.2%}"
     )
     row(f"{jobs} jobs, {borrowers} borrowers, HTCondor {version}", result, "1.25x the bytes")
+
+
+def lent_brief():
+    cases = [(version, spread_s) for version in roots.SUITES for spread_s in (0, 30)]
+    with concurrent.futures.ThreadPoolExecutor(len(cases)) as threads:
+        list(threads.map(lambda case: _lent_brief(*case), cases))
+
+
+def _lent_brief(version, spread_s):
+    """Stock reuses its claims for short jobs, while a node that lends waits for the negotiator."""
+    job = f"/bin/sleep $RANDOM_INTEGER({60 - spread_s},{60 + spread_s})"
+    as_shipped = {"NEGOTIATOR_INTERVAL": 60, "NEGOTIATOR_CYCLE_DELAY": 20, **PLAIN}
+    with Pool(version) as stock, Pool(version) as ours:
+        for pool, memory_mib in ((stock, 8192), (ours, 3 * 8192)):
+            pool.set_available(8192 - 250, total=8192)
+            node = {"MEMORY": memory_mib, "NUM_CPUS": 24, **as_shipped}
+            pool.start("MAX_NEGOTIATOR_LOG = 0", plugin=pool is ours, flags="--lend", **node)
+            pool.submit(run=job, memory=1024, count=500)
+        time.sleep(180)
+        before = [(_counters(pool)[0], len(pool.events(5))) for pool in (stock, ours)]
+        time.sleep(600)
+        (stock_bytes, stock_jobs), (our_bytes, our_jobs) = (
+            (_counters(pool)[0] - sent, len(pool.events(5)) - jobs)
+            for pool, (sent, jobs) in zip((stock, ours), before)
+        )
+    result = (
+        f"jobs {our_jobs / stock_jobs:.2f}x ({our_jobs} against {stock_jobs}); "
+        f"bytes a job {our_bytes / our_jobs / (stock_bytes / stock_jobs):.2f}x"
+    )
+    name = f"jobs of {60 - spread_s} to {60 + spread_s} s, HTCondor {version}"
+    row(name, result, "1x the jobs, 2x the bytes")
