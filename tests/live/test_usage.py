@@ -35,7 +35,9 @@ def test_two_jobs_in_one_slot_each_get_their_own_figures(pool, config):
     assert 300 <= first[3] <= 320
     assert 40 <= second[0] <= 50 and 35 <= second[1] <= 50 and 40 <= second[3] <= 52
     [report] = pool.memwatch("job 2", "submitter")["jobs"]
-    assert report["average_cpu_cores"] == pytest.approx(3 / report["run_s"], rel=0.3)
+    # The average ends with the last sample, which can be seconds before the job ends.
+    assert report["covered_s"] >= report["run_s"] / 2
+    assert report["average_cpu_cores"] == pytest.approx(3 / report["covered_s"], rel=0.3)
 
     cluster = pool.memwatch("job 1 2.0", "submitter")
     assert cluster["summary"]["wasted_mib"] == 2048 - first[0] - second[0]
