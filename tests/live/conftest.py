@@ -1,5 +1,6 @@
 import contextlib
 import os
+from pathlib import Path
 
 import psutil
 import pytest
@@ -22,6 +23,11 @@ def pytest_generate_tests(metafunc):
         is_core = metafunc.definition.get_closest_marker("core")
         chosen = [*roots.SUITES, *(roots.long_term_series() if is_core else ())]
         metafunc.parametrize("version", roots.LTS if metafunc.config.getoption("lts") else chosen)
+
+
+def pytest_collection_modifyitems(items):
+    """Lending's tests take minutes, so they start first and leave no worker busy at the end."""
+    items.sort(key=lambda item: item.path != Path(__file__).with_name("test_lending.py"))
 
 
 def close(pool):
