@@ -15,6 +15,16 @@ PLAIN = {"USE_SHARED_PORT": "false", "STARTD_ENVIRONMENT": "", "ENABLE_URL_TRANS
 STARTD = "^condor_startd"
 
 
+def _growth(counters, pools, seconds):
+    """For each pool, how much each of `counters(pool)` grows over the next seconds."""
+    before = [counters(pool) for pool in pools]
+    time.sleep(seconds)
+    return [
+        [now - then for now, then in zip(counters(pool), earlier)]
+        for pool, earlier in zip(pools, before)
+    ]
+
+
 def _job_counters(pool):
     startd_s, with_starters_s = (cpu_s(pool, STARTD, children) for children in (False, True))
     hook_s = cpu_s(pool, HOOK_PATTERN, children=False) if pool.hook_pids() else 0
@@ -29,12 +39,7 @@ def throughput():
                 for pool in pools:
                     pool.submit(run=job, memory=128, count=5000)
                 time.sleep(15)
-                before = list(map(_job_counters, pools))
-                time.sleep(90)
-                (stock_jobs, *stock_s), (our_jobs, *our_s) = (
-                    [now - then for now, then in zip(_job_counters(pool), counters)]
-                    for pool, counters in zip(pools, before)
-                )
+                (stock_jobs, *stock_s), (our_jobs, *our_s) = _growth(_job_counters, pools, 90)
             costs = ", ".join(
                 f"{name} {1000 * our / our_jobs:.1f} against {1000 * theirs / stock_jobs:.1f}"
                 for name, our, theirs in zip(("startd", "starter", "hook"), our_s, stock_s)
@@ -51,6 +56,10 @@ def _counters(pool):
     sent = sum(map(int, re.findall(r'"condor_startd".*\n.*bytes_sent:(\d+)', sockets)))
     cycles = int(pool.run("grep -c 'Finished Negotiation' /var/log/condor/NegotiatorLog"))
     return sent, cpu_s(pool, "^condor_negotiator"), cycles, cpu_s(pool, STARTD)
+
+
+def _bytes_and_jobs(pool):
+    return _counters(pool)[0], len(pool.events(5))
 
 
 def _loaded(pool, slots, plugin):
@@ -76,12 +85,7 @@ def _collector(version):
             for plugin in (False, True)
         }
         time.sleep(160)  # until the jobs are no longer young
-        before = {key: _counters(pool) for key, pool in pools.items()}
-        time.sleep(300)  # one UPDATE_INTERVAL
-        spent = {
-            key: [now - then for now, then in zip(_counters(pool), before[key])]
-            for key, pool in pools.items()
-        }
+        spent = dict(zip(pools, _growth(_counters, pools.values(), 300)))  # one UPDATE_INTERVAL
     for slots in (8, 64, 256):
         (
             (stock_bytes, stock_s, stock_n, stock_startd_s),
@@ -113,12 +117,8 @@ def _brief(version, slots):
             pool.start(plugin=pool is ours, NUM_CPUS=slots, **PLAIN)
             pool.submit(run=job, memory=128, count=10 * slots)
         time.sleep(120)
-        before = [(_counters(pool)[0], len(pool.events(5))) for pool in (stock, ours)]
-        time.sleep(300)  # one UPDATE_INTERVAL
-        stock_bytes, our_bytes = (
-            (_counters(pool)[0] - sent) / (len(pool.events(5)) - jobs)
-            for pool, (sent, jobs) in zip((stock, ours), before)
-        )
+        spent = _growth(_bytes_and_jobs, (stock, ours), 300)  # one UPDATE_INTERVAL
+    stock_bytes, our_bytes = (sent / jobs for sent, jobs in spent)
     result = f"{our_bytes / stock_bytes:.2f}x ({our_bytes:.0f} against {stock_bytes:.0f} a job)"
     row(f"collector bytes, one-minute jobs on {slots} slots, HTCondor {version}", result, "2x")
 
@@ -140,13 +140,9 @@ def _lent(version, jobs, ram_mib):
             pool.submit(run="/bin/sleep 9999", memory=2 * ram_mib // jobs, count=jobs)
         wait_until(lambda: stock.started() == ours.started() == jobs, timeout=900, interval=5)
         time.sleep(160)  # until the jobs are no longer young
-        before = [_counters(pool) for pool in (stock, ours)]
-        time.sleep(300)  # one UPDATE_INTERVAL
-        (stock_bytes, *_, stock_s), (our_bytes, *_, our_s) = (
-            [now - then for now, then in zip(_counters(pool), counters)]
-            for pool, counters in zip((stock, ours), before)
-        )
+        spent = _growth(_counters, (stock, ours), 300)  # one UPDATE_INTERVAL
         borrowers = ours.live("MemwatchBorrowers")
+    (stock_bytes, *_, stock_s), (our_bytes, *_, our_s) = spent
     result = (
         f"bytes {our_bytes / stock_bytes:.2f}x ({our_bytes} against {stock_bytes}); "
         f"startd CPU {our_s / 300:.2%} of a core, stock {stock_s / 300:.2%}"
@@ -171,12 +167,8 @@ def _lent_brief(version, spread_s):
             pool.start("MAX_NEGOTIATOR_LOG = 0", plugin=pool is ours, flags="--lend", **node)
             pool.submit(run=job, memory=1024, count=500)
         time.sleep(180)
-        before = [(_counters(pool)[0], len(pool.events(5))) for pool in (stock, ours)]
-        time.sleep(600)
-        (stock_bytes, stock_jobs), (our_bytes, our_jobs) = (
-            (_counters(pool)[0] - sent, len(pool.events(5)) - jobs)
-            for pool, (sent, jobs) in zip((stock, ours), before)
-        )
+        spent = _growth(_bytes_and_jobs, (stock, ours), 600)
+    (stock_bytes, stock_jobs), (our_bytes, our_jobs) = spent
     result = (
         f"jobs {our_jobs / stock_jobs:.2f}x ({our_jobs} against {stock_jobs}); "
         f"bytes a job {our_bytes / our_jobs / (stock_bytes / stock_jobs):.2f}x"
