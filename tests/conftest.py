@@ -20,6 +20,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--runs", type=int, default=1, help="how often to repeat a shortage or workflow"
     )
+    parser.addoption("--lives", type=int, help="how many lives each version's twins live")
     parser.addoption("--sites", type=int, default=3, help="how many generated sites to try")
 
 

@@ -1,5 +1,6 @@
 """Our config files as HTCondor's own parser expands them, and a slot's ad made from the result."""
 
+import operator
 import os
 import re
 import shutil
@@ -9,6 +10,7 @@ from unittest import mock
 
 import classad2
 
+from condor_memwatch.agent import versions
 from condor_memwatch.condor.ads import htcondor2
 from testbed.roots import CHECKOUT
 
@@ -16,21 +18,40 @@ CONFIG = CHECKOUT / "condor_config.d"
 ROUNDING = "MODIFY_REQUEST_EXPR_REQUESTMEMORY"
 
 
-def macros(site="", late="", without=()):
-    """Every macro that we set or use, with `site` read before our files and `late` after."""
+def macros(site="", late="", without=(), version=None):
+    """Every macro that we set or use, with `site` read before our files and `late` after.
+
+    The version of HTCondor is that of the bindings, unless another is given.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         ignore = shutil.ignore_patterns(*without)
         folder = Path(shutil.copytree(CONFIG, f"{scratch}/config.d", ignore=ignore))
+        for path in folder.iterdir() if version else ():
+            path.write_text(_as_read_by(version, path.read_text()))
         (folder / "50-site").write_text(f"{site}\n")
         (folder / "zzz-late").write_text(f"{late}\n")
         Path(scratch, "main").write_text(f"LOCAL_CONFIG_DIR = {folder}\n")
         text = "".join(path.read_text() for path in folder.iterdir())
-        names = {*re.findall(r"(?m)^ *([\w.]+) @?=", text), "STARTD_ATTRS", "START", ROUNDING}
+        names = {
+            *re.findall(r"(?m)^ *([\w.]+) @?=", text),
+            "SYSTEM_STARTD_ATTRS",
+            "START",
+            ROUNDING,
+        }
+        names |= {"CLAIM_WORKLIFE"}
         with mock.patch.dict(os.environ, CONDOR_CONFIG=f"{scratch}/main"):
             htcondor2.reload_config()
         found = {n.upper(): _text(htcondor2.param[n]) for n in names if n in htcondor2.param}
     htcondor2.reload_config()
-    return found
+    return found | {"CONDOR_VERSION": version or htcondor2.version()}
+
+
+def _as_read_by(version, text):
+    def decide(test):
+        compare = {">": operator.gt, ">=": operator.ge}[test[1]]
+        return f"if {compare(versions.parse(version), versions.parse(test[2]))}"
+
+    return re.sub(r"(?m)if version (>=?) (\S+)$", decide, text)
 
 
 def _text(value):
@@ -50,11 +71,15 @@ def old_syntax(text):
 
 
 def slot_ad(config, printed="", **attributes):
-    """As the startd builds it: from START, STARTD_ATTRS and the hook's ads."""
-    names = config.get("STARTD_ATTRS", "").split()
+    """As the startd builds it: from its config, and from the ads of the gate and the hook."""
+    names = [*config.get("SYSTEM_STARTD_ATTRS", "").split(), "CLAIM_WORKLIFE"]
     ad = old_syntax("\n".join(f"{n} = {config[n.upper()]}" for n in names if n.upper() in config))
-    ad["START"] = classad2.ExprTree(config["START"])
+    ad["START"] = classad2.ExprTree(config["START"] + "\n")  # It may end in a comment.
+    clauses = [*config.get("SLOT_REQUIREMENTS_CLAUSES", "").split(), "START"]
+    ad["Requirements"] = classad2.ExprTree(" && ".join(clauses))
     ad.update(attributes)
+    if "MEMWATCH_GATE" in config.get("STARTD_CRON_JOBLIST", ""):
+        printed = f"{config['_MEMWATCH_GATE_ADS']}\n{printed}"
     for text in re.split(r"(?m)^-.*\n", printed)[:-1]:
         part = old_syntax(text)
         condition = part.lookup("SlotMergeConstraint") if "SlotMergeConstraint" in part else None

@@ -8,25 +8,29 @@ from testbed.pool import meminfo
 MIB = 1 << 20
 
 
+class KernelUpFor100Seconds(Kernel):
+    def uptime_s(self):
+        return 100
+
+
 class Tree:
     def __init__(self, path):
         self.path = path
         self.write("proc/meminfo", meminfo(6000))
-        self.write("proc/uptime", "100.00 100.00\n")
         self.write("proc/stat", "btime 1\n")
         self.process(1, "init", parent=0)
 
     @property
     def kernel(self):
-        return Kernel(str(self.path))
+        return KernelUpFor100Seconds(str(self.path))
 
     def write(self, name, content):
         path = self.path / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
 
-    def mount_cgroups(self, own, version=2, root="/", point="/sys/fs/cgroup"):
-        kind = "cgroup2 cgroup2 rw" if version == 2 else "cgroup cgroup rw,memory"
+    def mount_cgroups(self, own, version=2, root="/", point="/sys/fs/cgroup", options="rw"):
+        kind = f"cgroup2 cgroup2 {options}" if version == 2 else "cgroup cgroup rw,memory"
         self.write("proc/self/mountinfo", f"30 23 0:26 {root} {point} rw shared:4 - {kind}\n")
         self.write("proc/self/cgroup", f"{'0:' if version == 2 else '4:memory'}:{own}\n")
 

@@ -46,7 +46,7 @@ def test_a_node_that_has_lent_is_not_short_unless_it_says_so(show):
 
 def explained(ad, **job):
     ad = test_lend.for_negotiator(ad)
-    ad.update({**LENDS, "Cpus": 8, "TotalSlotCpus": 24, "Requirements": classad2.ExprTree("Start")})
+    ad.update({**LENDS, "Cpus": 8, "TotalSlotCpus": 24})
     job = classad2.ClassAd({"ClusterId": 1, "ProcId": 0, "JobStatus": 1, **job})
     job["Requirements"] = classad2.ExprTree("TARGET.Memory >= RequestMemory")
     daemons = mock.Mock(**{"slots.return_value": [ad], "queued.return_value": [job]})

@@ -16,11 +16,13 @@ FIGURES = {
     "MemwatchMode": "gate", "MemwatchVersion": "1.1.0", "MemwatchWithheld": 0,
 }  # fmt: skip
 STARVED = {**FIGURES, "MemoryStarved": True, "MemoryHeadroom": 0, "MemwatchWithheld": 8192}
+UNGATED = classad2.ExprTree("START")
 
 
 def slot(name, *figures, start="true", **more):
-    gated = classad2.ExprTree(f"({start}) && (MemwatchWithheld == 0 || TARGET.Cmd is undefined)")
-    given = {"Name": f"slot1@{name}", "Machine": name, "Start": gated, **dict(*figures), **more}
+    policy = classad2.ClassAd(f"[Start = {start}; Requirements = START && MemwatchGate]")
+    policy["MemwatchGate"] = classad2.ExprTree("MemwatchWithheld == 0")
+    given = {"Name": f"slot1@{name}", "Machine": name, **policy, **dict(*figures), **more}
     return classad2.ClassAd({**SLOT, **given})
 
 
@@ -47,6 +49,14 @@ def test_each_node_once_and_worst_first(mixed_pool):
     ]  # fmt: skip
 
 
+def test_a_node_that_is_shutting_down_is_not_blamed_for_its_silence(show):
+    ads = [slot("n", FIGURES, MemoryStale=True, Requirements=False)]
+    assert "it is shutting down" in show(ads)
+    job = classad2.ClassAd("[RequestMemory = 1; Requirements = true]")
+    found = causes.Matcher(job).explain(ads[0], nodes.describe("n", ads))
+    assert (found.cause, found.detail) == ("draining", "the node is shutting down")
+
+
 def test_names_stay_text_on_the_terminal(mixed_pool, capsys):
     pool.run(arguments.parser().parse_args(["pool"]))
     shown = capsys.readouterr().out
@@ -71,7 +81,9 @@ def test_names_stay_text_on_the_terminal(mixed_pool, capsys):
         ({"State": "Owner"}, False),
         ({"State": "Drained"}, False),
         ({"Memory": 0}, False),
-        ({"Start": True, "MemwatchProblem": "START drops the gate"}, False),
+        ({"Requirements": UNGATED}, False),
+        ({"Requirements": False}, False),
+        ({"Requirements": UNGATED, "start": "MemwatchWithheld == 0 || TARGET.Small"}, True),
     ],
     ids=str,
 )
@@ -148,7 +160,8 @@ def test_an_unknown_node_is_named(show, typed):
         ([{}], None),
         ([{"start": "TARGET.Wanted is true"}], None),
         ([{"start": "false"}, {}], None),
-        ([{**STARVED, "Start": True}], None),
+        ([{**STARVED, "Requirements": UNGATED}], None),
+        ([{"Requirements": False}], "it is shutting down"),
         ([{"start": "false"}], "the site's own START is false"),
         ([{"start": "false", **STARVED}], "the site's own START is false"),
         ([{"State": "Owner"}], "its owner is using it"),

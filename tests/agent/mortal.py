@@ -66,6 +66,9 @@ class MortalNode(World):
             work_s = (self.now_s - job.started_s) * job.cpus
             self.ends.append(End(name, how, self.now_s, job.mib, work_s))
 
+    def is_evicting(self, name):
+        return name in self.exiting
+
     def ended_by(self, how):
         return [end.name for end in self.ends if end.how == how]
 

@@ -64,11 +64,12 @@ def test_htcondors_own_intervals_may_be_expressions():
     ("late", "publish_only", "named"),
     [
         ("", False, []),
-        ("START = true", False, ["START"]),
-        ("START = true", True, []),
-        ("STARTD.START = $(START) && true", False, []),
-        ("SLOT_TYPE_2_START = true", False, ["SLOT_TYPE_2_START"]),
-        ("STARTD_ATTRS = Mine", True, ["STARTD_ATTRS"]),
+        ("START = true\nSTARTD_ATTRS = Mine\nCLAIM_WORKLIFE = 9", False, []),
+        ("STARTD_CRON_JOBLIST = MEMWATCH", False, ["STARTD_CRON_JOBLIST"]),
+        ("STARTD_CRON_JOBLIST = MEMWATCH", True, []),
+        ("STARTD_CRON_JOBLIST = MEMWATCH_GATE", False, ["STARTD_CRON_JOBLIST"]),
+        ("SLOT_REQUIREMENTS_CLAUSES = Mine", False, ["SLOT_REQUIREMENTS_CLAUSES"]),
+        ("SYSTEM_STARTD_ATTRS = Mine", True, ["SYSTEM_STARTD_ATTRS"]),
     ],
 )
 def test_a_lost_gate_is_a_problem(late, publish_only, named):

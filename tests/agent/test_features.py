@@ -135,3 +135,11 @@ def test_a_debug_log_that_cannot_be_written_is_a_problem_and_stops_nothing(debug
 def test_there_is_no_debug_log_by_default():
     world = World().run(3)
     assert not (world.folder / debug.NAME).exists()
+
+
+def test_a_slot_without_the_gate_is_reported_until_it_has_that():
+    world = World(jobs=0)
+    world.lacks_gate = True
+    assert world.run(5).problems == ["the Requirements of slot1 lack the gate"]
+    world.lacks_gate = False
+    assert world.run(40).problems == []

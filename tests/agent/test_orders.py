@@ -28,6 +28,35 @@ def test_a_danger_that_passes_while_the_startd_stalls_costs_no_job(danger_s):
     assert not node.verdict.is_starved and not node.problems
 
 
+def ends_by_itself(node, name):
+    node.end(name, "itself")
+    node.run(2)
+    assert fates(node) == [("not-shed", name)] and node.cleared == ""
+    assert not node.run(2).verdict.is_starved
+
+
+@pytest.mark.parametrize("after_s", [0.8, 2, 8])
+def test_a_job_that_ends_just_after_its_order_was_withdrawn_was_not_shed(after_s):
+    node = busy_node(64 * GIB, 32)
+    node.refuses_push = True  # The order then waits for the startd's next poll.
+    node.run(3.5).take(node.available_mib - 500)
+    while not node.times_s('is "1.31"'):
+        node.run(0.1)
+    assert node.take(-8 * GIB).run(0.2 + after_s).ends == []
+    ends_by_itself(node, "1.31")
+
+
+@pytest.mark.parametrize("is_withdrawn", [False, True])
+def test_a_job_that_ends_before_the_startd_has_read_its_order_was_not_shed(is_withdrawn):
+    node = stalled_below_its_floor(40).run(4)
+    ends_by_itself(node.take(-8 * GIB).run(1) if is_withdrawn else node, "1.31")
+
+
+def test_a_job_that_is_slow_to_go_after_its_order_was_withdrawn_was_shed():
+    world = shedding(exit_s=8).leave(50).run(3).leave(1000).run(12)
+    assert fates(world) == [("shed", "1.3")]
+
+
 def test_a_fall_that_stops_short_of_the_floor_while_the_startd_stalls_costs_no_job():
     node = busy_node(64 * GIB, 32)
     node.stalled_until_s = node.now_s + 15

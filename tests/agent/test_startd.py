@@ -13,11 +13,12 @@ COLUMNS = (
     "PartitionableSlot is true|TotalMemory|DetectedMemory|int(TotalSlotCpus ?: 1)"
 )
 LISTING = """\
-gpu-slot2@pilot@node\t2\t2048\tfalse\tfalse\tfalse\t16384\t8192\t1\t=\t=\t=\tfalse\ttrue\tfalse
-slot1@node\t1\t4096\tfalse\tfalse\ttrue\t16384\t8192\t6\t=\t=\t=\tfalse\ttrue\tfalse
+gpu-slot2@pilot@node\t2\t2048\tfalse\tfalse\tfalse\t16384\t8192\t1\t=\t=\t=\t\
+false\ttrue\tfalse\ttrue\tfalse
+slot1@node\t1\t4096\tfalse\tfalse\ttrue\t16384\t8192\t6\t=\t=\t=\tfalse\ttrue\tfalse\tfalse\tfalse
 slot1_1@node\t1\t1024\ttrue\tfalse\tfalse\t16384\t8192\t2\t=7.1\t=A Lee@ap\t=ap#7.1#9\t\
-true\ttrue\tfalse
-slot3@node\t3\t5000\tfalse\ttrue\tfalse\t16384\t8192\t1\t=\t=\t=\tfalse\ttrue\ttrue
+true\ttrue\ttrue\tfalse\tfalse
+slot3@node\t3\t5000\tfalse\ttrue\tfalse\t16384\t8192\t1\t=\t=\t=\tfalse\ttrue\tfalse\tfalse\ttrue
 """
 
 
@@ -46,9 +47,10 @@ def test_the_slot_listing(tools, macros, memory, overcommit):
     slots = Startd(tool, Config({**macros, "MEMORY": memory})).list_slots(())
     assert list(slots.by_name.values()) == [
         Slot("slot1", 4096, is_partitionable=True, cpus=6),
-        Slot("slot1_1", 1024, 2, is_dynamic=True, is_parallel=True,
+        Slot("slot1_1", 1024, 2, is_dynamic=True, is_parallel=True, is_evicting=True,
              job=JobName("7.1", "A Lee@ap", "ap#7.1#9")),
-        Slot("gpu-slot2", 2048), Slot("slot3", 5000, is_backfill=True, is_closed=True),
+        Slot("gpu-slot2", 2048, number=2, lacks_gate=True),
+        Slot("slot3", 5000, is_backfill=True, is_closed=True, number=3),
     ]  # fmt: skip
     assert slots.offer == Offer(4096 + 2048, *overcommit)
     assert [slot.name for slot in slots.fixed] == ["slot1", "gpu-slot2", "slot3"]

@@ -29,7 +29,12 @@ expanded_macros = functools.cache(expanded.macros)
 def config(folder="/nonexistent", macros=(), **settings):
     """`reserve_mib=0` stands for MEMWATCH_RESERVE_MIB = 0."""
     site = "".join(f"MEMWATCH_{name.upper()} = {value}\n" for name, value in settings.items())
-    places = {"LOG": str(folder), "LOCK": str(folder), "FULL_HOSTNAME": "node"}
+    places = {
+        "LOG": str(folder),
+        "LOCK": str(folder),
+        "FULL_HOSTNAME": "node",
+        "CONDOR_VERSION": "",
+    }
     typed = {f"MEMWATCH_{name.upper()}": str(value) for name, value in settings.items()}
     return Config({**expanded_macros(site), **typed, **places, **dict(macros)})
 
@@ -88,7 +93,7 @@ class MadeUpStartd(Startd):
             raise MemwatchError(world.denial)
         offer = Offer(int(world.overcommit * world.ram_mib), share_of_detected=world.overcommit)
         whole = Slot("slot1", offer.total_mib, world.cores, is_partitionable=True)
-        whole = whole._replace(is_closed=world.is_closed)
+        whole = whole._replace(is_closed=world.is_closed, lacks_gate=world.lacks_gate)
         carved = [
             Slot(
                 name,
@@ -98,6 +103,7 @@ class MadeUpStartd(Startd):
                 job=JobName(name, "ann@ap", f"ap#{name}#1"),
                 is_parallel=job.is_parallel,
                 may_borrow=job.may_borrow,
+                is_evicting=world.is_evicting(name),
             )
             for name, job in world.jobs.items()
         ]
@@ -125,7 +131,7 @@ class World:
     """It is the hook's clock and its sensors too."""
 
     startd_pid, confinement, stalled_until_s = 1, None, -math.inf
-    cores, overcommit = 8, 1
+    cores, overcommit, lacks_gate = 8, 1, False
 
     def __init__(self, ram_mib=2048, jobs=4, exit_s=0.5, answer_s=0, macros=(), **settings):
         self.ram_mib, self.exit_s, self.answer_s = ram_mib, exit_s, answer_s
@@ -182,6 +188,9 @@ class World:
     def hear_orders(self, names, expires_s):
         for job in map(self.jobs.get, self.jobs.keys() & names):
             job.ends_s = min(job.ends_s, self.now_s + self.exit_s)
+
+    def is_evicting(self, name):
+        return self.jobs[name].ends_s < math.inf
 
     def run(self, seconds, may_fail=False):
         end_s = self.now_s + seconds

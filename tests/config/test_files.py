@@ -41,11 +41,11 @@ def test_the_config_and_the_hook_read_a_setting_alike(typed):
     given = {settings_module.PREFIX + field.upper(): text.strip() for field, text in typed.items()}
     chosen, _ = settings_module.parse(given)
     config = expanded.macros("\n".join(f"{macro} = {text}" for macro, text in given.items()))
-    assert ("MemwatchWithheld" not in config["START"]) == chosen.publish_only
+    assert ("MEMWATCH_GATE" not in config["STARTD_CRON_JOBLIST"]) == chosen.publish_only
     assert Config(config).can_shed == chosen.sheds
     assert ("PSS_HELPER" in config["DAEMON_LIST"]) == chosen.pss
-    assert ("RealMemoryUsage" in config.get("STARTD_ATTRS", "")) == chosen.reports_job_usage
-    assert ("MemwatchFits" in config.get("START", "")) == chosen.keeps_to_ram
+    assert ("RealMemoryUsage" in config["SYSTEM_STARTD_ATTRS"]) == chosen.reports_job_usage
+    assert ("MemwatchJobRoom" in config["MEMWATCHGATE"]) == chosen.keeps_to_ram
     assert config["_MEMWATCH_CLOSE_ON_SILENCE"] == str(chosen.close_on_silence).lower()
     assert config["_MEMWATCH_STARTUP_WAIT_S"] == str(chosen.startup_wait_s)
 
@@ -57,8 +57,9 @@ def test_the_config_reads_no_other_setting():
     assert f'"{settings_module.YES}"' in text and f'"{settings_module.NO}"' in text
 
 
-@pytest.mark.parametrize(("job_start", "is_its_own"), [(99, True), (100, False)])
+@pytest.mark.parametrize(("job_start", "is_its_own"), [(99, True), (100, False), (2**40, True)])
 def test_a_slot_gets_its_own_row_of_the_usage_table(job_start, is_its_own):
+    """The last job started before the clock was set back."""
     figures = usage.Usage(usage.Series(1, 2, 3, 5, 0), 4.5, pss_mib=usage.Series(6, 7, 8, 0, 0))
     other = figures._replace(cpu_cores=9)
     table = tracker.table_ad("slot1", {"slot1_11": other, "slot1_1": figures}, 100)
@@ -96,7 +97,19 @@ def test_install_knows_every_file_and_htcondor_reads_them_in_order():
 def test_without_the_first_file_the_others_do_nothing():
     config = expanded.macros("START = Mine\nMEMWATCH_PSS = true", without=[installation.MAIN_FILE])
     assert (config["START"], config["DAEMON_LIST"]) == ("Mine", "MASTER")
-    assert "STARTD_ATTRS" not in config
+    assert "mem" not in config["SYSTEM_STARTD_ATTRS"].lower()
+
+
+USER = pwd.getpwuid(os.getuid()).pw_name  # The bindings read the config as a pilot does.
+GRANT = f"{USER}@here/{{:local_ips:}}"
+LISTS = ("ALLOW_WRITE_STARTD", "ALLOW_WRITE", "ALLOW_DEFAULT_STARTD", "ALLOW_DEFAULT")
+
+
+def writers(site, late="", sheds=True):
+    """The list that the startd goes by. The bindings are no startd, and so need the grant's name."""
+    late += "\n_MEMWATCH_GRANT = $(STARTD._MEMWATCH_GRANT)"
+    config = expanded.macros(f"MEMWATCH_SHED = {sheds}\nUID_DOMAIN = here\n{site}", late)
+    return next((config[name] for name in LISTS if config.get(name)), "").split()
 
 
 @pytest.mark.parametrize(
@@ -107,13 +120,36 @@ def test_without_the_first_file_the_others_do_nothing():
         ("ALLOW_WRITE = a\nALLOW_WRITE_STARTD = c", "", ["c"]),
         ("ALLOW_DEFAULT = d", "", ["d"]),
         ("ALLOW_DEFAULT = d\nALLOW_DEFAULT_STARTD = e", "", ["e"]),
+        ("ALLOW_WRITE = a\nALLOW_WRITE_STARTD = $(NOT_SET)", "", ["a"]),
+        ("ALLOW_DEFAULT = d\nALLOW_WRITE = $(NOT_SET)", "", ["d"]),
+        ("ALLOW_DEFAULT = d\nALLOW_DEFAULT_STARTD = $(NOT_SET)", "", ["d"]),
         ("", "", []),
     ],
 )
 def test_the_hooks_user_on_this_host_is_all_that_is_added_to_write(site, late, others):
-    config = expanded.macros(f"MEMWATCH_SHED = true\nUID_DOMAIN = here\n{site}", late)
-    user = pwd.getpwuid(os.getuid()).pw_name  # The bindings read the config as a pilot does.
-    assert config["ALLOW_WRITE_STARTD"].split() == [*others, f"{user}@here/{{:local_ips:}}"]
+    assert writers(site, late) == [*others, GRANT]
+
+
+@settings(max_examples=60)
+@given(st.tuples(*[st.sampled_from(["", "own", "$(NOT_SET)", "$(SET_LATER)"])] * len(LISTS)))
+def test_nobody_else_gains_write_or_loses_it(values):
+    site = "\n".join(
+        f"{name} = {text.replace('own', name + '.example')}" for name, text in zip(LISTS, values)
+    )
+    ours, stock = (writers(site, "SET_LATER = later", sheds) for sheds in (True, False))
+    assert [entry for entry in ours if entry != GRANT] == stock
+
+
+@pytest.mark.parametrize(
+    ("default", "for_write", "is_granted"),
+    [("FS, ClaimToBe", "", False), ("FS", "CLAIMTOBE", False), ("CLAIMTOBE", "FS", True)],
+)
+def test_nothing_is_granted_to_a_name_that_anyone_can_claim(default, for_write, is_granted):
+    methods = f"SEC_DEFAULT_AUTHENTICATION_METHODS = {default}\n"
+    methods += f"SEC_WRITE_AUTHENTICATION_METHODS = {for_write}"
+    assert writers("ALLOW_WRITE = a", methods) == ["a", *[GRANT] * is_granted]
+    config = Config(expanded.macros("MEMWATCH_SHED = true", methods))
+    assert ("CLAIMTOBE" in config.push_refusal) is not is_granted
 
 
 def test_nothing_is_granted_where_the_hook_has_no_use_for_it():

@@ -1,6 +1,7 @@
 """The truth table of zz-memwatch.gate.conf, on the expanded config and the hook's ads."""
 
 import functools
+import itertools
 import re
 from pathlib import Path
 
@@ -22,18 +23,20 @@ HEALTHY, SHORT, STARVED = Verdict(False), Verdict(False, "", 3444), Verdict(True
 PARTITIONABLE = {"PartitionableSlot": True, "Memory": 8192, "TotalSlotMemory": 8192}
 STATIC = {"Memory": 2048, "TotalSlotMemory": 2048, "SlotType": "Static", "SlotID": 1}
 BUSY = {"State": "Claimed", "Activity": "Busy", "GlobalJobId": "running"}
+CLEANING = {**BUSY, "Activity": "Cleaning"}
 GRANTED = {"State": "Claimed", "EnteredCurrentState": 5, "EnteredCurrentActivity": 5}
 REUSED = {**GRANTED, "EnteredCurrentActivity": 9}
 WORKING_COPY = {"IsOwner": False}
 PICKY = "TARGET.DetectedFreeMemory > 4000"
 CLOSE = "MEMWATCH_CLOSE_ON_SILENCE = true"
 UNCHECKED = "_MEMWATCH_CLAIMS_UNCHECKED = true"
+WITHOUT_CLAUSES = "24.0.23"
 
 macros = functools.cache(expanded.macros)
 
 
 def slot(verdict, site="", late="", age_s=0, uptime_s=999, kind=PARTITIONABLE, spare=3444, **more):
-    config, now, printed = macros(site, late), expanded.now(), ""
+    config, now, printed = macros(site, late, (), more.pop("version", None)), expanded.now(), ""
     if verdict:
         hooks, slots = Config(config), world.slots(Slot("slot1", kind["TotalSlotMemory"]))
         sample = Sample(0, now - age_s, world.reading(spare + 256), slots=slots)
@@ -45,10 +48,10 @@ def slot(verdict, site="", late="", age_s=0, uptime_s=999, kind=PARTITIONABLE, s
     return expanded.slot_ad(config, printed, **{**state, **kind, **more})
 
 
-def starts(ad, mib=1024, requirements="true", **more):
+def starts(ad, mib=1024, requirements="true", by="Requirements", **more):
     job = classad2.ClassAd(f"[RequestMemory = {mib}; Requirements = {requirements}]")
-    job.update({"GlobalJobId": "new", **more})
-    verdict = classad2.ExprTree("MY.START").eval(ad, job)
+    job.update({"GlobalJobId": "new", "JobUniverse": 5, **more})
+    verdict = classad2.ExprTree(f"MY.{by}").eval(ad, job)
     assert isinstance(verdict, bool)
     return verdict
 
@@ -63,22 +66,62 @@ def advertised(ad):
     return copy
 
 
-def test_row_1_publish_only_leaves_start_alone():
-    assert macros("START = Mine\nMEMWATCH_PUBLISH_ONLY = true")["START"] == "Mine"
+def worklife(ad):
+    return ad.eval("CLAIM_WORKLIFE")
+
+
+def test_row_1_publish_only_leaves_the_policy_alone():
+    site = "START = Mine\nMEMWATCH_PUBLISH_ONLY = true"
+    for version in (None, WITHOUT_CLAUSES):
+        ad = slot(STARVED, site, version=version, **WORKING_COPY)
+        assert [str(ad.lookup(name)) for name in ("Start", "Requirements")] == ["Mine", "START"]
     assert starts(slot(STARVED, late="MEMWATCH_PUBLISH_ONLY = true"))
 
 
-def test_row_1_only_the_slots_own_job_is_exempt():
-    ad = slot(STARVED, kind=STATIC, **BUSY)
-    ad["MemwatchWithheld"] = 2048  # SlotEval sees no job, unlike its stand-in
-    assert not starts(ad)
-    assert starts(slot(STARVED, kind=STATIC, **BUSY), GlobalJobId="running")
+@pytest.mark.parametrize("version", [None, WITHOUT_CLAUSES])
+@pytest.mark.parametrize("state", [BUSY, GRANTED, REUSED, {"State": "Preempting"}])
+def test_start_is_the_sites_alone_on_a_slot_that_has_a_claim(version, state):
+    ad = slot(STARVED, CLOSE, kind=STATIC, version=version, **state)
+    assert starts(ad, requirements=PICKY, by="START")
 
 
-@pytest.mark.parametrize("state", [GRANTED, {"State": "Preempting", "Activity": "Killing"}])
-def test_row_1_a_job_that_has_its_claim_or_has_evicted_for_it_is_not_refused(state):
-    assert starts(slot(STARVED, kind=STATIC, **state), requirements=PICKY)
+def test_row_1_a_job_that_has_its_claim_is_not_refused():
+    assert starts(slot(STARVED, kind=STATIC, **GRANTED), requirements=PICKY)
     assert not starts(slot(STARVED, kind=STATIC, **REUSED))
+    assert not starts(slot(STARVED, kind=STATIC, **BUSY))
+
+
+@pytest.mark.parametrize("site", ["", UNCHECKED])
+@pytest.mark.parametrize("state", [GRANTED, REUSED])
+def test_row_1_a_parallel_job_is_judged_only_as_it_asks_for_a_claim(site, state):
+    assert starts(slot(STARVED, site, kind=STATIC, **state), requirements=PICKY, JobUniverse=11)
+    assert not starts(slot(STARVED, site, kind=STATIC), JobUniverse=11)
+
+
+@pytest.mark.parametrize("version", [None, WITHOUT_CLAUSES])
+@pytest.mark.parametrize(
+    "late", ["START = true", "STARTD_ATTRS = Mine", "use POLICY : Always_Run_Jobs"]
+)
+def test_the_gate_outlasts_a_later_file(version, late):
+    ad = slot(SHORT, late=late, version=version, Memory=8192 - 3072)
+    assert not starts(ad) and not starts(advertised(ad))
+    assert starts(ad, mib=256) and starts(advertised(ad), mib=256)
+
+
+@pytest.mark.parametrize("shut", ["false", "false && RunningCODJob"])
+def test_a_slot_that_htcondor_has_shut_stays_shut(shut):
+    config = macros("", "", (), WITHOUT_CLAUSES)
+    ad = expanded.slot_ad(config)
+    ad["Requirements"] = classad2.ExprTree(shut)
+    constraints = re.findall(r"Constraint = (.*)\nRequirements", config["_MEMWATCH_GATE_ADS"])
+    assert [classad2.ExprTree(text).eval(classad2.ClassAd(), ad) for text in constraints] == [
+        False
+    ] * 2
+
+
+def test_start_stands_in_while_a_free_slots_requirements_lack_the_gate():
+    ad = slot(STARVED, kind=STATIC, version=WITHOUT_CLAUSES)
+    assert not starts(ad, by="START") and ad.eval("START") is True
 
 
 @pytest.mark.parametrize(("children", "expected"), [(["Claimed"], True), (["Preempting"], False)])
@@ -93,8 +136,7 @@ def test_row_1_a_partitionable_slot_that_has_just_killed_its_children(children, 
 def test_a_claimed_partitionable_slot_says_no_in_its_ad_but_refuses_no_request(verdict):
     ad = slot(verdict, CLOSE, **GRANTED)
     assert not starts(advertised(ad))
-    ad["MemwatchWithheld"] = ad.eval("MemwatchWithheld")  # SlotEval sees no job.
-    assert starts(ad, _condor_SEND_LEFTOVERS=True)
+    assert starts(ad)
 
 
 def test_a_slot_carved_from_a_claimed_one_judges_only_its_first_job_as_that_starts():
@@ -102,14 +144,14 @@ def test_a_slot_carved_from_a_claimed_one_judges_only_its_first_job_as_that_star
         late = "_MEMWATCH_PARENT_IS_CLAIMED = true"  # which takes a real SlotEval
         return slot(STARVED, late=late, age_s=60, kind=STATIC, DynamicSlot=True, **state)
 
-    assert starts(carved(State="Owner"), _condor_SEND_LEFTOVERS=True)
+    assert starts(carved(State="Owner"))
     assert not starts(carved(**GRANTED))
     assert starts(carved(**GRANTED, TotalTimeClaimedBusy=5))  # It has evicted another job.
 
 
 def test_a_claim_that_was_granted_unchecked_is_judged_when_its_job_starts():
     ad = slot(STARVED, UNCHECKED, kind=STATIC, **GRANTED)
-    assert starts(ad, _condor_SEND_LEFTOVERS=True) and not starts(ad)
+    assert not starts(ad)
     ad.update({"JobPreemptions": 1, "TotalTimeUnclaimedIdleTime": 5})
     assert not starts(ad)
     ad["TotalTimeUnclaimedIdleTime"] = 1
@@ -118,7 +160,9 @@ def test_a_claim_that_was_granted_unchecked_is_judged_when_its_job_starts():
 
 @pytest.mark.parametrize(("totals", "expected"), [([2048], True), ([4096], False)])
 def test_with_unchecked_claims_a_parallel_job_gets_only_slots_that_fit_together(totals, expected):
-    ad = slot(SHORT, UNCHECKED, kind=STATIC, FirstUpdateMemwatchUpTo=totals)
+    whole = slot(SHORT, UNCHECKED, kind=STATIC, FirstUpdateMemwatchUpTo=totals)
+    ad = advertised(whole)
+    ad["MemwatchTakesParallel"] = whole.eval("MemwatchTakesParallel")
     assert starts(ad, JobUniverse=11) is expected and starts(ad, JobUniverse=5)
     assert starts(slot(HEALTHY, UNCHECKED, kind=STATIC), JobUniverse=11)
 
@@ -134,8 +178,18 @@ def test_running_totals_put_the_partitionable_slots_first():
      (Verdict(False, "", 2047), "", 0)],
 )  # fmt: skip
 def test_a_claim_ends_with_its_job_only_if_the_next_would_be_refused(verdict, site, expected):
-    worklife = classad2.ExprTree(macros(site, "TEXT = $(CLAIM_WORKLIFE)")["TEXT"])
-    assert worklife.eval(slot(verdict, site, kind=STATIC, **BUSY)) == expected
+    for read in ({"site": site}, {"late": site}):
+        assert worklife(slot(verdict, kind=STATIC, **read, **CLEANING, **WORKING_COPY)) == expected
+
+
+@pytest.mark.parametrize(
+    ("version", "state", "ends"),
+    [(None, BUSY, False), (None, CLEANING, True), (None, REUSED, True), (WITHOUT_CLAUSES, BUSY, True)],
+)  # fmt: skip
+@pytest.mark.parametrize("universe", [5, 11])
+def test_a_claim_ends_only_once_its_job_is_known_to_be_over(version, state, ends, universe):
+    ad = slot(STARVED, kind=STATIC, version=version, JobUniverse=universe, **state, **WORKING_COPY)
+    assert worklife(ad) == (0 if ends and universe == 5 else 1200)
 
 
 @pytest.mark.parametrize(
@@ -146,8 +200,9 @@ def test_a_claim_ends_with_its_job_only_if_the_next_would_be_refused(verdict, si
 def test_a_short_node_ends_a_claim_that_stays_idle(verdict, idle_s, has_run, expected):
     since = expanded.now() - idle_s
     state = {"EnteredCurrentState": since - has_run, "EnteredCurrentActivity": since}
-    worklife = classad2.ExprTree(macros("", "TEXT = $(CLAIM_WORKLIFE)")["TEXT"])
-    assert worklife.eval(slot(verdict, kind=STATIC, State="Claimed", **state)) == expected
+    assert (
+        worklife(slot(verdict, kind=STATIC, State="Claimed", **state, **WORKING_COPY)) == expected
+    )
 
 
 @pytest.mark.parametrize(
@@ -172,7 +227,7 @@ def test_row_3_silence_closes_the_gate_only_if_asked_to():
         ({}, PICKY, False),
         ({}, "TARGET.DetectedFreeMemory > 2000", True),
         ({}, f"{PICKY} || TARGET.Start", True),
-        ({}, f"{PICKY} && TARGET.Start && TARGET.Requirements", False),
+        ({}, f"{PICKY} && TARGET.Start", False),
         ({}, f'{PICKY} && Name != "start"', False),
         ({}, f'{PICKY} && !regexp("\\\\b\\"; start", Name)', False),
         ({}, f"{PICKY} && MY.Start isnt 5 && Restart isnt 5", False),
@@ -188,10 +243,13 @@ def test_row_4_a_jobs_requirements_are_checked_again(state, requirements, expect
     assert starts(slot(HEALTHY, kind=STATIC, **state), requirements=requirements) is expected
 
 
-def test_row_4_requirements_that_reach_start_indirectly_are_left_alone():
-    welcome = classad2.ExprTree("TARGET.Start")
-    assert starts(slot(HEALTHY, kind=STATIC), requirements=f"Welcome && {PICKY}", Welcome=welcome)
-    assert not starts(slot(HEALTHY, kind=STATIC), requirements=PICKY, Note="TARGET.Start", Start=5)
+@pytest.mark.parametrize("version", [None, WITHOUT_CLAUSES])
+@pytest.mark.parametrize(
+    ("named", "is_checked"), [("Start", True), ("Requirements", False), ("MemwatchGate", False)]
+)
+def test_row_4_only_requirements_that_reach_the_gate_are_left_alone(version, named, is_checked):
+    ad, welcome = slot(HEALTHY, kind=STATIC, version=version), classad2.ExprTree(f"TARGET.{named}")
+    assert starts(ad, requirements=f"Welcome && {PICKY}", Welcome=welcome) is not is_checked
 
 
 @pytest.mark.parametrize(("age_s", "stale"), [(0, False), (25, False), (40, True), (-3600, True)])
@@ -245,7 +303,37 @@ def test_row_8_the_negotiator_rounds_as_the_startd_will(rounding, expected):
 )
 def test_row_8_a_short_node_takes_a_rounded_request_that_fits(promised, mib, expected):
     ad = slot(SHORT, Memory=8192 - promised)
-    assert starts(ad, mib) is expected and ad.eval("MemoryHeadroom") == 3444 - promised
+    assert starts(advertised(ad), mib) is expected
+    assert ad.eval("MemoryHeadroom") == 3444 - promised
+
+
+@pytest.mark.parametrize("mib", ["undefined", "error", '"much"', "-1"])
+def test_a_request_that_is_no_size_passes_only_where_the_whole_slot_fits(mib):
+    for verdict, expected in ((STARVED, False), (Verdict(False, "", 2047), False), (SHORT, True)):
+        ad = slot(verdict, kind=STATIC)
+        assert starts(ad, mib) is starts(advertised(ad), mib) is expected
+
+
+@pytest.mark.parametrize(
+    ("request_mib", "carved_mib", "expected"), [(2048, 4096, False), (4096, 2048, True)]
+)
+def test_row_8_a_job_is_judged_at_the_size_that_is_carved(request_mib, carved_mib, expected):
+    ad = slot(SHORT)
+    for copy in (ad, advertised(ad)):
+        assert starts(copy, request_mib, _condor_RequestMemory=carved_mib) is expected
+
+
+@pytest.mark.parametrize(("carved_mib", "expected"), [(2048, True), (2049, False)])
+def test_row_8_a_consumption_policy_applies_to_that_size(carved_mib, expected):
+    ad = slot(SHORT, ConsumptionMemory=classad2.ExprTree("quantize(target.RequestMemory, {2048})"))
+    assert starts(ad, 1, _condor_RequestMemory=carved_mib) is expected
+
+
+def test_a_dynamic_slot_knows_its_parent_whatever_its_own_name():
+    slots = [Slot(f"big{n}", 10, is_partitionable=True, number=n) for n in (1, 2)]
+    printed = ads.promises_ads(Config(macros()), slots)
+    ad = expanded.slot_ad(macros(), printed, Name="data2_1@node", SlotID=2)
+    assert ad["FirstUpdateMemwatchParent"] == "big2"
 
 
 @pytest.mark.parametrize("state", [{}, BUSY], ids=["idle", "preempting"])
@@ -268,8 +356,9 @@ def test_row_9_the_sites_start_decides(verdict):
 
 @pytest.mark.parametrize("site", sites.STARTS[:-1])
 def test_row_9_however_the_site_wrote_it(site):
-    assert starts(slot(HEALTHY, site, SlotID=1), Wanted=True, Banned=False, Cmd="x")
-    assert not starts(slot(STARVED, site, SlotID=1), Wanted=True, Banned=False, Cmd="x")
+    for version, verdict in itertools.product((None, WITHOUT_CLAUSES), (HEALTHY, STARVED)):
+        ad = slot(verdict, site, SlotID=1, version=version)
+        assert starts(ad, Wanted=True, Banned=False, Cmd="x") is (verdict is HEALTHY)
 
 
 def test_a_healthy_node_can_be_filled():
@@ -278,7 +367,7 @@ def test_a_healthy_node_can_be_filled():
 
 def test_the_gate_defines_every_hidden_name_that_it_uses():
     text = (expanded.CONFIG / "zz-memwatch.gate.conf").read_text()
-    defined = re.findall(r"(?m)^(?:_MEMWATCH_TEMPLATE_)?(\w+) =", text)
+    defined = re.findall(r"(?m)^ *(?:_MEMWATCH_TEMPLATE_)?(\w+) =", text)
     defined += re.findall(r"(?m)^#   (FirstUpdate\w+)", text)  # The hook prints these as values.
     assert set(re.findall(r"FirstUpdateMemwatch\w+", text)) <= set(defined)
 
@@ -287,7 +376,7 @@ def test_the_hook_prints_the_templates_that_the_admin_reads():
     site = "_MEMWATCH_TEMPLATE_WhenStale = <stale_s> == 30"
     assert not starts(slot(HEALTHY, CLOSE, late=site))
     source = Path(ads.__file__).read_text().upper()
-    assert all(f'"{name}"' in source for name in Config(macros(UNCHECKED)).templates)
+    assert all(f'"{name}"' in source for name in Config(macros("", "", (), "23.9.6")).templates)
 
 
 def test_the_recheck_knows_every_figure_that_can_change_under_a_job():

@@ -63,6 +63,11 @@ def test_with_lending_off_the_file_changes_nothing(setting):
     assert changed == {"_MEMWATCH_FILES"}
 
 
+def test_lending_can_push_one_slot_with_job_usage_off():
+    config = Config(macros(f"{ON}\nMEMWATCH_JOB_USAGE = false"))
+    assert '{"slot1"}' in ads.push_ad(config, ["slot1"])
+
+
 @pytest.mark.parametrize("verdict", [HEALTHY, None], ids=["healthy", "no hook"])
 @pytest.mark.parametrize(("promised", "largest"), [(0, 8192), (7168, 1024), (8192, 0), (9000, 0)])
 def test_without_credit_the_node_takes_what_its_ram_holds(verdict, promised, largest):

@@ -55,6 +55,10 @@ def test_any_other_job_meets_the_sites_own_policy(changes):
     assert policy(JOB, **changes) == policy() == SITE
 
 
+def test_a_job_that_started_before_the_clock_was_set_back_goes_too():
+    assert policy(JOB, started_s=75) == SHED
+
+
 def test_a_parallel_job_is_left_alone_even_far_over_its_request():
     assert policy(JOB._replace(used_mib=999), universe=11) == SITE
 

@@ -1,7 +1,10 @@
+import time
+
 import pytest
 
 from condor_memwatch.linux import processes
 from condor_memwatch.linux.jobs import JobSensor
+from condor_memwatch.linux.kernel import Kernel
 
 
 def sizes(sensor, huge_anon_kib=0):
@@ -26,6 +29,14 @@ def test_a_job_is_its_starters_descendants(tree, sensor):
     assert (job.used_kib // 1024, job.cpu_s, job.processes) == (157, 2.5, 3)
     assert job.age_s == pytest.approx(99.79)
     assert processes.largest(tree.kernel, sensor.families.outsiders(), 1) == [("matlab", 30, 900)]
+
+
+def test_a_jobs_age_is_right_where_lxcfs_gives_a_container_its_own_uptime(tree, sensor):
+    started_s = time.clock_gettime(time.CLOCK_BOOTTIME) - 10
+    tree.process(21, "job", 20, mib=100, started=int(started_s * processes.TICKS_PER_S))
+    tree.write("proc/uptime", "3.00 3.00\n")
+    [job] = JobSensor(Kernel(str(tree.path)), [10]).read(0).jobs
+    assert 10 <= job.age_s <= time.clock_gettime(time.CLOCK_BOOTTIME) - started_s + 0.1
 
 
 def test_forked_pages_count_once_unless_huge_pages_hide_them(tree, sensor):

@@ -20,11 +20,12 @@ DOCKER, POSTGRES = "/system.slice/docker-1.scope", "/system.slice/postgres.servi
 class Host:
     """It counts as the kernel does."""
 
-    def __init__(self, tree, version=2, own="/system.slice/condor.service/daemons"):
+    def __init__(self, tree, version=2, own="/system.slice/condor.service/daemons", is_local=False):
+        self.is_local = is_local or version == 1
         self.tree, self.version, self.now_s, self.total = tree, version, 0, 0
         self.events = collections.defaultdict(collections.Counter)
         self.jobs, self._old_folders = {}, 0
-        tree.mount_cgroups(own, version)
+        tree.mount_cgroups(own, version, options="rw" + ",memory_localevents" * is_local)
         tree.write("proc/vmstat", "oom_kill 0\n")
         for path in (own, POSTGRES):
             self.count(path)
@@ -35,12 +36,11 @@ class Host:
         parts = path.split("/")
         above = ["/".join(parts[:n]) for n in range(2, len(parts))]
         for each in [*above, path]:
-            self.events[each].update(events if self.version == 2 or each == path else {})
+            self.events[each].update(events if not self.is_local or each == path else {})
             self.events[f"local {each}"].update(events if each == path else {})
             for name, counts in (("events", each), ("events.local", f"local {each}")):
-                lines = (
-                    f"{n} {self.events[counts][n]}\n" for n in ("oom", "oom_kill", "oom_group_kill")
-                )
+                kinds = ("max", "oom", "oom_kill", "oom_group_kill")
+                lines = (f"{kind} {self.events[counts][kind]}\n" for kind in kinds)
                 name = name if self.version == 2 else "oom_control"
                 self.tree.write(f"sys/fs/cgroup{each}/memory.{name}", "".join(lines))
             self.tree.write(f"sys/fs/cgroup{each}/memory.failcnt", f"{self.events[each]['oom']}\n")
@@ -66,7 +66,7 @@ class Host:
     def kill(self, path, processes=1, at_limit_of=None):
         """Only HTCondor has a cgroup's processes killed together."""
         if at_limit_of:
-            self.count(at_limit_of, oom=1)
+            self.count(at_limit_of, oom=1, max=1)
         if path:
             self.count(path, oom_kill=processes, oom_group_kill=int(path.startswith(BASE)))
         self.total += processes
@@ -189,24 +189,29 @@ def test_among_256_jobs_no_innocent_is_named_and_no_victim_is_missed(tree, seed)
         (None, True, (0, 1, set(), set())),
     ],
 )
-def test_cgroup_v1_proves_something_only_while_the_cgroup_is_there(
-    tree, at_limit_of, is_removed, expected
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("below", ["", "/job.scope"])
+def test_local_counts_prove_something_only_while_the_cgroup_is_there(
+    tree, version, below, at_limit_of, is_removed, expected
 ):
-    host = Host(tree, version=1).start("a", "b")
+    host = Host(tree, version, is_local=True).start("a", "b")
     assert host.read() is None
-    host.kill(f"{BASE}/a", at_limit_of=at_limit_of)
+    host.kill(f"{BASE}/a{below}", at_limit_of=at_limit_of and at_limit_of + below)
     assert (host.end("a") if is_removed else host).read() == expected
 
 
-def test_cgroup_v1_counts_the_kills_below_the_limit_and_remembers_them(tree):
+@pytest.mark.parametrize("version", [1, 2])
+def test_local_counts_below_the_limit_are_added_up_and_remembered(tree, version):
     limit = "/system.slice/condor.service"
     tree.cgroup(
         limit,
         {"total_active_file": 0, "total_inactive_file": 0},
         limit_in_bytes=1000,
         usage_in_bytes=9,
+        max=1000,
+        current=9,
     )
-    host = Host(tree, version=1).start("a", "b").kill(f"{BASE}/a", 2).kill(POSTGRES)
+    host = Host(tree, version, is_local=True).start("a", "b").kill(f"{BASE}/a", 2).kill(POSTGRES)
     assert host.node.read().oom_kills == 2
     assert host.end("a").kill(POSTGRES).node.read().oom_kills == 2
     assert host.kill(f"{BASE}/b", at_limit_of=limit).end("b").node.read().oom_kills == 3

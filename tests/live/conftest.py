@@ -19,7 +19,9 @@ def pytest_generate_tests(metafunc):
     """Tests marked `core` run on the long-term series too. With --lts, all run on those alone."""
     if metafunc.config.getoption("lts") and roots.long_term_series() != list(roots.LTS):
         pytest.fail(f"{roots.LTS_FOLDER} lacks an archive; see docs/contributing.md", pytrace=False)
-    if "version" in metafunc.fixturenames:
+    if "version" in metafunc.fixturenames and not metafunc.definition.get_closest_marker(
+        "versions"
+    ):
         is_core = metafunc.definition.get_closest_marker("core")
         chosen = [*roots.SUITES, *(roots.long_term_series() if is_core else ())]
         metafunc.parametrize("version", roots.LTS if metafunc.config.getoption("lts") else chosen)

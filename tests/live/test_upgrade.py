@@ -1,16 +1,14 @@
 """From each release to today's code and back, by each route, under running jobs."""
 
-import subprocess
+import itertools
 
 import pytest
 
 from condor_memwatch import __version__
 from testbed import roots
 from testbed.pool import CONFIG_DIR, wait_until
+from testbed.releases import PIP_OLD, SITE, unpack_release
 
-RELEASES = {"1.0": "fdff016", "1.1": "e95c07b"}
-SITE = "/opt/memwatch/lib/python3*/site-packages"
-PIP_OLD = f"cd {SITE}; rm -r condor_memwatch; cp -rL /share/old/lib/condor_memwatch ."
 PIP_NEW = f"rm -r {SITE}/condor_memwatch; tar -xf /share/package.tar -C /opt/memwatch"
 INSTALL = f"condor_memwatch install --config-dir {CONFIG_DIR}"
 HOME = "/usr/lib/condor-memwatch"
@@ -34,19 +32,10 @@ HAS_INSTALL = ("pip", "deb", "rpm")
 VERIFY = {"deb": "dpkg --verify condor-memwatch", "rpm": "rpm -V --nodeps condor-memwatch"}
 
 
-def unpack_release(release, folder):
-    commit = RELEASES[release]
-    archive = subprocess.run(["git", "-C", roots.CHECKOUT, "archive", commit], capture_output=True)
-    if archive.returncode:
-        pytest.skip(f"this checkout's history lacks commit {commit}")
-    folder.mkdir()
-    subprocess.run(
-        ["tar", "-x", "--no-same-permissions"], input=archive.stdout, cwd=folder, check=True
-    )
-
-
-@pytest.mark.parametrize("route", ROUTES)
-@pytest.mark.parametrize("release", RELEASES)
+# The packages of later releases are upgraded as those of 1.1 are.
+@pytest.mark.parametrize(
+    ("release", "route"), [*itertools.product(("1.0", "1.1"), ROUTES), ("1.6", "pip")]
+)
 def test_an_upgrade_keeps_the_gate_the_jobs_their_usage_and_the_settings(pool, release, route):
     old = pool.share / "old"
     unpack_release(release, old)

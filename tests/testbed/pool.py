@@ -320,6 +320,11 @@ class Pool:
         matches = self.matches()
         stays(lambda: self.matches() == matches, seconds=8)
 
+    def deaths(self):
+        """What the master has logged of daemons that did not end of their own accord."""
+        died = "'(SCHEDD|STARTD|NEGOTIATOR|COLLECTOR) .*(died|exited with status [1-9])'"
+        return self.attempt(f"grep -E {died} /var/log/condor/MasterLog").stdout.splitlines()
+
     def hook_pids(self):
         return self.attempt(f"pgrep -f '{HOOK_PATTERN}'").stdout.split()
 

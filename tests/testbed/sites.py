@@ -60,13 +60,17 @@ class Site(NamedTuple):
     short_share: float  # of RAM, which is available when the node is short
 
 
-def generate(seed):
-    pick = random.Random(seed).choice
-    parts = [
+def layout(pick):
+    return "\n".join(
         slot_type(number, *kind, extra=f"SLOT_TYPE_{number}_NAME_PREFIX = {prefix}" * bool(prefix))
         for number, kind in enumerate(pick(LAYOUTS), start=1)
         for prefix in [pick(PREFIXES)]
-    ]
+    )
+
+
+def generate(seed):
+    pick = random.Random(seed).choice
+    slots = layout(pick)
     overcommit, *meaning = pick(OVERCOMMITS)
-    config = "\n".join([*parts, pick(STARTS), pick(ROUNDINGS), overcommit])
+    config = "\n".join([slots, pick(STARTS), pick(ROUNDINGS), overcommit])
     return Site(config, *meaning, pick([0.06, 0.1, 0.122, 0.2]), pick([0.3, 0.45, 0.7]))

@@ -39,6 +39,7 @@ _AT_MOST_RAM = ("DetectedFreeMemory", "CacheAdjustedFreeMemory")
 _PLENTY = {a.name: a.plenty for a in attributes.MACHINE if a.plenty is not None}
 _REQUIREMENTS = expression("MY.Requirements")
 _START = expression("MY.Start")
+_START_AND_GATE = expression("MY.Start && MY.MemwatchGate isnt false")
 
 
 class Finding(NamedTuple):
@@ -87,6 +88,7 @@ class Matcher:
         mentioned = {name.lower() for name in references}
         self._plenty = [figure for figure in _PLENTY.items() if figure[0].lower() in mentioned]
         self._memory, self._cpus = _request(job, "RequestMemory"), _request(job, "RequestCpus")
+        self._carved = _request(job, "_condor_RequestMemory")  # It decides a new slot's size.
         self._clauses = conjuncts(str(requirements))
         # One expression gives a digit for each clause. That is quicker than one call for each.
         digits = (f"int((({clause}) && true) is true)" for clause in self._clauses)
@@ -108,11 +110,12 @@ class Matcher:
         is_on_offer = offers.is_free(slot) and not value(slot, "Offline")
         if job_agrees and is_on_offer and _is_true(_REQUIREMENTS, slot, job):
             return Finding("fits", "")
-        request = _Request(self._memory(slot) or 0, self._cpus(slot) or 1)
+        carved_mib = self._carved(slot) if value(slot, "PartitionableSlot") else None
+        request = _Request(carved_mib or self._memory(slot) or 0, self._cpus(slot) or 1)
         if found := _too_big_for(slot, node, request) or _owner_or_draining(slot):
             return found
 
-        gate_refuses = not _is_true(_START, slot, job)
+        gate_refuses = not _is_true(_START_AND_GATE, slot, job)
         room_mib = offers.free_mib(slot)
         if gate_refuses:
             room_mib -= offers.unlent_mib(slot)
@@ -200,6 +203,8 @@ def _too_big_for(slot: Ad, node: Node, request: _Request) -> Finding | None:
 
 
 def _owner_or_draining(slot: Ad) -> Finding | None:
+    if offers.is_shutting_down(slot):
+        return Finding("draining", "the node is shutting down")
     if value(slot, "State") == "Owner":
         return Finding("owner", "the slot is in Owner state")
     if offers.is_draining(slot):
@@ -235,6 +240,8 @@ def _too_big(cause: str, detail: str, slot: Ad, node: Node) -> Finding:
 
 def _request(job: Ad, name: str) -> Callable[[Ad], float | None]:
     """What the job asks of a slot. Most requests are plain numbers, the same for every slot."""
+    if name not in job:
+        return lambda _: None
     if (fixed := number(job.get(name))) is not None:
         return lambda _: fixed
     request = expression(f"MY.{name}")

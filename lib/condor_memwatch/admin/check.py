@@ -30,8 +30,8 @@ def findings(timeout_s: float) -> list[Finding]:
         ]
     sensors = this_node.sensors_like_the_hooks(Kernel(), config)
     chosen, bad_settings = config.settings_for(sensors.node)
-    lost = [] if chosen.publish_only else list(_lost_gates(config))
-    found = [*_hook(config), *lost, *_job_usage(config, chosen)]
+    lost = list(_overwritten_lists(config, chosen))
+    found = [*lost, *_hook(config), *_job_usage(config, chosen)]
     found += _lost_shedding(config) if chosen.sheds and config.can_shed else ()
     found += [Finding(WARNING, bad, "correct it, then run condor_reconfig") for bad in bad_settings]
     wants_gate = not (chosen.publish_only or lost)
@@ -45,29 +45,25 @@ def findings(timeout_s: float) -> list[Finding]:
 
 
 def _hook(config: Config) -> Iterator[Finding]:
-    for name in config.job_lists_without_hook():
-        yield Finding(
-            CRITICAL,
-            f"{name} is overwritten at {defined_at(TOOLS, name)}, so the hook does not run",
-            "write `STARTD_CRON_JOBLIST = $(STARTD_CRON_JOBLIST) ...` there",
-        )
     if obstacle := local.hook_obstacle(config.python, Path(config.hooks_folder)):
         yield Finding(CRITICAL, obstacle, "make it readable to all, or install it again under /opt")
 
 
-def _lost_gates(config: Config) -> Iterator[Finding]:
-    for name in config.starts_without_gate():
-        fix = {
-            "START": f"move that into a file that is read before {MAIN_FILE}",
-            "STARTD.START": "set START instead",
-        }.get(name, f"write `{name} = $(START) && (...)`")
-        yield Finding(CRITICAL, f"{name} at {defined_at(TOOLS, name)} drops the gate", fix)
+def _overwritten_lists(config: Config, chosen: Settings) -> Iterator[Finding]:
+    for name in config.overwritten_lists(chosen):
+        loss = "the hook or the gate" if "CRON" in name else "the gate"
+        message = f"{name} is overwritten at {defined_at(TOOLS, name)}, which drops {loss}"
+        macro = _without_prefix(name)
+        yield Finding(CRITICAL, message, f"write `{macro} = $({macro}) ...` there")
+
+
+def _without_prefix(macro: str) -> str:
+    return re.sub(r"^(STARTD\.|SLOT_TYPE_\d+_)", "", macro)
 
 
 def _lost_shedding(config: Config) -> Iterator[Finding]:
     for name in config.policies_without_shedding():
-        policy = re.sub(r"^(STARTD\.|SLOT_TYPE_\d+_)", "", name)
-        fix = f"set {policy} alone, in a file that is read before {MAIN_FILE}"
+        fix = f"set {_without_prefix(name)} alone, in a file that is read before {MAIN_FILE}"
         yield Finding(CRITICAL, f"{name} at {defined_at(TOOLS, name)} drops shedding", fix)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from .. import __version__
 from ..agent import versions
-from ..agent.config import Config
+from ..agent.config import NO_GRANT, Config
 from ..agent.settings import Settings
 from ..condor.ads import Ad, number, value
 from ..condor.daemons import Daemons
@@ -32,6 +32,9 @@ def findings(
         return
     if not slots:
         return
+    if any(map(offers.is_shutting_down, slots)):
+        yield _shutting_down(chosen)
+        return
     is_current = running == config.switches
     if not is_current or value(slots[0], "MemwatchVersion") not in (None, __version__):
         message = "a reconfig is due: the startd has not read what is installed"
@@ -40,22 +43,35 @@ def findings(
         yield from _sample(slots[0], chosen, reported)
         yield from _version(slots[0])
         yield from _pressure(slots[0])
+        yield from _grant(config)
     if wants_gate and is_current:
         yield from _running_gate(slots)
+
+
+def _shutting_down(chosen: Settings) -> Finding:
+    message = "the node is shutting down: it takes no job, and HTCondor has ended the hook"
+    if chosen.sheds:
+        return Finding(WARNING, f"{message}, so nothing is shed until the startd is back")
+    return Finding(OK, message)
 
 
 def _running_gate(slots: list[Ad]) -> Iterator[Finding]:
     for slot in slots:
         name = value(slot, "Name")
-        if value(slot, "Draining"):  # condor_drain brings its own START.
-            continue
-        if not offers.has_gate(slot):
-            yield Finding(CRITICAL, f"the START of {name} has no gate", "run condor_reconfig")
+        if not (offers.has_gate(slot) or offers.is_shut(slot)):
+            fix = "run condor_reconfig; if that does not help, find what else sets them"
+            yield Finding(CRITICAL, f"the Requirements of {name} lack the gate", fix)
             return
         if number(value(slot, "MemwatchWithheld")) is None:
-            fix = "if STARTD_ATTRS is set later, write `STARTD_ATTRS = $(STARTD_ATTRS) ...` there"
-            yield Finding(CRITICAL, f"{name} has no MemwatchWithheld, so its gate is open", fix)
+            message = f"{name} has no MemwatchWithheld, so its gate is open"
+            yield Finding(CRITICAL, message, "run condor_reconfig")
             return
+
+
+def _grant(config: Config) -> Iterator[Finding]:
+    """This is no warning, since the site's lists may let the hook in. If not, it says so."""
+    if config.withholds_grant:
+        yield Finding(OK, NO_GRANT)
 
 
 def _sample(slot: Ad, chosen: Settings, reported: list[str]) -> Iterator[Finding]:
@@ -66,7 +82,11 @@ def _sample(slot: Ad, chosen: Settings, reported: list[str]) -> Iterator[Finding
         yield Finding(WARNING, "the hook is only just starting", "check again in a moment")
     elif sampled is None:
         yield Finding(CRITICAL, "the startd has never heard from the hook", fix)
-    elif (age_s := abs(time.time() - sampled)) > chosen.stale_s:
+    elif (age_s := abs(time.time() - sampled)) > chosen.stale_s and offers.is_draining(slot):
+        # A drain hides the one sign of a shutdown.
+        silence = f"the node is draining, and the hook last spoke {age_s:.0f} s ago"
+        yield Finding(WARNING, silence, f"if the node is not shutting down too, {fix}")
+    elif age_s > chosen.stale_s:
         yield Finding(CRITICAL, f"the sample is stale: the hook last spoke {age_s:.0f} s ago", fix)
     elif (available := value(slot, "DetectedFreeMemory")) is None:
         yield Finding(CRITICAL, "the hook cannot measure available memory")
@@ -93,7 +113,7 @@ def _version(slot: Ad) -> Iterator[Finding]:
         # If that tool fails, the hook reports it.
         yield Finding(OK, f"{known}: it ignores a cron push, so condor_update_machine_ad is used")
     elif versions.has_fault(version, versions.LAGGING_START):
-        lag = "START can lag the hook by UPDATE_INTERVAL, which the gate lowers to 30 s"
+        lag = "the gate can lag the hook by UPDATE_INTERVAL, which it lowers to 30 s"
         yield Finding(WARNING, f"{known}: {lag}", "upgrade HTCondor")
 
 

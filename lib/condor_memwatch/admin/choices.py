@@ -71,10 +71,10 @@ def require_effect(folder: Path, stage: str, got: Settings) -> None:
     raise MemwatchError(f"{macro} = {value} in {place} would override --{stage}; remove that line")
 
 
-def starts_without_gate(folder: Path) -> list[tuple[str, str]]:
-    """Each macro that drops the gate that is installed in the folder, and where it is set."""
+def overwritten_lists(folder: Path, chosen: Settings) -> list[tuple[str, str]]:
+    """Each macro that drops part of what is installed in the folder, and where it is set."""
     with _trial(folder, {}) as (tools, copy):
-        names = Config.read(tools).starts_without_gate()
+        names = Config.read(tools).overwritten_lists(chosen)
         return [(name, defined_at(tools, name).replace(str(copy), str(folder))) for name in names]
 
 

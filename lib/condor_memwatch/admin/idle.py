@@ -9,12 +9,12 @@ from ..condor.ads import Ad, value
 from . import offers
 from .offers import figure
 
-# Only these free slots can be ones that the gate has no say in: the rest need not send their START.
+# Only these slots can be ones that the gate has no say in: the rest need not send their policy.
 MAY_BE_UNGATED = (
-    'DynamicSlot isnt true && State == "Unclaimed" && '
-    "(Start is false || Draining is true || Offline is true || MemwatchProblem isnt undefined)"
+    "DynamicSlot isnt true && ((!Start) is true || Draining is true || Offline is true || "
+    '!regexp("MemwatchGate", unparse(Requirements)))'
 )
-ATTRIBUTES = ("Name", "State", "Start", "Draining", "Offline")
+ATTRIBUTES = ("Name", "State", "Start", "Requirements", "Draining", "Offline")
 
 
 def is_ungated(slot: Ad) -> bool:

@@ -92,9 +92,9 @@ def _warnings(folder: Path, in_effect: Settings) -> Iterator[str]:
         yield f"{obstacle}. Until that is put right, the gate stays open"
     if not choices.can_ask_htcondor():
         yield "condor_config_val is not on PATH, so the mode leaves out any settings of your own"
-    elif not in_effect.publish_only:
-        for name, place in choices.starts_without_gate(folder):
-            yield f"{name} at {place} drops the gate; `condor_memwatch check` says what to do"
+    else:
+        for name, place in choices.overwritten_lists(folder, in_effect):
+            yield f"{name} is overwritten at {place}; `condor_memwatch check` says what to do"
 
 
 def chosen_in(folder: Path) -> dict[str, str]:

@@ -9,7 +9,7 @@ from ..agent.settings import MODES, Settings
 from ..condor.ads import Ad, checked_constraint, number, quoted, value
 from ..condor.daemons import Daemons
 from . import idle, lending
-from .offers import figure, of_first_slot
+from .offers import figure, is_shutting_down, of_first_slot
 
 # Most of a busy pool's ads are of slots that can take no job, and only repeat their node's figures.
 _IS_TAKEN = '(SlotID > 1 && State == "Claimed" && PartitionableSlot isnt true) is true'
@@ -23,6 +23,7 @@ _OF_THE_SLOT = (
 _OF_THE_PLUGIN = """MemoryStarved MemoryStarvedReason MemoryStale MemwatchWithheld MemwatchProblem
     MemwatchLastIncident MemwatchMode MemwatchVersion"""
 ATTRIBUTES = (*_OF_THE_SLOT.split(), *_OF_THE_PLUGIN.split(), *_SIZES, *lending.ATTRIBUTES.split())
+_SHUTTING_DOWN = "it is shutting down, and HTCondor has ended the hook"
 WORST_FIRST = ("starved", "stale", "bad-attributes", "short", "no-plugin", "offline", "ok")
 
 
@@ -154,8 +155,13 @@ def judged(daemons: Daemons, nodes: Mapping[str, Sequence[Ad]]) -> list[Node]:
         if free and node.status != "ok" and node.mode in ("gate", "shed", "lend"):
             withholding[name] = free
         found[name] = node
-    ungated = _ungated_slots(daemons, withholding)
+    silent = [name for name, node in found.items() if node.status == "stale"]
+    policies = _policies(daemons, {*withholding, *silent})
+    for name in silent:
+        if any(map(is_shutting_down, policies.get(name, ()))):
+            found[name] = found[name]._replace(detail=_SHUTTING_DOWN)
     for name, free in withholding.items():
+        ungated = {value(slot, "Name") for slot in policies.get(name, ()) if idle.is_ungated(slot)}
         gated, node = [slot for slot in free if value(slot, "Name") not in ungated], found[name]
         headroom_mib = 0 if node.status == "starved" else node.headroom_mib or 0
         if node.ram_mib:  # The free Memory that it is compared with goes up to the ceiling.
@@ -179,13 +185,11 @@ def _with_lending(node: Node, slots: Sequence[Ad]) -> Node:
     return node._replace(cores_behind_requests=cores, lendable_mib=lendable_mib) if cores else node
 
 
-def _ungated_slots(daemons: Daemons, names: Collection[str]) -> set[str]:
-    """The free slots of these nodes that would be idle anyway, or that have lost the gate."""
+def _policies(daemons: Daemons, names: Collection[str]) -> dict[str, list[Ad]]:
+    """The policy of these nodes' slots, where a slot may be closed or may lack the gate."""
     if not names:
-        return set()
-    found = by_node(daemons.slots(f"{idle.MAY_BE_UNGATED} && {named(names)}", idle.ATTRIBUTES))
-    slots = (slot for name in names for slot in found.get(name, ()))
-    return {value(slot, "Name") for slot in slots if idle.is_ungated(slot)}
+        return {}
+    return by_node(daemons.slots(f"{idle.MAY_BE_UNGATED} && {named(names)}", idle.ATTRIBUTES))
 
 
 def _severity(node: Node) -> tuple[int, float, str]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..agent.config import GATE_MARK
 from ..condor.ads import Ad, classad2, conjuncts, expression, number, value
 from ..text import size
 
@@ -33,7 +32,21 @@ def is_draining(slot: Ad) -> bool:
 
 
 def has_gate(slot: Ad) -> bool:
-    return "Start" in slot and GATE_MARK in str(slot.lookup("Start")).lower()
+    """Whether a clause of its Requirements goes by what the gate withholds."""
+    names = slot.internalRefs(slot.lookup("Requirements")) if "Requirements" in slot else []
+    clauses = (str(slot.lookup(name)) for name in names if name in slot)
+    return any("memwatchwithheld" in clause.lower() for clause in clauses)
+
+
+def is_shut(slot: Ad) -> bool:
+    """Whether HTCondor has replaced its Requirements, by false or by why the slot is broken."""
+    return "Requirements" in slot and str(slot.lookup("Requirements")).startswith(("false", '"'))
+
+
+def is_shutting_down(slot: Ad) -> bool:
+    """Nothing in an ad says so. But no other cause makes Requirements false in these states."""
+    is_settled = value(slot, "State") in ("Unclaimed", "Owner", "Claimed")
+    return slot.get("Requirements") is False and is_settled and not is_draining(slot)
 
 
 def closed_by_site(slot: Ad) -> str | None:
@@ -42,6 +55,8 @@ def closed_by_site(slot: Ad) -> str | None:
         return "it is offline"
     if is_draining(slot):
         return "it is draining"
+    if is_shutting_down(slot):
+        return "it is shutting down"
     if value(slot, "State") == "Owner":
         return "its owner is using it"
     return "the site's own START is false" if _refuses_every_job(slot) else None

@@ -7,6 +7,7 @@ fills in the numbers and the names.
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 
 from .. import __version__, attributes
@@ -19,6 +20,7 @@ from .startd import Slot
 
 _TERMS_A_LINE = 500  # The startd splits a line at 64 KiB.
 _LONGEST_PROBLEM = 400
+_LONGEST_TURN_S = 2  # A heartbeat is printed at the first turn after it is due.
 
 
 def tagged(tag: str, values: Mapping[str, Value], **expressions: str) -> str:
@@ -96,10 +98,16 @@ def overlay_ads(config: Config, settings: Settings, sample: Sample, verdict: Ver
         "WhenAsleep": _as_if_empty(sample.node.ram_mib),
     }
     blanks = {"stale_s": literal(settings.stale_s), "hold_s": literal(settings.hold_s)}
-    return [
+    printed = [
         tagged(tag, values, SlotMergeConstraint=config.fill(tag, **blanks))
         for tag, values in overlays.items()
     ]
+    if "WHENUNGUARDED" in config.templates:  # Only some versions of HTCondor need it.
+        refresh_s = literal(math.ceil(settings.heartbeat_s) + _LONGEST_TURN_S)
+        gate = config.fill("MemwatchGate", refresh_s=refresh_s)
+        when = config.fill("WhenUnguarded")
+        printed.append(tagged("WhenUnguarded", {}, MemwatchGate=gate, SlotMergeConstraint=when))
+    return printed
 
 
 def _as_if_empty(ram_mib: int | None) -> dict[str, Value]:
@@ -118,7 +126,7 @@ def _as_if_empty(ram_mib: int | None) -> dict[str, Value]:
 
 
 def promises_ads(config: Config, slots: Sequence[Slot]) -> str:
-    """Two ads: what each slot works out for itself, and on the first, the sum over the node."""
+    """What each slot works out for itself, its parent, and on the first, the sum over the node."""
     own = _expressions(
         config,
         "FirstUpdateMemwatchOwn",
@@ -139,12 +147,21 @@ def promises_ads(config: Config, slots: Sequence[Slot]) -> str:
         for start in range(0, len(terms), _TERMS_A_LINE)
     }
     total = {**parts, "FirstUpdateMemwatchPromised": " + ".join(parts)}
-    return tagged("own", {}, **own) + for_first_slot("sum", slots[0].name, {}, **total)
+    parents = "".join(_parent_ad(config, slot) for slot in slots if slot.is_partitionable)
+    return tagged("own", {}, **own) + parents + for_first_slot("sum", slots[0].name, {}, **total)
+
+
+def _parent_ad(config: Config, parent: Slot) -> str:
+    return tagged(
+        f"parent{parent.number}",
+        {"FirstUpdateMemwatchParent": parent.name},
+        SlotMergeConstraint=config.fill("WhenInFamily", number=literal(parent.number)),
+    )
 
 
 def daemon_ad(config: Config) -> str:
     """Takes our long expressions out of the startd's ad about itself, to spare the collector."""
-    ours = {"MemwatchTakesParallel", *(attribute.name for attribute in attributes.JOB.values())}
+    ours = {"MemwatchGate", "MemwatchTakesParallel", *(a.name for a in attributes.JOB.values())}
     names = [n for n in config.startd_attrs if n in ours or n.startswith("FirstUpdateMemwatch")]
     return tagged("daemon", dict.fromkeys(names), SlotMergeConstraint=config.fill("WhenDaemonAd"))
 

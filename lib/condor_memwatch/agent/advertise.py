@@ -12,12 +12,12 @@ from .gate import Verdict
 from .problems import Problems
 from .sampling import Sample
 from .settings import Settings
-from .startd import REFUSED, Startd
+from .startd import Startd
 
 # A push resends the ad of every slot, so all but the urgent ones are this far apart.
 _PUSH_INTERVAL_S = 60
 _CLAIM_SETTLES_S = 10  # A slot stays claimed for a moment after its job has ended.
-_PUSH_REFUSED = f"the collector's figures lag: {REFUSED}, or set UPDATE_INTERVAL = 60"
+_PUSH_REFUSED = "the collector's figures lag: {}, or set UPDATE_INTERVAL = 60"
 
 
 class _News(NamedTuple):
@@ -74,7 +74,7 @@ class Advertiser:
         silent_s = abs(sample.wall_time - self.printed_at)
         if silent_s >= self._settings.silence_s:
             self._urgent_cause = "the collector may have no fresh figure"
-        if silent_s >= self._settings.silence_s / 3 or self._is_news_to_startd(news):
+        if silent_s >= self._settings.heartbeat_s or self._is_news_to_startd(news):
             self._print(sample, verdict, news, push=False)
         elif sample.is_scanned:
             self._print_overlays(sample, verdict)
@@ -83,7 +83,8 @@ class Advertiser:
         self._startd.finish_push()
         has_failed = self._pushes_by_tool and self._startd.push_failed
         is_lagging = has_failed and self._config.update_interval_s > _PUSH_INTERVAL_S
-        self._problems.set("push", _PUSH_REFUSED if is_lagging else "")
+        lag = _PUSH_REFUSED.format(self._config.push_refusal) if is_lagging else ""
+        self._problems.set("push", lag)
         if self._printed is None:
             return
         news, now_s = self._news(sample, verdict), sample.now_s

@@ -18,7 +18,8 @@ MAIN_FILE = "zz-memwatch.conf"
 PARTS = tuple(
     f"zz-memwatch.{part}.conf" for part in ("gate", "lend", "pss", "shed", "usage", "versions")
 )
-GATE_MARK = "memwatchwithheld"  # Every START that has the gate has this name, in some case.
+
+NO_GRANT = "the hook is granted no WRITE, since any process could pass for it by CLAIMTOBE"
 
 _ORDER_MARK = "firstupdatememwatchorder"
 _TEMPLATE_PREFIX = "_MEMWATCH_TEMPLATE_"
@@ -26,14 +27,17 @@ _SHEDDING_POLICY = (
     "(PREEMPT|KILL|WANT_SUSPEND|WANT_VACATE)(_VANILLA)?|WANT_HOLD(_REASON|_SUBCODE)?"
     "|MAXJOBRETIREMENTTIME"
 )
+_CLAUSES = "SLOT_REQUIREMENTS_CLAUSES"
 _MACROS = (
-    f"_?MEMWATCH_.*|{tools.EXECUTE_FOLDERS}|(SLOT_TYPE_[0-9]+_)?(START|{_SHEDDING_POLICY})"
+    f"_?MEMWATCH_.*|{tools.EXECUTE_FOLDERS}|(SLOT_TYPE_[0-9]+_)?({_CLAUSES}|{_SHEDDING_POLICY})"
     "|LOCK|LOG|LOCAL_CONFIG_DIR|(DETECTED_)?MEMORY|CONDOR_VERSION|BASE_CGROUP|FULL_HOSTNAME"
-    "|STARTD|STARTER|BIN|STARTD_(ADDRESS_FILE|ATTRS|CRON_JOBLIST|LOG|NAME)"
+    "|STARTD|STARTER|BIN|STARTD_(ADDRESS_FILE|CRON_JOBLIST|LOG|NAME)|SYSTEM_STARTD_ATTRS"
 )
 # These differ between any two modes, and between a config with the plugin and one without.
 _SWITCHES = tuple(f"_MEMWATCH_{part}_IS_ON" for part in ("GATE", "SHED", "LEND", "USAGE", "PSS"))
 _CGROUPS_BESIDE_DAEMONS = (23, 8, 1)
+_HAS_CLAUSES = (25, 10, 1)
+_REFUSED = "the startd refuses the hook's condor_update_machine_ad"
 
 
 class Config:
@@ -47,7 +51,7 @@ class Config:
         self._macros = macros
         self.version = versions.parse(get("CONDOR_VERSION"))
         self.startd_name = _startd_name(get("STARTD_NAME"), get("FULL_HOSTNAME"))
-        self.startd_attrs = re.findall(r"\w+", get("STARTD_ATTRS"))
+        self.startd_attrs = re.findall(r"\w+", get("SYSTEM_STARTD_ATTRS"))
         self.memory_is_set = get("MEMORY") not in ("", "0", get("DETECTED_MEMORY"))
         self.base_cgroup = macros.get("STARTER.BASE_CGROUP", get("BASE_CGROUP")).strip("/")
 
@@ -65,6 +69,8 @@ class Config:
         self.polling_interval_s = seconds("_MEMWATCH_POLLING_INTERVAL", 5)
         self.update_interval_s = seconds("_MEMWATCH_UPDATE_INTERVAL", 300)
 
+        self.withholds_grant = macros.get("_MEMWATCH_MAY_GRANT_TEXT", "true") != "true"
+
         self.templates = {
             name.removeprefix(_TEMPLATE_PREFIX): text
             for name, text in macros.items()
@@ -73,7 +79,7 @@ class Config:
         self.is_installed = "MEMWATCH_HOOKS" in macros
         self.missing_parts = [name for name in PARTS if name not in get("_MEMWATCH_FILES").split()]
         self.switches = list(map(get, _SWITCHES))
-        self.has_gate_file = "WHENASLEEP" in self.templates  # An older release's file lacks this.
+        self.has_gate_file = "WHENINFAMILY" in self.templates  # An older release's lacks this.
         self.can_shed = "ORDERS" in self.templates  # zz-memwatch.shed.conf adds this when it is on.
         self.can_lend = "MAYBORROW" in self.templates  # zz-memwatch.lend.conf does likewise.
 
@@ -121,11 +127,23 @@ class Config:
         answer = tools.run("condor_config_val", "-address", self.startd_address(), *_SWITCHES)
         return ["" if line == "Not defined" else line for line in answer.splitlines()]
 
-    def job_lists_without_hook(self) -> list[str]:
-        return self._macros_lacking("STARTD_CRON_JOBLIST", r"\bmemwatch\b", or_empty=True)
+    @property
+    def push_refusal(self) -> str:
+        """Why the startd refuses the hook's push, if it does, and what to do."""
+        if self.withholds_grant:
+            return f"{_REFUSED}: {NO_GRANT}; take CLAIMTOBE out of SEC_WRITE_AUTHENTICATION_METHODS"
+        return f"{_REFUSED}; let the hook's user through DENY_WRITE and ALLOW_WRITE_STARTD"
 
-    def starts_without_gate(self) -> list[str]:
-        return self._macros_lacking("START", GATE_MARK)
+    def overwritten_lists(self, chosen: Settings) -> list[str]:
+        """The lists that the hook or the gate must be in, and that a later file has replaced."""
+        jobs, attribute = r"\bmemwatch\b", "memoryheadroom"
+        if self._macros.get("_MEMWATCH_GATE_IS_ON") == "true" and not chosen.publish_only:
+            jobs, attribute = rf"^(?=.*{jobs}).*\bmemwatch_gate\b", "memwatchgate"
+        found = self._macros_lacking("STARTD_CRON_JOBLIST", jobs, or_empty=True)
+        found += self._macros_lacking("SYSTEM_STARTD_ATTRS", attribute, or_empty=True)
+        if attribute == "memwatchgate" and self.version >= _HAS_CLAUSES:
+            found += self._macros_lacking(_CLAUSES, attribute, or_empty=True)
+        return found
 
     def policies_without_shedding(self) -> list[str]:
         return self._macros_lacking(_SHEDDING_POLICY, _ORDER_MARK)
@@ -143,11 +161,7 @@ class Config:
 
     def problems(self, chosen: Settings) -> list[str]:
         """The ways in which the config has turned part of the plugin off."""
-        found = []
-        if not chosen.publish_only:
-            found = [f"{name} drops the gate" for name in self.starts_without_gate()]
-        if "MemoryHeadroom" not in self.startd_attrs:
-            found.append("STARTD_ATTRS is overwritten, which drops MemoryHeadroom and the gate")
+        found = [f"{name} is overwritten" for name in self.overwritten_lists(chosen)]
         if chosen.shed == "true" and chosen.publish_only:
             found.append("publish-only evicts nothing, so MEMWATCH_SHED = true is a dry run")
         elif chosen.sheds and not self.can_shed:

@@ -70,8 +70,16 @@ class Hook:
 
     def _note_problems(self, sample: Sample) -> None:
         self.problems.set("sample", *sample.problems, self.startd.slots_problem(sample.now_s))
+        self.problems.set("gate", self._lost_gate(sample))
         for fault in sample.node.faults:  # A file that this kernel lacks is worth one line too.
             self.problems.complain(fault.message)
+
+    def _lost_gate(self, sample: Sample) -> str:
+        """Names a slot whose Requirements lack the gate, whatever took it out."""
+        if self.settings.publish_only or not (sample.slots and sample.slots.ungated):
+            return ""
+        self.sampler.wishes.slots = True  # The gate may only have been late, so we ask again.
+        return f"the Requirements of {sample.slots.ungated} lack the gate"
 
 
 def main(tools_folder: str = "") -> int:

@@ -91,6 +91,7 @@ class Wishes:
         self.scan = False
         self.outsiders = False
         self.slots = False
+        self.slots_now = False
         self.slots_soon = False  # New jobs' requests matter, even if the node has nothing to fear.
         self.borrower_keys: Collection[str] = ()  # The sample is to mark these jobs.
         self.no_query = False  # The startd has better to do than to list its slots.
@@ -192,7 +193,8 @@ class Sampler:
         if self._startd:
             lacks_slots = self._verdict_needs_slots(sample)
             sample = sample._replace(awaits_slots=lacks_slots and not self._startd.failure)
-            if lacks_slots or self._wants_slots(sample, self._startd.asked_s, is_healthy):
+            is_urgent = lacks_slots or self.wishes.slots_now
+            if is_urgent or self._wants_slots(sample, self._startd.asked_s, is_healthy):
                 self._ask_for_slots(self._startd, sample)
         self._last, self.wishes = sample, Wishes()
         debug.log(

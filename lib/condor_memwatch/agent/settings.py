@@ -58,6 +58,11 @@ class Settings(NamedTuple):
         """How long the hook may be silent before the startd acts on it."""
         return min(self.stale_s, self.hold_s)
 
+    @property
+    def heartbeat_s(self) -> float:
+        """How often the hook speaks to the startd, even if it has no news."""
+        return self.silence_s / 3
+
     def reserve_of(self, ram_mib: int) -> int:
         """On a very small node, even the default reserve could be most of the RAM."""
         return min(self.reserve_mib, ram_mib // 2)

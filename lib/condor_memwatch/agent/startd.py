@@ -19,20 +19,15 @@ from . import debug
 from .config import Config
 from .tools import Tools
 
-REFUSED = (
-    "the startd refuses the hook's condor_update_machine_ad; "
-    "let the hook's user through DENY_WRITE and ALLOW_WRITE_STARTD"
-)
 _SLOW_ANSWER_S = 25
 _LONGEST_RETRY_S = 60
-# A START that names any of the job's attributes, but for those that the gate does, may be false
-# only for want of a job to judge.
+# A START that names any of the job's attributes may be false only for want of a job to judge.
 _IS_CLOSED = (
-    '(State == "Owner" || State == "Drained" || Start is false && '
-    '!unresolved(Start, "^(?!RequestMemory$|JobUniverse$|PartitionableSlot$|ConsumptionMemory$'
-    "|Offline$|Memwatch(Fits|JobRoom)$|MemwatchBorrow$|NumJobStarts$"
-    '|FirstUpdateMemwatch).")) is true'
+    '(State == "Owner" || State == "Drained" || '
+    '(!Start) is true && !unresolved(Start, "^(?!FirstUpdateMemwatch).")) is true'
 )
+# HTCondor shuts a slot by making its Requirements false, or a string that says why it is broken.
+_LACKS_GATE = '!(regexp("^false|MemwatchGate", unparse(Requirements)) || isString(Requirements))'
 # A tab or a line break in a name would end its column, and an empty name would make none.
 _AS_TEXT = 'replaceAll("[[:cntrl:]]", strcat("=", {} ?: ""), "?")'
 _MAY_BORROW = "<the config's rule>"
@@ -52,6 +47,8 @@ _COLUMNS = (
     (_AS_TEXT.format("GlobalJobId"), "=(?P<global_id>.*)"),
     ("JobUniverse is 11", "(?P<parallel>true|false)"),
     (_MAY_BORROW, "(?P<may_borrow>true|false)"),
+    ('State is "Preempting"', "(?P<evicting>true|false)"),
+    (_LACKS_GATE, "(?P<lacks_gate>true|false)"),
     (_IS_CLOSED, "(?P<closed>.*)"),  # The site's START can make this column anything at all.
 )
 _ROW = re.compile("\t".join(pattern for _, pattern in _COLUMNS))
@@ -74,6 +71,9 @@ class Slot(NamedTuple):
     job: JobName | None = None
     is_parallel: bool = False  # Its job is one rank of a parallel job.
     may_borrow: bool = True  # Of its job too.
+    number: int = 1  # Its SlotID, which a dynamic slot shares with its parent.
+    is_evicting: bool = False
+    lacks_gate: bool = False  # It is open, and its Requirements do not have the gate.
 
 
 class Offer(NamedTuple):
@@ -101,11 +101,17 @@ class Slots(NamedTuple):
     # These jobs were running when we asked. A later job may have a slot of the same name.
     job_keys: Collection[str] = ()
     took_s: float = 0
+    asked_s: float = -math.inf
 
     @property
     def fixed(self) -> list[Slot]:
         """Those that last as long as the startd."""
         return [slot for slot in self.by_name.values() if not slot.is_dynamic]
+
+    @property
+    def ungated(self) -> str | None:
+        """The first that is open, and lacks the gate."""
+        return next((slot.name for slot in self.by_name.values() if slot.lacks_gate), None)
 
     @property
     def first(self) -> str:
@@ -158,7 +164,7 @@ class Startd:
 
     def _ask(self, job_keys: Collection[str]) -> None:
         try:
-            self.slots = slots = self.list_slots(job_keys)
+            self.slots = slots = self.list_slots(job_keys)._replace(asked_s=self.asked_s)
         except Exception as error:  # Whatever went wrong, the query must not stay pending.
             self._note_failure(error)
         else:
@@ -250,4 +256,7 @@ def _slot(row: re.Match[str]) -> Slot:
         job=JobName(row["job"], row["owner"], row["global_id"]) if row["job"] else None,
         is_parallel=row["parallel"] == "true",
         may_borrow=row["may_borrow"] == "true",
+        number=int(row["number"]),
+        is_evicting=row["evicting"] == "true",
+        lacks_gate=row["lacks_gate"] == "true",
     )

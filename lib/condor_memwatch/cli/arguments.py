@@ -239,7 +239,7 @@ def _add_incidents(command: argparse.ArgumentParser) -> None:
 def _add_install(command: argparse.ArgumentParser) -> None:
     stages = command.add_mutually_exclusive_group()
     for stage, meaning in (
-        ("publish-only", "advertise memory, but leave START and all other policy alone"),
+        ("publish-only", "advertise memory, but leave all policy alone"),
         ("gate", "also keep out jobs that do not fit; the default of a first install"),
         ("shed-dry-run", "also record which jobs would be shed"),
         ("shed", "also end a job when the node is about to run out of memory"),

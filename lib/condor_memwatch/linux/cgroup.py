@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from .host import Contents, KillCounts, Meminfo
@@ -40,6 +41,7 @@ class Mount(NamedTuple):
     version: int
     root: str  # The cgroup that is shown at `point`.
     point: str
+    passes_counts_up: bool  # If not, a kill is counted in the victim's own cgroup alone.
 
 
 class Placement(NamedTuple):
@@ -66,8 +68,15 @@ def read_mounts(reader: Reader) -> list[Mount] | None:
         match = re.fullmatch(r"\S+ \S+ \S+ (\S+) (\S+) .* - (cgroup2?) \S* (\S+)", line)
         if match and (match[3] == "cgroup2" or "memory" in match[4].split(",")):
             root, point = (_unescape(path).rstrip("/") for path in match.group(1, 2))
-            found.append(Mount(2 if match[3] == "cgroup2" else 1, root, point))
+            version = 2 if match[3] == "cgroup2" else 1
+            passes_counts_up = version == 2 and "memory_localevents" not in match[4].split(",")
+            found.append(Mount(version, root, point, passes_counts_up))
     return sorted(found, key=lambda mount: len(mount.root))
+
+
+def pass_counts_up(mounts: Sequence[Mount]) -> bool:
+    """A host with both versions keeps the memory controller in v1."""
+    return bool(mounts) and all(mount.passes_counts_up for mount in mounts)
 
 
 def _unescape(path: str) -> str:
@@ -194,8 +203,8 @@ def read_kills(reader: Reader, cgroup: Cgroup) -> KillCounts:
     return KillCounts(oom_kills, field(reader.optional(f"{path}.local") or b"", b"max "))
 
 
-class V1KillCounter:
-    """v1 counts a kill in the victim's own cgroup alone, and that may be gone a moment later."""
+class LocalKillCounter:
+    """For where only the victim's own cgroup counts a kill, and may be gone a moment later."""
 
     def __init__(self) -> None:
         self._hosts_kills: int | None = None
@@ -203,8 +212,9 @@ class V1KillCounter:
         self._kills_by_cgroup: dict[Identity, int] = {}
 
     def read(self, reader: Reader, limited: Cgroup, hosts_kills: int | None) -> KillCounts:
-        """The same as `read_kills` gives for v2."""
-        reclaims = field(reader.optional(f"{limited.folder}/memory.failcnt") or b"", b"")
+        """The same as `read_kills` gives where the counts are passed up."""
+        name, key = ("events", b"max ") if limited.version == 2 else ("failcnt", b"")
+        reclaims = field(reader.optional(f"{limited.folder}/memory.{name}") or b"", key)
         last, last_hosts = self._counts, self._hosts_kills
         kills = (last.oom_kills or 0) if last else 0
         if last is None or hosts_kills != last_hosts:
@@ -218,24 +228,39 @@ class V1KillCounter:
         return self._counts
 
     def _new_kills_within(self, kernel: Kernel, limited: Cgroup) -> int:
-        last, self._kills_by_cgroup = self._kills_by_cgroup, {}
-        unread = [Identity(limited.folder, 0)]
-        while unread:
-            where = unread.pop()
-            if (kills := v1_kills(kernel, where.folder)) is not None:
-                self._kills_by_cgroup[where] = kills
-            unread += children(kernel, where.folder)
+        last, self._kills_by_cgroup = self._kills_by_cgroup, local_kills(kernel, limited)
         return sum(max(n - last.get(where, 0), 0) for where, n in self._kills_by_cgroup.items())
 
 
-def v1_kills(kernel: Kernel, folder: str) -> int | None:
-    return field(kernel.read_or_empty(f"{folder}/memory.oom_control"), b"oom_kill ")
+def local_kills(kernel: Kernel, top: Cgroup) -> dict[Identity, int]:
+    """What this cgroup and each one below it has counted for itself."""
+    name = "events" if top.version == 2 else "oom_control"
+    counts = {
+        where: field(kernel.read_or_empty(f"{where.folder}/memory.{name}"), b"oom_kill ")
+        for where in _subtree(kernel, top)
+    }
+    return {where: kills for where, kills in counts.items() if kills is not None}
 
 
-def v1_has_met_limit(kernel: Kernel, folder: str) -> bool:
-    """File cache meets the limit too, so only a no proves anything."""
-    ram, with_swap = (kernel.read_or_empty(f"{folder}/memory.{n}failcnt") for n in ("", "memsw."))
-    return ram != b"0\n" or with_swap not in (b"0\n", b"")
+def may_have_met_limit(kernel: Kernel, top: Cgroup) -> bool:
+    """Of this cgroup and those below it. In v1 file cache meets a limit too, so only no is sure."""
+    for where in _subtree(kernel, top):
+        prefix = f"{where.folder}/memory."
+        if top.version == 2:
+            counts = [field(kernel.read_or_empty(f"{prefix}events"), b"oom ")]
+        else:
+            names = ("failcnt", "memsw.failcnt")
+            counts = [field(kernel.read_or_empty(prefix + name), b"") for name in names]
+        if any(counts):
+            return True
+    return identify(kernel, top.folder) is None  # It has gone meanwhile, and its counts with it.
+
+
+def _subtree(kernel: Kernel, top: Cgroup) -> list[Identity]:
+    found = [Identity(top.folder, 0)]
+    for where in found:
+        found += children(kernel, where.folder)
+    return found
 
 
 def identify(kernel: Kernel, folder: str) -> Identity | None:

@@ -210,6 +210,6 @@ class Families:
                 return family
         if environment == b"":
             started_s = process.started_ticks / processes.TICKS_PER_S
-            if (processes.uptime_s(kernel) or 0) - started_s < _LONGEST_EXEC_S:
+            if kernel.uptime_s() - started_s < _LONGEST_EXEC_S:
                 self._look_again(pid)
         return None

@@ -50,7 +50,7 @@ class JobSensor:
         if families is None:
             return JobsReading([], is_complete=False)
         in_sight = [family for family in families if not family.is_vm]
-        uptime_s = processes.uptime_s(self._kernel) if in_sight else None
+        uptime_s = self._kernel.uptime_s()
         last_sizes, self._sizes_by_pid = self._sizes_by_pid, {}
         jobs = [
             self._read_job(family, uptime_s, huge_anon_kib, with_swap, last_sizes)
@@ -69,7 +69,7 @@ class JobSensor:
     def _read_job(
         self,
         family: Family,
-        uptime_s: float | None,
+        uptime_s: float,
         huge_anon_kib: int | None,
         with_swap: bool,
         last_sizes: dict[int, _Size],
@@ -96,7 +96,7 @@ class JobSensor:
         else:
             use, surely_used_kib = self._add_up(members, huge_anon_kib, last_sizes)
         age_s = None
-        if family.members and uptime_s is not None and key in self._started_s:
+        if family.members and key in self._started_s:
             age_s = uptime_s - self._started_s[key]
         return JobReading(
             key=key,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import time
 from typing import NamedTuple
 
 PAGE_KIB = os.sysconf("SC_PAGE_SIZE") // 1024
@@ -32,6 +33,10 @@ class Kernel:
             return self.read(path)
         except OSError:
             return b""
+
+    def uptime_s(self) -> float:
+        """Now, by the clock of processes' start times. Under lxcfs, /proc/uptime is another."""
+        return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
 class Fault(NamedTuple):

@@ -2,7 +2,8 @@
 
 /proc/vmstat counts every kill, whatever its cause. In cgroup v2, memory.events tells them apart:
 `oom_kill` rises in the victim's cgroup, and `oom` only in a cgroup whose own limit was the cause.
-Both rise in all the ancestors too, and stay there when the cgroup has gone.
+Both rise in all the ancestors too, and stay there when the cgroup has gone. That is not so in v1,
+or with the mount option memory_localevents, where each count is local.
 """
 
 from __future__ import annotations
@@ -68,14 +69,12 @@ class _Watched(NamedTuple):
 class KillSensor:
     def __init__(self, kernel: Kernel, mounts: Sequence[Mount]) -> None:
         self._kernel = kernel
-        # A host with both versions keeps the memory controller in v1.
-        has_v2 = mounts and all(mount.version == 2 for mount in mounts)
-        self._top = self._identify(mounts[0].point) if has_v2 else None
+        self._top = self._identify(mounts[0].point) if cgroup.pass_counts_up(mounts) else None
         self._last = self._quiet = self._tally()  # The second is from before the latest kills.
         self._killed_s: float | None = None
         self._nodes_kills: int | None = None
         self._watched = self._watched_before = _Watched({}, {})
-        self._v1_kills_by_job: dict[str, int] = {}
+        self._local_kills_by_job: dict[str, int] = {}
 
     def watch(self, jobs: Sequence[JobReading]) -> None:
         """Notes which cgroups exist. Call this before each reading of the node.
@@ -106,8 +105,9 @@ class KillSensor:
             return Kills()
         self._killed_s = now_s
         if self._top:
-            return self._judge_v2(node, self._top, last, hosts_kills)
-        return self._judge_v1(rise(nodes_kills, node.oom_kills) if node.cgroup else hosts_kills)
+            return self._judge_by_tree(node, self._top, last, hosts_kills)
+        kills = rise(nodes_kills, node.oom_kills) if node.cgroup else hosts_kills
+        return self._judge_by_local_counts(kills)
 
     def _identify(self, folder: str) -> Identity | None:
         return cgroup.identify(self._kernel, folder)
@@ -140,7 +140,9 @@ class KillSensor:
                 unread += found[where].children
         return found
 
-    def _judge_v2(self, node: NodeReading, top: Identity, last: _Tally, hosts_kills: int) -> Kills:
+    def _judge_by_tree(
+        self, node: NodeReading, top: Identity, last: _Tally, hosts_kills: int
+    ) -> Kills:
         now, jobs = self._last, self._watched_before.jobs
         kills_in = self._kills_of_shortage(node, top, last)
         victims = {key for key, (_, where) in jobs.items() if kills_in.get(where)}
@@ -184,15 +186,15 @@ class KillSensor:
                     found[where] = now.rise_beside_children(last, where, "kills")
         return found
 
-    def _judge_v1(self, kills: int) -> Kills:
+    def _judge_by_local_counts(self, kills: int) -> Kills:
         """Only the victim's own cgroup counts a kill, so it is of use only while it is there."""
-        last, self._v1_kills_by_job = self._v1_kills_by_job, {}
+        last, self._local_kills_by_job = self._local_kills_by_job, {}
         by_victim = {}
         for key, (own, identity) in self._watched_before.jobs.items():
             if self._identify(own.folder) == identity:
-                self._v1_kills_by_job[key] = cgroup.v1_kills(self._kernel, own.folder) or 0
-                new_kills = self._v1_kills_by_job[key] - last.get(key, 0)
-                if new_kills > 0 and not cgroup.v1_has_met_limit(self._kernel, own.folder):
+                self._local_kills_by_job[key] = sum(cgroup.local_kills(self._kernel, own).values())
+                new_kills = self._local_kills_by_job[key] - last.get(key, 0)
+                if new_kills > 0 and not cgroup.may_have_met_limit(self._kernel, own):
                     by_victim[key] = new_kills
         of_shortage = sum(by_victim.values())
         return Kills(of_shortage, max(kills - of_shortage, 0), set(by_victim))

@@ -80,7 +80,7 @@ class NodeSensor:
         """With no confinement, the node is the whole host."""
         self._kernel, self.confinement = kernel, confinement
         self._mounts: list[cgroup.Mount] | None = None
-        self._v1_kills = cgroup.V1KillCounter()
+        self._local_kills = cgroup.LocalKillCounter()
 
     def read(self) -> NodeReading:
         reader = Reader(self._kernel)
@@ -166,10 +166,10 @@ class NodeSensor:
         """Under a cgroup's limit, the pressure and the kills that count are the cgroup's own."""
         if limited is None:
             return host.read_pressure(reader), hosts
-        if limited.version == 2:
+        if cgroup.pass_counts_up(self._mounts or []):
             own = cgroup.read_kills(reader, limited)
         else:
-            own = self._v1_kills.read(reader, limited, hosts.oom_kills)
+            own = self._local_kills.read(reader, limited, hosts.oom_kills)
         # A shortage of the whole host kills inside the cgroup too, so its reclaims are added.
         reclaims = None if own.reclaims is None else own.reclaims + (hosts.reclaims or 0)
         pressure = host.read_pressure(reader, f"{limited.folder}/memory.pressure")

@@ -101,10 +101,3 @@ def inodes_by_pid(kernel: Kernel) -> dict[int, int]:
     """Every pid, with an inode number that changes when the pid is reused."""
     with os.scandir(kernel.root + "/proc") as entries:
         return {int(entry.name): entry.inode() for entry in entries if entry.name.isdigit()}
-
-
-def uptime_s(kernel: Kernel) -> float | None:
-    try:
-        return float(kernel.read_or_empty("/proc/uptime").split()[0])
-    except (ValueError, IndexError):
-        return None

@@ -12,7 +12,13 @@ _WITHOUT_ZFS = b"\nsize 4 0\nc_min 4 0\n"
 # From this version on, these parts of the ARC are reclaimable slab, which MemAvailable includes.
 _MARKS_SLAB = (2, 2, 7)
 _IN_SLAB = (b"hdr_size", b"dnode_size", b"bonus_size")
-_ROWS = re.compile(rb"\n(size|c_min|%b) +\d+ +(\d{1,20})(?=\n)" % b"|".join(_IN_SLAB))
+# ZFS offers the kernel only these. The rest is dirty, in use, or headers for an L2ARC.
+_EVICTABLE = tuple(
+    b"%b_evictable_%b" % (cache, kind)
+    for cache in (b"mru", b"mfu")
+    for kind in (b"data", b"metadata")
+)
+_ROWS = re.compile(rb"\n(size|c_min|%b) +\d+ +(\d{1,20})(?=\n)" % b"|".join(_IN_SLAB + _EVICTABLE))
 
 
 class Arc(NamedTuple):
@@ -33,7 +39,10 @@ def read_arc(reader: Reader, reclaimable_slab_kib: int) -> Arc | None:
     counted_kib = min(sum(kib.get(name, 0) for name in _IN_SLAB), reclaimable_slab_kib)
     if counted_kib and _version(reader.kernel) < _MARKS_SLAB:
         counted_kib = 0
-    return Arc(max(kib[b"size"] - floor_kib - counted_kib, 0), floor_kib)
+    extra_kib = max(kib[b"size"] - floor_kib - counted_kib, 0)
+    if kib.keys() >= set(_EVICTABLE):
+        extra_kib = min(extra_kib, sum(kib[name] for name in _EVICTABLE))
+    return Arc(extra_kib, floor_kib)
 
 
 def _version(kernel: Kernel) -> tuple[int, ...]:

@@ -36,7 +36,6 @@ def rules_ads(config: Config, ram_mib: int, offer_mib: int | None) -> str:
         "lends",
         {},
         MemwatchJobRoom=config.fill("MemwatchJobRoom", may_borrow=may_borrow),
-        MemwatchFits=config.fill("MemwatchFits"),
         SlotMergeConstraint=config.fill("WhenLending"),
     )
     # The schedd has no SlotEval, so its copy of a slot's ad gets numbers.

@@ -11,7 +11,6 @@ from .. import ads
 from ..accounting import Job
 from ..config import Config
 from ..sampling import Sample
-from ..startd import REFUSED
 
 if TYPE_CHECKING:
     from ..main import Hook
@@ -21,7 +20,7 @@ ORDER_S = 5
 _LONGEST_GAP_S = 25
 _RENEWAL_S = 1.5
 MOST_ORDERS = 128  # The startd cuts a cron job's line at 64 KiB.
-_SLOW = f"shedding is slow: {REFUSED}, or set POLLING_INTERVAL = 1"
+_SLOW = "shedding is slow: {}, or set POLLING_INTERVAL = 1"
 
 
 def orders_ad(config: Config, jobs: Sequence[Job], seen_at: float, expires_at: float) -> str:
@@ -83,4 +82,5 @@ class Courier:
         if wakes_startd or (sample.slots and not self._has_tried_push):
             self._startd.push()
             self._has_tried_push = True
-        self._problems.set("orders", "" if self.is_prompt else _SLOW)
+        slowness = "" if self.is_prompt else _SLOW.format(self._config.push_refusal)
+        self._problems.set("orders", slowness)

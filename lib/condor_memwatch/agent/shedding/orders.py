@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ..accounting import NOTICEABLE_MIB, Job
@@ -23,6 +24,14 @@ class Order:
         self.left_mib = job.used_mib
         self.stands = False
         self.answers = 0
+        self.told_bytes = 0  # The startd cannot know of the order until it has read this much.
+        self.withdrawn_s = math.inf
+        self.is_spared = False  # Since its withdrawal, the startd has shown that the job runs on.
+
+    def note_answer(self, slots: Slots) -> None:
+        slot = slots.by_name.get(self.job.slot or "")
+        if slot and slots.asked_s > self.withdrawn_s and self.job.key in slots.job_keys:
+            self.is_spared |= slot.job is not None and not slot.is_evicting
 
 
 class Orders:
@@ -36,6 +45,11 @@ class Orders:
         return [order for order in self.by_key.values() if order.stands]
 
     @property
+    def last_withdrawn_s(self) -> float:
+        withdrawn = (order.withdrawn_s for order in self.by_key.values() if not order.stands)
+        return max(withdrawn, default=-math.inf)
+
+    @property
     def owed_mib(self) -> int:
         return sum(order.left_mib for order in self.by_key.values())
 
@@ -45,12 +59,16 @@ class Orders:
         new = [Order(j, cause, sample.now_s, sample) for j in jobs if j.key not in self.by_key]
         self.by_key |= {order.job.key: order for order in new}
         for key, order in self.by_key.items():
+            if key in keys:
+                order.active_s, order.withdrawn_s, order.is_spared = sample.now_s, math.inf, False
+            elif order.stands:
+                order.withdrawn_s = sample.now_s
             order.stands = key in keys
-            if order.stands:
-                order.active_s = sample.now_s
         return new
 
-    def follow(self, sample: Sample, patience_s: float) -> tuple[int, list[JobEvent]]:
+    def follow(
+        self, sample: Sample, patience_s: float, has_read: Callable[[int], bool]
+    ) -> tuple[int, list[JobEvent]]:
         """What the ordered jobs have let go of since the last sample, and the orders that ended."""
         running = {job.key: job for job in sample.jobs if job.age_s is not None}
         killed = {*sample.kills.victims, *sample.kills.possible_victims}
@@ -67,10 +85,14 @@ class Orders:
                 order.active_s, order.answers = sample.now_s, 0
             if job and not order.job.name:
                 order.job = order.job._replace(name=job.name)
+            if sample.slots and left_mib:
+                order.note_answer(sample.slots)
 
             waited_s = sample.now_s - order.given_s
             if key in killed:
                 events.append(JobEvent("not-shed", order.job, "the kernel came first"))
+            elif not left_mib and (order.is_spared or not has_read(order.told_bytes)):
+                events.append(JobEvent("not-shed", order.job, "it ended by itself"))
             elif not left_mib:  # Without a cgroup, a large job shows none long before it has gone.
                 events.append(JobEvent("shed", order.job, order.cause, order.sample))
             elif sample.now_s - order.active_s > _AFTERMATH_S and not order.stands:
@@ -92,4 +114,5 @@ class Orders:
         for each in saved:
             job = Job(**each["job"])
             job = job._replace(name=JobName(*job.name) if job.name else None)
-            self.by_key[job.key] = Order(job, str(each["cause"]), now_s)
+            self.by_key[job.key] = order = Order(job, str(each["cause"]), now_s)
+            order.withdrawn_s = now_s + ORDER_S  # The last hook's order runs out by itself.

@@ -75,8 +75,9 @@ class Shedder:
 
     def _follow_orders(self, turn: Turn, delay_s: float) -> int:
         if not self._courier:
-            return self._orders.follow(turn.sample, math.inf)[0]
-        released_mib, events = self._orders.follow(turn.sample, _PATIENCE_S + delay_s)
+            return self._orders.follow(turn.sample, math.inf, has_read=lambda _: True)[0]
+        has_read = self._hook.startd.has_read
+        released_mib, events = self._orders.follow(turn.sample, _PATIENCE_S + delay_s, has_read)
         for event in events:
             debug.log("%s: %s; %s", event.kind, event.job, event.cause)
             if event.kind == "shed":
@@ -120,12 +121,14 @@ class Shedder:
         return ""
 
     def _give_orders(self, turn: Turn, jobs: list[Job], cause: str) -> None:
-        for order in self._orders.stand(jobs, cause, turn.sample):
-            debug.log("ordered: %s", order.job)
-            if not self._courier:
-                turn.events.append(JobEvent("would-shed", order.job, cause))
+        new = self._orders.stand(jobs, cause, turn.sample)
         if self._courier:
             self._courier.deliver([order.job for order in self._orders.standing], turn.sample)
+        for order in new:
+            debug.log("ordered: %s", order.job)
+            order.told_bytes = self._hook.startd.told_bytes
+            if not self._courier:
+                turn.events.append(JobEvent("would-shed", order.job, cause))
 
     def _make_wishes(self, turn: Turn, room_mib: int, is_in_danger: bool) -> None:
         sample, wishes = turn.sample, turn.next_sample
@@ -148,6 +151,9 @@ class Shedder:
         ages_s = [sample.now_s - order.given_s for order in self._orders.standing]
         wishes.no_query = any(age_s < _LEAD_S for age_s in ages_s)
         wishes.slots |= bool(ages_s)
+        # Only the startd can tell whether it had begun to evict before an order was withdrawn.
+        is_in_doubt = self._hook.startd.asked_s <= self._orders.last_withdrawn_s <= sample.now_s
+        wishes.slots_now = is_in_doubt and not ages_s
 
     def _restrain_gate(self, now_s: float) -> None:
         if self._orders.by_key:
