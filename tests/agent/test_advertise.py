@@ -30,6 +30,12 @@ def test_each_change_of_state_is_pushed_once_and_on_the_turn_that_sees_it():
     assert [round(at_s) for at_s in world.pushes_s[:3]] == [0, 5, 10]
 
 
+def test_the_startd_is_told_once_when_the_node_has_recovered():
+    world = calm(reopen_s=2).run(5).leave(100).run(5).leave(3700).run(10)
+    assert not world.times_s("MemwatchRecovered =")
+    assert len(world.leave(7900).run(60).times_s("MemwatchRecovered =")) == 1
+
+
 @pytest.mark.parametrize(("request_mib", "pushes"), [(2048, 1), (1024, 0)])
 def test_the_jobs_use_is_pushed_only_where_their_requests_leave_cores_idle(request_mib, pushes):
     world = World(8192, jobs=0)

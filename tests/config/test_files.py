@@ -106,7 +106,7 @@ LISTS = ("ALLOW_WRITE_STARTD", "ALLOW_WRITE", "ALLOW_DEFAULT_STARTD", "ALLOW_DEF
 
 
 def writers(site, late="", sheds=True):
-    """The list that the startd goes by. The bindings are no startd, and so need the grant's name."""
+    """The list that the startd goes by. The bindings are no startd, so they need our name too."""
     late += "\n_MEMWATCH_GRANT = $(STARTD._MEMWATCH_GRANT)"
     config = expanded.macros(f"MEMWATCH_SHED = {sheds}\nUID_DOMAIN = here\n{site}", late)
     return next((config[name] for name in LISTS if config.get(name)), "").split()

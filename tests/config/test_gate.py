@@ -184,7 +184,8 @@ def test_a_claim_ends_with_its_job_only_if_the_next_would_be_refused(verdict, si
 
 @pytest.mark.parametrize(
     ("version", "state", "ends"),
-    [(None, BUSY, False), (None, CLEANING, True), (None, REUSED, True), (WITHOUT_CLAUSES, BUSY, True)],
+    [(None, BUSY, False), (None, CLEANING, True), (None, REUSED, True),
+     (WITHOUT_CLAUSES, BUSY, True)],
 )  # fmt: skip
 @pytest.mark.parametrize("universe", [5, 11])
 def test_a_claim_ends_only_once_its_job_is_known_to_be_over(version, state, ends, universe):
@@ -203,6 +204,15 @@ def test_a_short_node_ends_a_claim_that_stays_idle(verdict, idle_s, has_run, exp
     assert (
         worklife(slot(verdict, kind=STATIC, State="Claimed", **state, **WORKING_COPY)) == expected
     )
+
+
+@pytest.mark.parametrize(("recovered_s_ago", "expected"), [(30, 0), (90, 0), (110, 1200)])
+def test_so_does_a_node_that_has_been_short_during_that_claim(recovered_s_ago, expected):
+    now = expanded.now()
+    state = {"EnteredCurrentState": now - 100, "EnteredCurrentActivity": now - 40}
+    state["FirstUpdateMemwatchRecovered"] = now - recovered_s_ago
+    ad = slot(HEALTHY, kind=STATIC, State="Claimed", **state, **WORKING_COPY)
+    assert worklife(ad) == expected
 
 
 @pytest.mark.parametrize(

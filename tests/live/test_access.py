@@ -8,7 +8,7 @@ from testbed.pool import CONFIG_DIR, wait_until
 STRICT = {"ALLOW_WRITE": "condor@$(TRUST_DOMAIN)", "ALLOW_DAEMON": "condor@$(TRUST_DOMAIN)"}
 STRICT["ALLOW_ADMINISTRATOR"] = "root@* condor@$(TRUST_DOMAIN)"
 STRICT["SEC_DEFAULT_AUTHENTICATION_METHODS"] = "IDTOKENS, FS"
-
+OWN_LIST = {"ALLOW_WRITE_STARTD": STRICT["ALLOW_WRITE"]}
 
 # This makes a network namespace that reaches the node from an address that is not the node's.
 OTHER_HOST = """set -e; setsid -f unshare --net sleep 7777 &>/dev/null; sleep 1
@@ -51,6 +51,34 @@ def test_only_the_hooks_user_from_its_own_host_gains_write_and_a_deny_wins(pool,
     pool.reconfigure(DENY_WRITE="condor@$(UID_DOMAIN)")
     wait_until(lambda: may_write(pool) == [False, False])
     wait_until(lambda: "shedding is slow" in str(pool.live("MemwatchProblem")))
+
+
+# In each, the list that would come first is set, but to nothing.
+EMPTY_LISTS = {
+    "ALLOW_WRITE_STARTD": {"ALLOW_WRITE": "submitter@*"},
+    "ALLOW_WRITE": {"ALLOW_DEFAULT": "submitter@*"},
+}
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("empty", EMPTY_LISTS)
+def test_those_who_had_write_keep_it_where_a_list_expands_to_nothing(pool, empty):
+    lists = {f"STARTD.{name}": users for name, users in EMPTY_LISTS[empty].items()}
+    name = empty if empty.endswith("STARTD") else f"STARTD.{empty}"
+    pool.start(plugin=False, **{**STRICT, "ALLOW_WRITE": "*", **lists, name: "$(NOT_SET)"})
+    assert may_write(pool) == [False, True]
+    pool.install("--shed")
+    pool.run("condor_reconfig")
+    wait_until(lambda: may_write(pool) == [True, True])
+
+
+@pytest.mark.parametrize("level", ["WRITE", "DEFAULT"])
+def test_nothing_is_granted_where_anyone_can_claim_to_be_the_hook(pool, level):
+    methods = {f"SEC_{level}_AUTHENTICATION_METHODS": "IDTOKENS, FS, CLAIMTOBE"}
+    pool.install("--shed")  # and not by start(), which would wait for a push that is refused
+    pool.start(plugin=False, **{**STRICT, "ALLOW_WRITE": "*", **methods}, **OWN_LIST)
+    assert may_write(pool) == [False, False]
+    wait_until(lambda: "CLAIMTOBE" in pool.attempt("condor_memwatch check").stdout)
 
 
 @pytest.mark.core

@@ -21,7 +21,7 @@ def test_figures_are_advertised_and_follow_a_change(pool):
     wait_until(lambda: pool.advertised("DetectedFreeMemory") == 1700, timeout=75)
     assert pool.advertised("CacheAdjustedFreeMemory") == 1700
     assert pool.run("ps -o user= -p " + ",".join(pool.hook_pids())) == "condor"
-    assert "FirstUpdateMemwatchRefuses =" not in pool.run("condor_status -long | grep -v ^Start")
+    assert "\nFirstUpdateMemwatch" not in pool.run("condor_status -long")
     assert pool.advertised("RealMemoryUsage is undefined") is True
     about_the_startd = """condor_status -any -long -constraint 'MyType == "StartD"'"""
     assert not re.search("\nMemorySampleTime =|SlotEval", pool.run(about_the_startd))
@@ -100,8 +100,8 @@ def test_publish_only_adds_only_its_cron_job_and_its_attributes(pool):
     added = set(pool.run(dump).split("\n")) - before
     names = sorted(line.split()[0] for line in added)
     granted = ["ALLOW_WRITE_STARTD"] if pool.has_fault(NO_PUSH) else []
-    assert names == [*granted, "MemoryHeadroom", "STARTD_ATTRS", "STARTD_CRON_JOBLIST"]
-    assert pool.run("condor_config_val STARTD_ATTRS").split()[-2] == "MemoryHeadroom"
+    assert names == [*granted, "MemoryHeadroom", "STARTD_CRON_JOBLIST", "SYSTEM_STARTD_ATTRS"]
+    assert pool.run("condor_config_val SYSTEM_STARTD_ATTRS").split()[-2] == "MemoryHeadroom"
     pool.start(available=100)
     assert (pool.advertised("MemoryStarved"), pool.advertised("unparse(START)")) == (True, True)
     pool.submit()

@@ -1,17 +1,10 @@
 """`check`, on a live pool that is broken in each known way."""
 
-import re
-
 from condor_memwatch.agent.versions import NO_PUSH
 from testbed.pool import wait_until
 
 BREAKAGES = [
-    ("START = true", 2, "START at /etc/condor/config.d/zzz-late, line 1 drops the gate"),
-    ("use POLICY : Desktop", 2, "POLICY:Desktop"),
-    ("use POLICY : Always_Run_Jobs", 2, "POLICY:Always_Run_Jobs"),
-    ("SLOT_TYPE_1_START = true", 2, "SLOT_TYPE_1_START = $(START) && (...)"),
-    ("STARTD.START = true", 2, "set START instead"),
-    ("STARTD_ATTRS = Foo", 2, "STARTD_ATTRS = $(STARTD_ATTRS)"),
+    ("SYSTEM_STARTD_ATTRS = Foo", 2, "SYSTEM_STARTD_ATTRS = $(SYSTEM_STARTD_ATTRS)"),
     ("STARTD_CRON_JOBLIST = OTHER", 2, "STARTD_CRON_JOBLIST is overwritten at"),
     ("MEMWATCH_RESERVE_MIB = lots", 1, "MEMWATCH_RESERVE_MIB = lots is not a number"),
     ("USE_PSS = true\nBASE_CGROUP = htcondor", 1, "USE_PSS does nothing"),
@@ -34,10 +27,11 @@ def test_each_way_to_lose_the_gate_is_found(pool):
     for config, status, message in BREAKAGES:
         pool.reconfigure(config, name="zzz-late")
         expect(pool, status, message)
-        if re.match(r"\S*START =|use POLICY", config):
-            wait_until(lambda: "drops the gate" in str(pool.live("MemwatchProblem")))
-            wait_until(lambda: "Memwatch" not in str(pool.live("unparse(START)")))
-    pool.reconfigure("SLOT_TYPE_1_START = $(START) && true", name="zzz-late")
+    if pool.release >= (25, 10, 1):
+        pool.reconfigure("SLOT_REQUIREMENTS_CLAUSES = START WithinResourceLimits", name="zzz-late")
+        expect(pool, 2, "SLOT_REQUIREMENTS_CLAUSES is overwritten at")
+        wait_until(lambda: "SLOT_REQUIREMENTS_CLAUSES" in str(pool.live("MemwatchProblem")))
+    pool.reconfigure("SLOT_TYPE_1_START = true", name="zzz-late")
     expect(pool, 0, "the gate is on")
 
 

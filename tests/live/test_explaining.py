@@ -209,12 +209,15 @@ def test_only_what_the_gate_withholds_is_called_idle_for_memory(pool):
     wait_until(lambda: idle() == (0, 0))
     assert "not taking jobs: the site's own START is false" in headline()
     assert "START is false" in pool.run("condor_memwatch pool node", "submitter")
-    for late in ("", "START = true"):
-        pool.reconfigure(MEMWATCH_PUBLISH_ONLY=str(not late))
-        pool.reconfigure(late, name="zzz-late")
-        said = 'MemwatchMode == "publish-only"' if not late else "isString(MemwatchProblem)"
-        wait_until(lambda said=said: pool.advertised(said))
-        assert idle() == (0, 0) and pool.memwatch("pool")["statuses"] == {"short": 1}
+    pool.reconfigure(MEMWATCH_PUBLISH_ONLY="true")
+    wait_until(lambda: pool.advertised("MemwatchMode") == "publish-only")
+    assert idle() == (0, 0) and pool.memwatch("pool")["statuses"] == {"short": 1}
+    pool.configure("START = true", name="zzz-late")
+    pool.reconfigure(MEMWATCH_PUBLISH_ONLY="false")
+    wait_until(lambda: idle() != (0, 0))
+    pool.reconfigure("SYSTEM_STARTD_ATTRS = MemoryHeadroom", name="zzz-late")
+    wait_until(lambda: pool.advertised("MemwatchProblem"))
+    wait_until(lambda: idle() == (0, 0))
 
 
 def test_never_is_not_said_of_a_job_that_may_flock(pool):

@@ -47,7 +47,9 @@ def test_the_mode_is_what_htcondor_reads_in_a_folder_of_its_own_too(pool):
     assert "Mode: gate" in pool.install()
 
 
-def test_a_later_start_is_warned_of(pool):
+def test_a_later_file_is_warned_of_only_if_it_drops_something(pool):
     pool.configure("start = true", name="zzz-late")
-    warning = f"START at {CONFIG_DIR}/zzz-late, line 1 drops the gate"
+    assert not pool.attempt("condor_memwatch install").stderr
+    pool.configure("startd_cron_joblist = OTHER", name="zzz-late")
+    warning = f"STARTD_CRON_JOBLIST is overwritten at {CONFIG_DIR}/zzz-late, line 1"
     assert warning in pool.attempt("condor_memwatch install").stderr

@@ -165,3 +165,27 @@ def test_the_ledger_is_off_where_the_slots_cannot_be_listed(pool):
     time.sleep(10)  # until the claims' own updates are over
     pool.set_available(100)
     wait_until(lambda: pool.advertised("MemoryStarved"), timeout=30)
+
+
+@pytest.mark.core
+def test_a_job_with_no_request_waits_on_a_starved_static_slot(pool):
+    pool.start(STATIC, available=100)
+    pool.submit(memory="undefined")
+    pool.expect_starts(0)
+    pool.set_available(7942)
+    # From 23.7.2 on, HTCondor's own clause turns such a job away from any slot.
+    if pool.version == "23.0":
+        pool.expect_starts(1, seconds=0)
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("config", ["", "CONSUMPTION_POLICY = true"], ids=["plain", "consumption"])
+def test_a_job_is_judged_at_the_size_that_is_carved_for_it(pool, config):
+    pool.start(config, available=3700)
+    pool.submit("+_condor_RequestMemory = 2048", count=8)
+    wait_until(pool.started)
+    time.sleep(12)
+    carved = [mib for mib, is_job in pool.slots("Memory", "DynamicSlot", direct=True) if is_job]
+    assert 3444 - carved[0] < sum(carved) <= 3444 and pool.started() == len(carved)
+    assert config or carved == [2048]
+    pool.expect_no_more_matches()

@@ -62,10 +62,10 @@ def test_a_long_stale_time_does_not_let_a_live_hooks_verdict_lapse(pool):
 @pytest.mark.parametrize(
     ("config", "problem"),
     [
-        (slot_type(1, 1, "100%", True, "SLOT_TYPE_1_START = true"), "SLOT_TYPE_1_START drops"),
+        ("STARTD.SYSTEM_STARTD_ATTRS = Foo", "STARTD.SYSTEM_STARTD_ATTRS is overwritten"),
         ("STARTD_RESOURCE_PREFIX = a:b", "a slot's name has a space, colon"),
     ],
-    ids=["own-start", "odd-name"],
+    ids=["own-list", "odd-name"],
 )
 def test_what_cannot_be_gated_is_reported(pool, config, problem):
     pool.start(config, available=3700)

@@ -14,6 +14,8 @@ EVENTS = (
 )  # fmt: skip
 # These take a claim from a parallel job's rank, which crashes the schedd of a stock 23.0 too.
 _ENDS_CLAIMS = ("drain", "drain-with-start", "peaceful-restart", "preemption")
+# A stock startd cannot signal the starter of a slot that has a + in its name.
+_PREFIXES = [prefix for prefix in sites.PREFIXES if "+" not in prefix]
 # Every core must be able to take a job, so that an act knows which of its jobs will start.
 _STARTS = [start for start in sites.STARTS if "SlotID" not in start]
 _ROUNDINGS = [text for text in sites.ROUNDINGS if "MUST" not in text and "POLICY" not in text]
@@ -37,7 +39,7 @@ class Life(NamedTuple):
 def generate(seed):
     chance = random.Random(f"life {seed}")
     pick = chance.choice
-    parts = [sites.layout(pick), pick(_STARTS), pick(_ROUNDINGS), pick(_OVERCOMMITS)]
+    parts = [sites.layout(pick, _PREFIXES), pick(_STARTS), pick(_ROUNDINGS), pick(_OVERCOMMITS)]
     levels = [HEALTHY, pick([A_LITTLE_SHORT, SHORT]), STARVED]
     acts = [_act(chance, level) for level in chance.sample(levels, len(levels))]
     if chance.random() < 0.5:

@@ -60,11 +60,11 @@ class Site(NamedTuple):
     short_share: float  # of RAM, which is available when the node is short
 
 
-def layout(pick):
+def layout(pick, prefixes=PREFIXES):
     return "\n".join(
         slot_type(number, *kind, extra=f"SLOT_TYPE_{number}_NAME_PREFIX = {prefix}" * bool(prefix))
         for number, kind in enumerate(pick(LAYOUTS), start=1)
-        for prefix in [pick(PREFIXES)]
+        for prefix in [pick(prefixes)]
     )
 
 

@@ -24,15 +24,13 @@ MAXJOBRETIREMENTTIME = TARGET.Victim is true ? 0 : 3600
 PREEMPT = false
 KILL = false
 WANT_VACATE = true
-OwnerIsBack = false
-STARTD_ATTRS = $(STARTD_ATTRS) OwnerIsBack
 WANT_SUSPEND = TARGET.Anchor is true
-SUSPEND = OwnerIsBack
-CONTINUE = !OwnerIsBack
+SUSPEND = MY.OwnerIsBack is true
+CONTINUE = MY.OwnerIsBack isnt true
 MASTER_BACKOFF_CONSTANT = 2
 """
 _TRANSFER = "should_transfer_files = yes"
-# For each kind of job: the part that the actor plays, and the lines that it adds to the submit file.
+# For each kind of job: the part that the actor plays, and what it adds to the submit file.
 _SUBMITTED = {
     "brief": ("brief", []),
     "parallel": ("rank", ["universe = parallel", "machine_count = 3"]),
@@ -88,7 +86,8 @@ class Node:
 
     def live(self):
         self._start()
-        for self._act_number, self._act in enumerate(self.life.acts):
+        for number, act in enumerate(self.life.acts):
+            self._act_number, self._act = number, act
             self._play()
         return self._fates()
 
@@ -117,6 +116,8 @@ class Node:
         for name in self._names:
             self._cue(name, "end")
         self._until("the queue is empty", lambda: not self.pool.queue("ProcId"))
+        if "drain" in self._act.event or "parallel" in self._act.kinds:
+            self.pool.attempt("condor_vacate")  # After those, stock too can leave a claim idle.
         self._until("no slot is claimed", self._is_free)
 
     # ---- Jobs
@@ -206,10 +207,11 @@ class Node:
         self._until_all_retire()
 
     def _suspension(self):
-        self.pool.reconfigure(OwnerIsBack="true")
+        tell = "echo 'OwnerIsBack = {}' >/tmp/owner.ad; condor_update_machine_ad /tmp/owner.ad"
+        self.pool.run(tell.format("true"))
         anchors = sum("anchor" in name or "whole" in name for name in self._names)
         self._until("the anchors are suspended", lambda: self._count("Suspended") == anchors)
-        return "rm /etc/condor/config.d/60-change; condor_reconfig"
+        return tell.format("false")
 
     def _preemption(self):
         """Only a full node preempts. It may wait for memory to do so, but must do it just once."""
@@ -267,7 +269,7 @@ class Node:
 
     def _until(self, what, condition):
         try:
-            wait_until(lambda: self.pool.deaths() or condition(), timeout=200)
+            wait_until(lambda: self.pool.deaths() or condition(), timeout=150)
         except AssertionError:
             raise Mishap(f"in {self._act}, it was never so that {what}") from None
         if deaths := self.pool.deaths():

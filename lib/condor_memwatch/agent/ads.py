@@ -82,6 +82,12 @@ def node_ad(
     return plain_ad(values) + _lines(_expressions(config, "SlotMergeConstraint")) + _end(push)
 
 
+def recovery_ad(config: Config, sample: Sample) -> str:
+    """An ad of its own, so that it outlasts this hook."""
+    values = {"FirstUpdateMemwatchRecovered": int(sample.wall_time)}
+    return tagged("recovered", values, **_expressions(config, "SlotMergeConstraint"))
+
+
 def overlay_ads(config: Config, settings: Settings, sample: Sample, verdict: Verdict) -> list[str]:
     """The startd lays each of these over the node's ad, in this order, while a condition holds."""
     expiring = [attribute.name for attribute in attributes.MACHINE if attribute.expires]

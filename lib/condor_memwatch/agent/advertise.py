@@ -30,6 +30,10 @@ class _News(NamedTuple):
     problem: str
     job_keys: frozenset[str]  # Empty unless a job on one slot changes what the others may take.
 
+    @property
+    def withholds(self) -> bool:
+        return bool(self.is_starved) or self.usable_mib is not None
+
     def changes_state_of(self, other: _News) -> bool:
         is_short, was_short = self.usable_mib is not None, other.usable_mib is not None
         return self.is_starved != other.is_starved or is_short != was_short
@@ -150,6 +154,8 @@ class Advertiser:
             values = {"MemwatchJobsMemory": news.jobs_mib}
             self._startd.tell(ads.for_first_slot("use", sample.slots.first, values))
             self._jobs_mib = news.jobs_mib
+        if self._printed and self._printed.withholds and not news.withholds:
+            self._startd.tell(ads.recovery_ad(self._config, sample))
         ad = ads.node_ad(self._config, self._settings, sample, verdict, news.problem, push)
         self._startd.tell(ad)
         self._printed, self.printed_at = news, sample.wall_time

@@ -17,14 +17,14 @@ NO_PUSH = (
     ((25, 0, 0), (25, 0, 7)),
     ((25, 1, 0), (25, 6, 1)),
 )
-# START sees the hook's output only at the next update.
+# The gate sees the hook's output only at the next update.
 LAGGING_START = (
     ((24, 0, 18), (24, 0, 20)),
     ((24, 12, 18), (24, 12, 20)),
     ((25, 0, 8), (25, 0, 10)),
     ((25, 7, 2), (25, 10, 1)),
 )
-# A static slot's claim is granted without a look at START.
+# A static slot's claim is granted without a look at its Requirements.
 UNCHECKED_CLAIMS = (
     ((23, 7, 2), (23, 10, 22)),
     ((24, 0, 0), (24, 0, 6)),
