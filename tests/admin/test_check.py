@@ -91,7 +91,7 @@ def check(monkeypatch, capsys):
         ),
         ({"late": "STARTD_CRON_JOBLIST = OTHER"}, 2, "at zzz-late, line 1, which drops the hook"),
         ({"late": "SYSTEM_STARTD_ATTRS = Mine"}, 2, "SYSTEM_STARTD_ATTRS is overwritten at"),
-        ({"MemwatchWithheld": None}, 2, "has no MemwatchWithheld"),
+        ({"MemwatchWithheld": None}, 2, "the Requirements of slot1@node lack the gate"),
         ({"running": {"START": "true"}}, 2, "the Requirements of slot1@node lack the gate"),
         ({"without": ("zz-*",)}, 2, "the plugin is not in HTCondor's config"),
         ({"without": ("*.gate.conf",)}, 2, "lacks zz-memwatch.gate.conf"),

@@ -182,15 +182,20 @@ def test_a_claim_ends_with_its_job_only_if_the_next_would_be_refused(verdict, si
         assert worklife(slot(verdict, kind=STATIC, **read, **CLEANING, **WORKING_COPY)) == expected
 
 
-@pytest.mark.parametrize(
-    ("version", "state", "ends"),
-    [(None, BUSY, False), (None, CLEANING, True), (None, REUSED, True),
-     (WITHOUT_CLAUSES, BUSY, True)],
-)  # fmt: skip
+@pytest.mark.parametrize("version", [None, WITHOUT_CLAUSES])
+@pytest.mark.parametrize("state", [BUSY, CLEANING, REUSED])
+@pytest.mark.parametrize("checkpoints", [None, "WantFTOnCheckpoint", "WantCheckpointSignal"])
 @pytest.mark.parametrize("universe", [5, 11])
-def test_a_claim_ends_only_once_its_job_is_known_to_be_over(version, state, ends, universe):
-    ad = slot(STARVED, kind=STATIC, version=version, JobUniverse=universe, **state, **WORKING_COPY)
-    assert worklife(ad) == (0 if ends and universe == 5 else 1200)
+def test_a_claim_never_ends_under_a_job_that_goes_on(version, state, checkpoints, universe):
+    job = {"JobUniverse": universe, **({checkpoints: True} if checkpoints else {})}
+    ad = slot(STARVED, kind=STATIC, version=version, **job, **state, **WORKING_COPY)
+    may_go_on = universe == 11 or (checkpoints and state == BUSY and version != WITHOUT_CLAUSES)
+    assert worklife(ad) == (1200 if may_go_on else 0)
+
+
+def test_nor_where_the_slot_is_not_told_whether_its_job_checkpoints():
+    late = "SYSTEM_STARTD_JOB_ATTRS = JobUniverse"
+    assert worklife(slot(STARVED, late=late, kind=STATIC, **BUSY, **WORKING_COPY)) == 1200
 
 
 @pytest.mark.parametrize(
@@ -224,6 +229,12 @@ def test_row_2_a_new_startd_waits_for_the_hook(wait, uptime_s, expected):
     site = f"MEMWATCH_STARTUP_WAIT_S = {wait}"
     assert starts(slot(None, site, uptime_s=uptime_s)) is expected
     assert starts(slot(HEALTHY, site, uptime_s=uptime_s))
+
+
+def test_it_waits_even_before_it_has_measured_its_own_age():
+    for read_s_ago, expected in ((0, False), (60, True)):
+        late = f"_MEMWATCH_NOW = {expanded.now() - read_s_ago}"
+        assert starts(slot(None, late=late, MonitorSelfTime=-1, MonitorSelfAge=-1)) is expected
 
 
 def test_row_3_silence_closes_the_gate_only_if_asked_to():

@@ -53,19 +53,12 @@ def test_only_the_hooks_user_from_its_own_host_gains_write_and_a_deny_wins(pool,
     wait_until(lambda: "shedding is slow" in str(pool.live("MemwatchProblem")))
 
 
-# In each, the list that would come first is set, but to nothing.
-EMPTY_LISTS = {
-    "ALLOW_WRITE_STARTD": {"ALLOW_WRITE": "submitter@*"},
-    "ALLOW_WRITE": {"ALLOW_DEFAULT": "submitter@*"},
-}
-
-
-@pytest.mark.core
-@pytest.mark.parametrize("empty", EMPTY_LISTS)
-def test_those_who_had_write_keep_it_where_a_list_expands_to_nothing(pool, empty):
-    lists = {f"STARTD.{name}": users for name, users in EMPTY_LISTS[empty].items()}
-    name = empty if empty.endswith("STARTD") else f"STARTD.{empty}"
-    pool.start(plugin=False, **{**STRICT, "ALLOW_WRITE": "*", **lists, name: "$(NOT_SET)"})
+@pytest.mark.parametrize(
+    ("empty", "next_list"),
+    [("ALLOW_WRITE_STARTD", "ALLOW_WRITE"), ("ALLOW_WRITE", "ALLOW_DEFAULT")],
+)
+def test_those_who_had_write_keep_it_where_a_list_expands_to_nothing(pool, empty, next_list):
+    pool.start(plugin=False, **{**STRICT, empty: "$(NOT_SET)", next_list: "submitter@*"})
     assert may_write(pool) == [False, True]
     pool.install("--shed")
     pool.run("condor_reconfig")
@@ -98,7 +91,7 @@ def test_an_owners_program_is_named_only_to_those_who_could_see_it(pool, is_hidd
         pool.run("mount -o remount,hidepid=2,gid=$(id -g condor) /proc")
     pool.run("cp /share/hold /tmp/diary; setsid -f /tmp/diary mib=200 sleep=999 &>/dev/null")
     pool.start(MEMWATCH_DEBUG="true").set_available(100)
-    wait_until(lambda: "diary" in pool.run("condor_memwatch incidents"))
+    wait_until(lambda: "diary" in pool.attempt("condor_memwatch incidents").stdout)
     wait_until(lambda: "held outside HTCondor" in pool.advertised("MemoryStarvedReason"))
     assert "diary" not in pool.run("condor_status -any -long; condor_memwatch pool node")
     readable = pool.attempt("grep -rls diary /var/log/condor /run/lock/condor", "submitter").stdout

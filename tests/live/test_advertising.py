@@ -93,7 +93,8 @@ def test_the_sites_start_is_kept_and_uninstall_gives_it_back(pool):
 
 
 def test_publish_only_adds_only_its_cron_job_and_its_attributes(pool):
-    dump = "condor_config_val -dump | grep -v -i -e ^# -e '^[^=]*memwatch' -e '^P*PID '"
+    dump = "condor_config_val -dump | sed '/^_MEMWATCH.* @=/,/^@/d' "
+    dump += "| grep -v -i -e ^# -e '^[^=]*memwatch' -e '^P*PID '"
     pool.configure(MEMWATCH_PUBLISH_ONLY="true", name="40-first")
     before = set(pool.run(dump).split("\n"))
     pool.install()

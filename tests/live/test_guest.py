@@ -179,3 +179,14 @@ def test_a_job_that_the_kernel_stops_retries_by_itself_with_the_advised_lines(gu
     [job] = guest.memwatch("job 1.0", "submitter")["jobs"]
     assert (job["runs"][0]["limit_mib"], job["runs"][0]["ending"]) == (128, "held")
     assert 128 < job["recommended_request_mib"] <= 512
+
+
+def test_a_jobs_own_limit_is_told_from_the_nodes_under_memory_localevents(guest):
+    guest.run("mount -o remount,memory_localevents /sys/fs/cgroup; grep localevents /proc/mounts")
+    guest.start(MEMORY="", CGROUP_MEMORY_LIMIT_POLICY="hard", MEMWATCH_STALE_S=100)
+    guest.submit(run=f"{HOLD} sleep=10 mib=400 sleep=99", memory=128)
+    wait_until(lambda: guest.live("MemoryOomKills"))
+    stays(lambda: guest.live("MemoryStarved") is False, seconds=15)
+    guest.attempt(f"echo 1000 >/proc/self/oom_score_adj; {HOLD} mib=3000")
+    wait_until(lambda: "kernel killed" in str(guest.live("MemoryStarvedReason")), timeout=60)
+    assert not guest.live("MemwatchVictims")

@@ -89,3 +89,12 @@ def test_without_shedding_the_story_is_told_and_the_victim_cleared(opened, serie
         assert job["release_command"] == f"condor_release {victim}" in why["summary"]
         guest.run(release_script(), "submitter")
         wait_until(lambda: guest.events(13) == guest.events(12))
+
+
+def test_jobs_are_shed_as_ever_after_the_clock_has_stepped_back(guest):
+    guest.start(MEMWATCH_SHED="true", **AS_SHIPPED)
+    # This is long enough for each job's start to lie in the future, at the guest's slow pace.
+    outcome = owner_takes_memory(guest, meanwhile="date -s '-10 minutes'")
+    print("OWNER", outcome)
+    assert (outcome.kills, outcome.held, outcome.finished) == (0, 0, 4)
+    assert outcome.owner_s and outcome.restarts

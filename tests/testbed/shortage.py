@@ -36,10 +36,11 @@ def await_jobs(guest, count, mib):
     wait_until(lambda: int(guest.run(sizes)) == count, timeout=400, interval=3)
 
 
-def owner_takes_memory(guest, growth="rate=50 mib=1100", steps=""):
+def owner_takes_memory(guest, growth="rate=50 mib=1100", steps="", meanwhile="true"):
     """Four jobs hold 240 MiB each. The owner's program grows to 1100 MiB, and stays for 10 s.
 
-    All of them take `steps` first. Held jobs are left in the queue.
+    All of them take `steps` first, and `meanwhile` runs before the program. Held jobs are left in
+    the queue.
     """
     before, starts = oom_kills(guest), guest.started()
     release = f"/home/submitter/release{starts}"
@@ -50,7 +51,7 @@ def owner_takes_memory(guest, growth="rate=50 mib=1100", steps=""):
         "#!/usr/bin/python3 -IS\nimport time\nbegan = time.monotonic()\n"
         f"exec(open('{HOLD}').read())\nprint(time.monotonic() - began - 10)\n",
     )
-    guest.run(f"chmod 755 /usr/local/bin/{OWNERS_PROGRAM}; sleep 5")
+    guest.run(f"chmod 755 /usr/local/bin/{OWNERS_PROGRAM}; {meanwhile}; sleep 5")
     owner = guest.attempt(f"{OWNERS_PROGRAM} {steps} {growth} sleep=10")
     guest.run(f"touch {release}")
     wait_until(lambda: _has_settled(guest, cluster), timeout=400, interval=4)

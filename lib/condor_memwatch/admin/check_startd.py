@@ -62,10 +62,6 @@ def _running_gate(slots: list[Ad]) -> Iterator[Finding]:
             fix = "run condor_reconfig; if that does not help, find what else sets them"
             yield Finding(CRITICAL, f"the Requirements of {name} lack the gate", fix)
             return
-        if number(value(slot, "MemwatchWithheld")) is None:
-            message = f"{name} has no MemwatchWithheld, so its gate is open"
-            yield Finding(CRITICAL, message, "run condor_reconfig")
-            return
 
 
 def _grant(config: Config) -> Iterator[Finding]:

@@ -12,9 +12,9 @@ from .offers import figure
 # Only these slots can be ones that the gate has no say in: the rest need not send their policy.
 MAY_BE_UNGATED = (
     "DynamicSlot isnt true && ((!Start) is true || Draining is true || Offline is true || "
-    '!regexp("MemwatchGate", unparse(Requirements)))'
+    'MemwatchWithheld is undefined || !regexp("MemwatchGate", unparse(Requirements)))'
 )
-ATTRIBUTES = ("Name", "State", "Start", "Requirements", "Draining", "Offline")
+ATTRIBUTES = ("Name", "State", "Start", "Requirements", "MemwatchWithheld", "Draining", "Offline")
 
 
 def is_ungated(slot: Ad) -> bool:

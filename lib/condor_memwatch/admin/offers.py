@@ -35,7 +35,8 @@ def has_gate(slot: Ad) -> bool:
     """Whether a clause of its Requirements goes by what the gate withholds."""
     names = slot.internalRefs(slot.lookup("Requirements")) if "Requirements" in slot else []
     clauses = (str(slot.lookup(name)) for name in names if name in slot)
-    return any("memwatchwithheld" in clause.lower() for clause in clauses)
+    is_known = number(value(slot, "MemwatchWithheld")) is not None
+    return is_known and any("memwatchwithheld" in clause.lower() for clause in clauses)
 
 
 def is_shut(slot: Ad) -> bool:
