@@ -1,6 +1,7 @@
 """Takes a node with the plugin and its stock twin through one life, and says how they differ."""
 
 import concurrent.futures
+import math
 import shutil
 import time
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from .pool import wait_until
 _ACTOR = "/share/actor"
 _POLICY = f"""
 DedicatedScheduler = "DedicatedScheduler@node"
-UNUSED_CLAIM_TIMEOUT = 3
+UNUSED_CLAIM_TIMEOUT = 20
 DAGMAN_HOLD_CLAIM_TIME = 5
 DAGMAN_USER_LOG_SCAN_INTERVAL = 1
 DAGMAN_USE_DIRECT_SUBMIT = false
@@ -66,8 +67,10 @@ def differences(life, ours, stock):
         found = our_life.result()
     except Mishap as mishap:
         return [str(mishap)]
-    for name in nodes[0].delayed_names:  # A safety net's refusal is a run, but is no start.
-        found[name] = found[name]._replace(runs=expected[name].runs)
+    # A safety net's refusal is a run, but is no start. It must not repeat.
+    for name, allowed in nodes[0].extra_runs.items():
+        if found[name].runs - expected[name].runs <= allowed:
+            found[name] = found[name]._replace(runs=expected[name].runs)
     return [
         f"{name}: {found.get(name)}, and on stock {expected.get(name)}"
         for name in sorted({*found, *expected})
@@ -80,7 +83,7 @@ class Node:
 
     def __init__(self, pool, life, has_plugin):
         self.pool, self.life, self.has_plugin = pool, life, has_plugin
-        self.delayed_names = []  # These jobs wanted to start while memory was lacking.
+        self.extra_runs = {}  # How often each job that had to wait may have been refused.
         self._act, self._act_number, self._names = None, 0, []
         self._hook_may_run = True  # HTCondor runs no cron job during a shutdown.
 
@@ -163,8 +166,10 @@ class Node:
 
     def _note(self, role, may_be_delayed):
         self._names.append(name := self._name(role))
-        if may_be_delayed and self._act.available_mib != HEALTHY:
-            self.delayed_names.append(name)
+        if may_be_delayed and self._act.event == "peaceful-restart":
+            self.extra_runs[name] = math.inf  # A stock 25 refuses it anew in each cycle.
+        elif may_be_delayed and self._act.available_mib != HEALTHY:
+            self.extra_runs[name] = 1
         return name
 
     def _submit_dag(self):
