@@ -112,24 +112,24 @@ def test_the_same_probe_jobs_start_with_and_without_the_plugin(opened, version):
     assert possible >= 25
 
 
-@pytest.mark.core
-def test_no_claim_is_stranded_when_jobs_end_together_on_a_short_node(pool):
+def fill_and_run_short(pool):
     pool.start()
     pool.submit(run="/share/hold until=/share/end", count=8)
     wait_until(lambda: pool.started() == 8)
     pool.set_available(6 * 1024 + 256 + 500)
     wait_until(lambda: pool.live("NonCondorMemory") > 1000)
+
+
+@pytest.mark.core
+def test_no_claim_is_stranded_when_jobs_end_together_on_a_short_node(pool):
+    fill_and_run_short(pool)
     pool.submit(count=8)
     pool.end_jobs_together("/share/end")
     pool.expect_starts(8 + 6, seconds=4)
 
 
 def test_nor_if_the_node_recovers_just_after(pool):
-    pool.start()
-    pool.submit(run="/share/hold until=/share/end", count=8)
-    wait_until(lambda: pool.started() == 8)
-    pool.set_available(6 * 1024 + 256 + 500)
-    wait_until(lambda: pool.live("NonCondorMemory") > 1000)
+    fill_and_run_short(pool)
     pool.end_jobs_together("/share/end")
     wait_until(lambda: len(pool.events(5)) == 8)
     pool.set_available(7942)

@@ -84,3 +84,21 @@ def test_a_peaceful_restart_is_told_as_such_and_the_gate_comes_back(pool):
     stays(lambda: pool.started() == 1, seconds=4)
     (pool.share / "end").touch()
     pool.expect_starts(1 + 3)
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("step", ["uninstall", "install --publish-only"])
+def test_taking_the_gate_out_gives_the_node_back_under_running_jobs(pool, step):
+    pool.start(slot_type(1, 1, "50%", True) + slot_type(2, 4, "cpus=1, 1/8"), plugin=False)
+    stock = pool.slots("unparse(Requirements)", direct=True)
+    pool.set_available(ROOM_FOR_THREE)
+    pool.install()
+    pool.run("condor_reconfig")
+    wait_until(lambda: pool.advertised("MemoryHeadroom") == 3444)
+    expect_three_of_eight(pool, run="/share/hold until=/share/end")
+    pool.run(f"condor_memwatch {step}; condor_reconfig")
+    pool.expect_starts(8, seconds=0)
+    (pool.share / "end").touch()
+    wait_until(lambda: len(pool.events(5)) == 8)
+    wait_until(lambda: pool.slots("unparse(Requirements)", direct=True) == stock)
+    assert not pool.events(4)
