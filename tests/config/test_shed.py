@@ -56,7 +56,9 @@ def test_any_other_job_meets_the_sites_own_policy(changes):
 
 
 def test_a_job_that_started_before_the_clock_was_set_back_goes_too():
-    assert policy(JOB, started_s=75) == SHED
+    found = policy(JOB, started_s=75)
+    assert found["MAXJOBRETIREMENTTIME"] <= -75  # The job's age is taken off it.
+    assert found | {"MAXJOBRETIREMENTTIME": -1} == SHED
 
 
 def test_a_parallel_job_is_left_alone_even_far_over_its_request():

@@ -92,9 +92,9 @@ def test_without_shedding_the_story_is_told_and_the_victim_cleared(opened, serie
 
 
 def test_jobs_are_shed_as_ever_after_the_clock_has_stepped_back(guest):
-    guest.start(MEMWATCH_SHED="true", **AS_SHIPPED)
-    # This is long enough for each job's start to lie in the future, at the guest's slow pace.
-    outcome = owner_takes_memory(guest, meanwhile="date -s '-10 minutes'")
+    # A long time to vacate would make up for a retirement that has grown by the step.
+    guest.start(MEMWATCH_SHED="true", MachineMaxVacateTime=1, **AS_SHIPPED)
+    outcome = owner_takes_memory(guest, meanwhile="date -s '-2 minutes'")
     print("OWNER", outcome)
     assert (outcome.kills, outcome.held, outcome.finished) == (0, 0, 4)
     assert outcome.owner_s and outcome.restarts
