@@ -1,7 +1,7 @@
 """`check`, on a live pool that is broken in each known way."""
 
 from condor_memwatch.agent.versions import NO_PUSH
-from testbed.pool import wait_until
+from testbed.pool import WHOLE, wait_until
 
 BREAKAGES = [
     ("SYSTEM_STARTD_ATTRS = Foo", 2, "SYSTEM_STARTD_ATTRS = $(SYSTEM_STARTD_ATTRS)"),
@@ -21,7 +21,7 @@ def expect(pool, status, message):
 
 
 def test_each_way_to_lose_the_gate_is_found(pool):
-    pool.start("SLOT_TYPE_1 = 100%\nNUM_SLOTS_TYPE_1 = 1\nSLOT_TYPE_1_PARTITIONABLE = true")
+    pool.start(WHOLE)
     expect(pool, 0, "MEMWATCH OK: 7942 MiB available")
     assert ("known update fault" in pool.run("condor_memwatch check")) == pool.has_fault(NO_PUSH)
     for config, status, message in BREAKAGES:

@@ -218,6 +218,7 @@ def test_only_what_the_gate_withholds_is_called_idle_for_memory(pool):
     pool.reconfigure("SYSTEM_STARTD_ATTRS = MemoryHeadroom", name="zzz-late")
     wait_until(lambda: pool.advertised("MemwatchProblem"))
     wait_until(lambda: idle() == (0, 0))
+    assert pool.memwatch("pool")["statuses"] == {"short": 1}
 
 
 def test_never_is_not_said_of_a_job_that_may_flock(pool):

@@ -4,9 +4,8 @@ import time
 
 import pytest
 
-from testbed.pool import slot_type, stays, wait_until
+from testbed.pool import STATIC, slot_type, stays, wait_until
 
-STATIC = slot_type(1, 8, "cpus=1, memory=1024")
 BACKFILL = slot_type(1, 1, "100%", True) + slot_type(
     2, 1, "100%", True,
     "SLOT_TYPE_2_BACKFILL = true\n"
@@ -174,8 +173,7 @@ def test_a_job_with_no_request_waits_on_a_starved_static_slot(pool):
     pool.submit(memory="undefined")
     pool.expect_starts(0)
     pool.set_available(7942)
-    # From 23.7.2 on, HTCondor's own clause turns such a job away from any slot.
-    if pool.version == "23.0":
+    if pool.release < (25, 0, 0):  # A stock 25 turns such a job away from a static slot too.
         pool.expect_starts(1, seconds=0)
 
 

@@ -2,10 +2,8 @@
 
 import pytest
 
-from testbed.pool import slot_type, stays, wait_until
+from testbed.pool import STATIC, WHOLE, slot_type, stays, wait_until
 
-WHOLE = slot_type(1, 1, "100%", True)
-STATIC = slot_type(1, 8, "cpus=1, memory=1024")
 ROOM_FOR_THREE = 3700
 LATER_FILES = {
     "prefixed": "STARTD.START = true",

@@ -5,9 +5,8 @@ import time
 import pytest
 
 from condor_memwatch.agent.versions import UNCHECKED_CLAIMS
-from testbed.pool import slot_type, stays, wait_until
+from testbed.pool import STATIC, stays, wait_until
 
-STATIC = slot_type(1, 8, "cpus=1, memory=1024")
 RANK = "RANK = TARGET.Urgent =?= true\n"
 LAYOUTS = {"partitionable": "", "static": STATIC, "merging": "ALLOW_PSLOT_PREEMPTION = true\n"}
 DEDICATED = 'DedicatedScheduler = "DedicatedScheduler@node"\nSTARTD_ATTRS = DedicatedScheduler\n'

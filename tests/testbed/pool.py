@@ -44,6 +44,10 @@ def slot_type(number, count, shares, partitionable=False, extra=""):
     )
 
 
+WHOLE = slot_type(1, 1, "100%", True)
+STATIC = slot_type(1, 8, "cpus=1, memory=1024")
+
+
 def wait_until(condition, timeout=90, interval=1):
     deadline = time.monotonic() + timeout
     while not (result := condition()):
