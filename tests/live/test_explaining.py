@@ -6,7 +6,7 @@ import time
 
 from condor_memwatch import __version__
 from testbed import roots
-from testbed.pool import PYTHON, wait_until
+from testbed.pool import IDLE, PYTHON, wait_until
 
 
 def why(pool, job):
@@ -173,8 +173,12 @@ def test_the_example_in_the_api_manual(pool):
     page = (roots.CHECKOUT / "docs/api.md").read_text()
     pool.write("/tmp/example.py", page.split("```python\n")[1].split("```")[0])
     lines = pool.run(f"{PYTHON} /tmp/example.py", "submitter").split("\n")
-    assert lines[:3] == ["3700 True", "node short", "1.3 real-memory"]
-    assert lines[3].startswith("1.0 3") and lines[6:] == ["1.3 None"]
+    [waiting] = pool.jobs(IDLE)
+    assert lines[:3] == ["3700 True", "node short", f"{waiting} real-memory"]
+    peaks = dict(line.split() for line in lines[3:])
+    assert list(peaks) == ["1.0", "1.1", "1.2", "1.3"]
+    assert peaks.pop(waiting) == "None"
+    assert all(30 <= int(peak) < 40 for peak in peaks.values())
 
     pool.run("pkill -STOP -x condor_schedd")
     lines = pool.run(f"{PYTHON} /tmp/example.py", "submitter").split("\n")

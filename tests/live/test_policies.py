@@ -2,7 +2,7 @@
 
 import pytest
 
-from testbed.pool import STATIC, WHOLE, slot_type, stays, wait_until
+from testbed.pool import IDLE, STATIC, WHOLE, slot_type, stays, wait_until
 
 ROOM_FOR_THREE = 3700
 LATER_FILES = {
@@ -25,7 +25,7 @@ def test_a_later_start_drops_nothing_in_a_first_burst_or_a_second(pool, layout):
     pool.start(layout, available=ROOM_FOR_THREE)
     expect_three_of_eight(pool, run="/share/hold until=/share/end")
     assert pool.advertised("MemwatchProblem") is None and pool.memwatch("check")["status"] == "OK"
-    assert pool.memwatch("why 1.7")["nodes"][0]["cause"] == "real-memory"
+    assert pool.memwatch(f"why {pool.jobs(IDLE)[0]}")["nodes"][0]["cause"] == "real-memory"
     (pool.share / "end").touch()
     wait_until(lambda: len(pool.events(5)) == 8)
     # A slot that opens again has its Requirements reset by the startd.

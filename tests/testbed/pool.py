@@ -278,6 +278,11 @@ class Pool:
     def queue(self, *expressions, job=""):
         return self._table(f"condor_q -allusers {job}", expressions)
 
+    def jobs(self, status):
+        """The jobs with this status. Which of a burst start is chance, so a test has to ask."""
+        rows = self.queue("ClusterId", "ProcId", "JobStatus")
+        return [f"{cluster}.{proc}" for cluster, proc, found in rows if found == status]
+
     def history(self, *expressions, job=""):
         return self._table(f"condor_history {job}", expressions)
 
