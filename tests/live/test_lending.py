@@ -14,7 +14,7 @@ GO_ON = "/share/hold mib=20 sleep=999"
 
 
 def running(pool):
-    return pool.queue("JobStatus").count([RUNNING])
+    return len(pool.jobs(RUNNING))
 
 
 def await_loan_room(pool, mib=1024):

@@ -31,12 +31,15 @@ class _News(NamedTuple):
     job_keys: frozenset[str]  # Empty unless a job on one slot changes what the others may take.
 
     @property
+    def is_short(self) -> bool:
+        return self.usable_mib is not None
+
+    @property
     def withholds(self) -> bool:
-        return bool(self.is_starved) or self.usable_mib is not None
+        return self.is_starved or self.is_short
 
     def changes_state_of(self, other: _News) -> bool:
-        is_short, was_short = self.usable_mib is not None, other.usable_mib is not None
-        return self.is_starved != other.is_starved or is_short != was_short
+        return self.is_starved != other.is_starved or self.is_short != other.is_short
 
 
 class PushWishes:
