@@ -1,6 +1,5 @@
 """Our config files as HTCondor's own parser expands them, and a slot's ad made from the result."""
 
-import operator
 import os
 import re
 import shutil
@@ -10,9 +9,8 @@ from unittest import mock
 
 import classad2
 
-from condor_memwatch.agent import versions
 from condor_memwatch.condor.ads import htcondor2
-from testbed.roots import CHECKOUT
+from testbed.roots import CHECKOUT, as_numbers
 
 CONFIG = CHECKOUT / "condor_config.d"
 ROUNDING = "MODIFY_REQUEST_EXPR_REQUESTMEMORY"
@@ -43,15 +41,14 @@ def macros(site="", late="", without=(), version=None):
             htcondor2.reload_config()
         found = {n.upper(): _text(htcondor2.param[n]) for n in names if n in htcondor2.param}
     htcondor2.reload_config()
-    return found | {"CONDOR_VERSION": version or htcondor2.version()}
+    return found | {"CONDOR_VERSION": version or htcondor2.param["CONDOR_VERSION"]}
 
 
 def _as_read_by(version, text):
     def decide(test):
-        compare = {">": operator.gt, ">=": operator.ge}[test[1]]
-        return f"if {compare(versions.parse(version), versions.parse(test[2]))}"
+        return f"if {as_numbers(version) >= as_numbers(test[1])}"
 
-    return re.sub(r"(?m)if version (>=?) (\S+)$", decide, text)
+    return re.sub(r"(?m)if version >= (\S+)$", decide, text.replace("$(CONDOR_VERSION)", version))
 
 
 def _text(value):

@@ -16,5 +16,5 @@ def read(path):
             journals.add_folder(str(path))
         else:
             journals.add_file(str(path), str(path))
-        entries = list(journals.entries(list(journals.marks())))
+        entries = list(journals.entries(list(journals.keys())))
         return entries, list(incidents.within(journals, -math.inf, math.inf)), listener.warnings

@@ -7,7 +7,7 @@ import pytest
 from agent.world import World
 from condor_memwatch import attributes
 from condor_memwatch.admin import causes, nodes, why
-from condor_memwatch.agent import settings, versions
+from condor_memwatch.agent import settings
 from condor_memwatch.jobs import submitfile
 from testbed.roots import CHECKOUT
 
@@ -39,13 +39,9 @@ def test_job_attributes():
 
 
 def test_faulty_versions():
-    def shown(version):
-        return ".".join(map(str, version)).replace("999", "x")
-
-    expected = [
-        ", ".join(f"{shown(first)} to {shown(last)}" for first, last in fault)
-        for fault in (versions.NO_PUSH, versions.LAGGING_START, versions.UNCHECKED_CLAIMS)
-    ]
+    config = (CHECKOUT / "condor_config.d/zz-memwatch.versions.conf").read_text()
+    tests = (config.split(f"{name}_TEST")[1] for name in ("NO_PUSH", "GATE_LAGS", "UNCHECKED"))
+    expected = [", ".join(map(" to ".join, re.findall(r'"(.*?)", "(.*?)"', t))) for t in tests]
     page = " ".join((CHECKOUT / "docs/gate.md").read_text().split())
     assert re.findall(r"\*\*, in (2.*?)\. ", page) == expected
 

@@ -12,7 +12,7 @@ from .admin.why import Answer as Answer
 from .admin.why import NodeCause as NodeCause
 from .condor.ads import JobId
 from .condor.daemons import Daemons
-from .condor.deadline import DEFAULT_TIMEOUT_S, isolated
+from .condor.deadline import DEFAULT_TIMEOUT_S, in_child_process
 from .errors import MemwatchError
 from .jobs import advice, groups, kinds, report, sources
 from .jobs.groups import JobGroup as JobGroup
@@ -36,7 +36,7 @@ def list_pool(
 ) -> list[Node]:
     """Every node, worst first; or those with a slot for which `constraint` is true."""
     constraints = [] if constraint is None else [constraint]
-    return isolated(lambda: nodes.worst_first(Daemons(timeout_s, pool), constraints))
+    return in_child_process(lambda: nodes.worst_first(Daemons(timeout_s, pool), constraints))
 
 
 def explain_job(
@@ -48,7 +48,7 @@ def explain_job(
 ) -> Answer:
     """Why a job, or a cluster's first idle job, is not starting."""
     job_id = JobId.require(str(job))
-    return isolated(lambda: why.explain(Daemons(timeout_s, pool, schedd), job_id))
+    return in_child_process(lambda: why.explain(Daemons(timeout_s, pool, schedd), job_id))
 
 
 def read_usage(
@@ -61,14 +61,14 @@ def read_usage(
     """What jobs really used. A string that is no job number, and any path, is a file or folder."""
     if not jobs_or_logs:
         raise MemwatchError("give at least one job number or event log")
-    way = kinds.Way.parse(by)
+    group_by = kinds.GroupBy.parse(by)
     job_ids, paths = sources.sort_out(jobs_or_logs)
 
     def read() -> UsageReport:
         daemons = Daemons(timeout_s, pool, schedd)
-        records, warnings = sources.gather(daemons, job_ids, paths, attribute=way.attribute)
+        records, warnings = sources.gather(daemons, job_ids, paths, attribute=group_by.attribute)
         request_mib = advice.for_jobs(records).request_mib
         jobs = [report.usage_of(record) for record in records]
-        return UsageReport(jobs, request_mib, warnings, groups.of(records, way).groups)
+        return UsageReport(jobs, request_mib, warnings, groups.of(records, group_by).groups)
 
-    return isolated(read)
+    return in_child_process(read)

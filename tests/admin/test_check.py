@@ -36,18 +36,27 @@ def check(monkeypatch, capsys):
         more=(),
         age_s=0,
         read=None,
+        version=None,
         **figures,
     ):
-        config = {**macros(site, late, without), **dict(more), "MEMWATCH_PYTHON": sys.executable}
+        config = {
+            **macros(site, late, without, version),
+            **dict(more),
+            "MEMWATCH_PYTHON": sys.executable,
+        }
         sample = {"MemorySampleTime": int(time.time()) - age_s, "DetectedFreeMemory": 7000}
-        sample |= {"Name": "slot1@node", "CondorVersion": "25.14.1", "TotalSlotMemory": 8192}
+        sample |= {"Name": "slot1@node", "TotalSlotMemory": 8192}
         sample |= {"State": "Unclaimed"}
         slot = expanded.slot_ad(running or config, **{**sample, **figures})
         monkeypatch.setattr(Tools, "macros", lambda *_: config)
         monkeypatch.setattr(Tools, "config_val", lambda *_: " # at: zzz-late, line 1\n")
         monkeypatch.setattr(Config, "startd_address", lambda _: "<127.0.0.1:9>")
-        last_read = Config(config if read is None else macros(*read))
-        monkeypatch.setattr(Config, "switches_in_startd", lambda *_: last_read.switches)
+        last_read = config if read is None else macros(*read)
+
+        def ask_startd(_tools, _tool, _flag, _address, *names):
+            return "".join(f"{last_read.get(name, 'Not defined')}\n" for name in names)
+
+        monkeypatch.setattr(Tools, "run", ask_startd)
         monkeypatch.setattr(local, "hook_obstacle", lambda *_: obstacle)
         monkeypatch.setattr(Daemons, "startd_slots", lambda *_: [slot])
         status = main.main(["check", "--json"])
@@ -83,7 +92,7 @@ def check(monkeypatch, capsys):
         ),
         ({"MemwatchVersion": "1.2.0"}, 1, "a reconfig is due"),
         ({"MemorySampleTime": None, "DaemonLastReconfigTime": 2**40}, 1, "only just starting"),
-        ({"CondorVersion": "25.0.9"}, 1, "the gate can lag"),
+        ({"version": "25.0.9"}, 1, "the gate can lag"),
         (
             {"site": "USE_PSS = true", "more": {"BASE_CGROUP": "htcondor"}},
             1,

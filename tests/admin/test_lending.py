@@ -5,10 +5,10 @@ from unittest import mock
 import classad2
 import pytest
 
-from admin.test_nodes import FIGURES, slot
+from admin.slots import FIGURES, slot
 from condor_memwatch.admin import why
 from condor_memwatch.condor.ads import JobId
-from config import test_lend
+from config import lent
 
 FULL = {**FIGURES, "Cpus": 16, "Memory": 0, "NumDynamicSlots": 8, "MemwatchJobsMemory": 2400}
 LENDS = {"MemwatchMode": "lend", "MemwatchRam": 8192, "MemwatchShort": False}
@@ -45,7 +45,7 @@ def test_a_node_that_has_lent_is_not_short_unless_it_says_so(show):
 
 
 def explained(ad, **job):
-    ad = test_lend.for_negotiator(ad)
+    ad = lent.for_negotiator(ad)
     ad.update({**LENDS, "Cpus": 8, "TotalSlotCpus": 24})
     job = classad2.ClassAd({"ClusterId": 1, "ProcId": 0, "JobStatus": 1, **job})
     job["Requirements"] = classad2.ExprTree("TARGET.Memory >= RequestMemory")
@@ -67,7 +67,7 @@ def explained(ad, **job):
     ],
 )
 def test_why_explains_a_wait_for_a_loan(credit, job, cause, words):
-    found = explained(test_lend.slot(credit=credit), **{"RequestMemory": 1024, **job})
+    found = explained(lent.slot(credit=credit), **{"RequestMemory": 1024, **job})
     assert found.cause == cause and words in found.detail
     assert found.too_big == (cause == "real-memory")
     assert ("lower" in found.next_step) == ("4408" in words)

@@ -1,29 +1,15 @@
 import classad2
 import pytest
 
+from admin.slots import FIGURES, slot
 from condor_memwatch.admin import causes, nodes, offers
 from condor_memwatch.cli import arguments, pool
 from condor_memwatch.condor.ads import JobId, checked_constraint
 from condor_memwatch.condor.daemons import Daemons
 from condor_memwatch.errors import MemwatchError
 
-SLOT = {
-    "State": "Unclaimed", "Cpus": 8, "Memory": 8192, "TotalMemory": 8192, "MyCurrentTime": 100,
-    "PartitionableSlot": True, "TotalSlotMemory": 8192, "TotalSlotCpus": 8,
-}  # fmt: skip
-FIGURES = {
-    "DetectedFreeMemory": 7900, "MemoryHeadroom": 8192, "MemorySampleTime": 95,
-    "MemwatchMode": "gate", "MemwatchVersion": "1.1.0", "MemwatchWithheld": 0,
-}  # fmt: skip
 STARVED = {**FIGURES, "MemoryStarved": True, "MemoryHeadroom": 0, "MemwatchWithheld": 8192}
 UNGATED = classad2.ExprTree("START")
-
-
-def slot(name, *figures, start="true", **more):
-    policy = classad2.ClassAd(f"[Start = {start}; Requirements = START && MemwatchGate]")
-    policy["MemwatchGate"] = classad2.ExprTree("MemwatchWithheld == 0")
-    given = {"Name": f"slot1@{name}", "Machine": name, **policy, **dict(*figures), **more}
-    return classad2.ClassAd({**SLOT, **given})
 
 
 @pytest.fixture
@@ -33,7 +19,7 @@ def mixed_pool(monkeypatch):
         slot("bare"),
         slot("short", FIGURES, MemoryHeadroom=2048, DetectedFreeMemory=2304),
         slot("typed", FIGURES, DetectedFreeMemory="lots", MemoryStarved=3, Cpus="x"),
-        slot("silent", FIGURES, MemorySampleTime=1),
+        slot("silent", FIGURES, MemorySampleTime=1, MemoryStale=True),
         slot("mute", MemwatchWithheld=0),
         *[slot("sick\x1b[2J", FIGURES, MemoryStarved=True, MemoryStarvedReason="a\nb")] * 2,
     ]

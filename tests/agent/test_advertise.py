@@ -87,8 +87,17 @@ def test_a_refused_query_is_told_of_at_once_and_tried_again_ever_more_rarely():
     assert (world.run(60).problems, world.verdict.usable_mib) == ([], 3444)
 
 
+def test_a_push_that_is_refused_is_tried_again_ever_more_rarely():
+    world = calm(version="23.9.6", allowance_mib=8192)
+    world.refuses_push = True
+    tries_s = world.run(1500).tool_runs_s
+    assert gaps(tries_s)[-4:] == pytest.approx([256, 300, 300, 300], abs=1)
+    world.refuses_push = False
+    assert world.run(300).problems == []
+
+
 @pytest.mark.parametrize(("interval", "is_a_problem"), [("300", True), ("60", False)])
 def test_a_refused_push_is_a_problem_only_if_the_collector_lags(interval, is_a_problem):
-    world = calm(macros={"CONDOR_VERSION": "23.9.6", "_MEMWATCH_UPDATE_INTERVAL": interval})
+    world = calm(version="23.9.6", macros={"_MEMWATCH_UPDATE_INTERVAL": interval})
     world.refuses_push = True
     assert bool(world.run(3).times_s("refuses the hook's condor_update_machine_ad")) is is_a_problem

@@ -1,6 +1,7 @@
 import pytest
 
 import expanded
+from agent import world
 from condor_memwatch.agent.config import Config
 from condor_memwatch.agent.settings import Settings
 from condor_memwatch.linux.cgroup import Placement
@@ -12,8 +13,7 @@ from testbed.roots import CHECKOUT
 @pytest.mark.parametrize("use_cgroup_limit", ["true", "false"])
 def test_a_share_is_of_the_ram_that_the_node_counts_as_its_own(use_cgroup_limit):
     kernel = Kernel(str(CHECKOUT / "tests/cases/hosts/container-full-of-cache"))
-    macros = {"MEMWATCH_RESERVE_MIB": "25%", "MEMWATCH_USE_CGROUP_LIMIT": use_cgroup_limit}
-    config = Config(macros)
+    config = world.config(reserve_mib="25%", use_cgroup_limit=use_cgroup_limit)
     node = NodeSensor(kernel, config.confinement(kernel, None, "self"))
     limit_mib, host_mib = (NodeSensor(kernel, c).read().ram_mib for c in (Confinement(), None))
     expected = (limit_mib if use_cgroup_limit == "true" else host_mib) // 4

@@ -8,7 +8,7 @@ from condor_memwatch.agent import accounting
 from condor_memwatch.agent.accounting import Accountant, Job
 from condor_memwatch.agent.gate import Gate
 from condor_memwatch.agent.peers import Peers
-from condor_memwatch.agent.sampling import Sample
+from condor_memwatch.agent.sample import Sample
 from condor_memwatch.agent.settings import Settings
 from condor_memwatch.agent.startd import Offer
 from condor_memwatch.linux.kills import Kills

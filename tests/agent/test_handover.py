@@ -60,7 +60,7 @@ def test_a_file_that_is_old_or_damaged_closes_no_healthy_node(change):
 
 def test_a_folder_that_cannot_be_written_is_reported_and_the_gate_works():
     world = World(macros={"LOCK": "/dev/null"}).leave(100).run(3)
-    assert world.verdict.is_starved and "cannot keep the gate's state" in world.problems[0]
+    assert world.verdict.is_starved and "cannot keep the gate's state" in "".join(world.problems)
 
 
 def test_a_reconfig_in_a_shortage_makes_one_incident_whatever_uname_says():

@@ -10,37 +10,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent import world
+from agent.on_tree import QuietStartd, hook_on
 from condor_memwatch import __version__, attributes
-from condor_memwatch.agent.main import Hook
-from condor_memwatch.agent.sensors import Sensors
-from condor_memwatch.agent.startd import Slot, Startd
-from condor_memwatch.agent.tools import Tools
-from condor_memwatch.linux.node import Confinement, NodeSensor
 from testbed.pool import meminfo
 
 
-class QuietStartd(Startd):
-    """Stands in for the tools alone. The live tests prove what the startd makes of the output."""
-
-    def __init__(self, config, count=1):
-        super().__init__(Tools(), config)
-        self._each = [Slot(f"slot{n + 1}", 8192 // count) for n in range(count)]
-
-    def list_slots(self, job_keys):
-        return world.slots(*self._each, job_keys=job_keys)
-
-
-class Clock:
-    now_s = 0.0
-    time = staticmethod(time.time)
-
-    def monotonic(self):
-        return self.now_s
-
-
 def queries():
-    return [thread for thread in threading.enumerate() if thread.name == "slots"]
+    return [thread for thread in threading.enumerate() if thread.name == "errand"]
 
 
 def await_queries():
@@ -48,21 +24,14 @@ def await_queries():
         query.join()
 
 
-def hook_on(kernel, folder, slots=1, kind=QuietStartd, startd_pid=10, **options):
-    config = world.config(folder, **options)
-    node, startd = NodeSensor(kernel, Confinement()), kind(config, slots)
-    startd.ask_for_slots((), 0)
-    return Hook(config, Sensors(kernel, node, startd_pid, config.execute_folders), startd, Clock())
-
-
 @pytest.fixture
 def run_hook(tree, tmp_path, capsys):
     def run(*changes, **options):
-        hook = hook_on(tree.kernel, tmp_path, **options)
+        hook, clock = hook_on(tree.kernel, tmp_path, **options)
         for change in [lambda: None, *changes]:
             await_queries()
             change()
-            hook.clock.now_s += 5
+            clock.now_s += 5
             hook.step()
         return capsys.readouterr()
 
@@ -95,19 +64,17 @@ def test_classad2_parses_all_that_is_printed(tree, run_hook):
     assert reason.endswith("7992 MiB is held outside HTCondor (programs 7992 MiB)")
 
 
-def test_a_slow_look_at_an_idle_node_does_not_hide_the_next_job(
-    tree, tmp_path, run_hook, monkeypatch
-):
-    monkeypatch.setattr(time, "process_time", itertools.count(step=0.2).__next__)
-    execute = tmp_path / "execute"
-    execute.mkdir()
+def test_a_slow_look_at_an_idle_node_does_not_hide_the_next_job(tree, run_hook, monkeypatch):
+    monkeypatch.setattr(time, "thread_time", itertools.count(step=0.2).__next__)
+    tree.process(11, "memwatch", 10)
+    tree.write("proc/10/task/10/children", "11 ")
 
     def start_job():
-        (execute / "dir_20").mkdir()
+        tree.write("proc/10/task/10/children", "11 20 ")
         tree.starter(20)
         tree.process(21, "job", 20, mib=100)
 
-    ads = parse(run_hook(start_job, macros={"EXECUTE": str(execute)}).out)
+    ads = parse(run_hook(start_job).out)
     tables = [ad["FirstUpdateMemwatchJobs"] for ad in ads if "FirstUpdateMemwatchJobs" in ad]
     assert tables[0] == "" and ",100,100,100," in tables[-1]
 
@@ -123,12 +90,12 @@ def test_a_kills_victim_is_named_on_the_very_turn(tree, tmp_path):
     tree.process(21, "job", 20, mib=900, cgroup="0::/htcondor/slot1_1@node")
     tree.write("proc/meminfo", meminfo(20))
     count(0)
-    hook = hook_on(tree.kernel, tmp_path)
+    hook, clock = hook_on(tree.kernel, tmp_path)
     hook.step(), hook.step()
     tree.exit(21)
     shutil.rmtree(tree.path / "sys/fs/cgroup/htcondor/slot1_1@node")
     count(1)
-    hook.clock.now_s += 0.25
+    clock.now_s += 0.25
     hook.step()
     assert '"victims":[{"job":null,"slot":"slot1_1"' in (tmp_path / "MemwatchJournal").read_text()
 
@@ -160,7 +127,7 @@ def test_a_fault_is_reported_once(tree, run_hook):
         ({"publish_only": "true", "shed": "true"}, "publish-only"),
         ({"shed": "dry-run"}, "gate"),
         ({"shed": "true"}, "shed"),
-        ({"macros": {"MEMWATCH_SHED": "true"}}, "gate"),  # This is set too late for the config.
+        ({"late": "MEMWATCH_SHED = true"}, "gate"),  # This is set too late for the config.
     ],
 )
 def test_the_mode_in_effect_is_advertised_with_the_version(run_hook, options, mode):
@@ -186,13 +153,13 @@ def test_no_verdict_waits_for_condor_status(tree, tmp_path, capsys, answered):
             assert answers.acquire(timeout=30)
             return super().list_slots(job_keys)
 
-    hook = hook_on(tree.kernel, tmp_path, kind=StuckStartd)
+    hook, clock = hook_on(tree.kernel, tmp_path, kind=StuckStartd)
     if answered:
         await_queries()
     for available in (6000, 6000, 100):
         tree.write("proc/meminfo", meminfo(available))
         hook.step()
-        hook.clock.now_s += 0.25
+        clock.now_s += 0.25
     assert {ad.eval("MemoryStarved") for ad in node_ads(capsys.readouterr().out)} == {True}
     assert len(queries()) == 1
     answers.release()

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 import time
 
 from hypothesis import given
@@ -10,16 +12,17 @@ from condor_memwatch.agent.journal import entries as journal
 from condor_memwatch.agent.journal import files
 from condor_memwatch.agent.journal.entries import Entry, JobNote, Victim
 from condor_memwatch.linux.processes import Outsider
+from testbed.roots import CHECKOUT
 
 NOW = int(time.time())
 KILL = Entry(NOW, "kill", "starved", "node", victims=(Victim("1.0", global_id="ap#1.0#1"),))
 
 
-def write(to, *entries, now_s=0):
+def write(to, *entries):
     for entry in entries:
         to.add(entry)
-    to.flush(now_s)
-    return to.problem
+    for chore in to.chores():
+        chore.work()
 
 
 def read(folder):
@@ -28,7 +31,7 @@ def read(folder):
 
 
 def writer_in(folder):
-    return files.JournalFiles(str(folder), is_private=lambda: False)
+    return files.JournalFiles(str(folder), "", is_private=lambda: False)
 
 
 @given(st.text(st.characters(blacklist_categories=())))
@@ -43,7 +46,7 @@ def test_any_name_stays_text_on_one_line(name):
 def test_it_stays_within_its_size_and_keeps_the_newest(tmp_path):
     writer, large = writer_in(tmp_path), KILL._replace(reason="x" * 100_000)
     for second in range(200):
-        assert write(writer, large._replace(time=second)) == ""
+        write(writer, large._replace(time=second))
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= 8 << 20
     times = [entry.time for entry in read(tmp_path)[0]]
     assert times == list(range(200))[-len(times) :] and len(times) > 40
@@ -60,11 +63,27 @@ def test_a_line_that_is_torn_anywhere_loses_nothing_else(tmp_path):
 
 
 def test_entries_wait_for_a_disk_that_cannot_be_written(tmp_path):
-    writer = writer_in(tmp_path / "log")
-    assert "cannot write" in write(writer, KILL._replace(time=1))
+    world = World(macros={"LOG": str(tmp_path / "log")}).run(5).leave(20).run(5)
+    assert "cannot write the journal" in world.problems[0]
     (tmp_path / "log").mkdir()
-    assert write(writer, KILL, now_s=9) == ""
-    assert [entry.time for entry in read(tmp_path)[0]] == [1, NOW]
+    assert world.run(60).problems == []
+    assert [entry.event for entry in read(tmp_path)[0]][:2] == ["start", "state"]
+
+
+def test_a_journal_without_end_is_read_in_part_and_is_a_problem(tmp_path):
+    """A hook that read it all would meet the cap, and not this machine's RAM."""
+    (tmp_path / files.NAME).symlink_to("/dev/full")
+    script = f"""
+import resource
+from agent.world import World
+resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
+world = World(macros={{"LOG": "{tmp_path}"}}).leave(20).run(5)
+print(world.verdict.state, *world.problems)"""
+    shown = subprocess.check_output(
+        [sys.executable, "-c", script], cwd=CHECKOUT / "tests", text=True
+    )
+    path = tmp_path / files.NAME
+    assert shown == f"starved cannot write the journal: {path}: No space left on device\n"
 
 
 def test_the_recent_news_is_the_victims_and_the_last_change(tmp_path):

@@ -8,12 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent.queueing import Queued, QueueingNode
-from agent.test_prometheus import metrics
-from agent.world import reading, slots
+from agent.world import metrics, reading, slots
 from condor_memwatch.agent.accounting import Job
 from condor_memwatch.agent.lending.forecast import WATCH_S, History, forecast_mib
 from condor_memwatch.agent.lending.places import Places
-from condor_memwatch.agent.sampling import Sample
+from condor_memwatch.agent.sample import Sample
 from condor_memwatch.agent.shedding.shedder import Shedder
 from condor_memwatch.agent.startd import JobName, Slot
 
@@ -191,6 +190,15 @@ def test_a_refused_push_makes_shedding_too_slow_to_lend_on():
     world = node(itertools.repeat(steady()))
     world.refuses_push = True
     assert len(world.run(200).jobs) == 8
+
+
+def test_a_push_that_fails_once_is_tried_again_and_blames_no_setting():
+    world = node(itertools.repeat(steady()))
+    world.push_errors = ["Failed to connect to startd"]
+    assert "Failed to connect" in world.run(1.5).problems[0]
+    assert "DENY_WRITE" not in "".join(world.problems)
+    assert len(world.run(200).jobs) >= 16
+    assert world.problems == []
 
 
 def test_a_steady_node_sends_the_collector_nothing_more():

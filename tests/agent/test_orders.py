@@ -5,8 +5,7 @@ import json
 import pytest
 
 from agent.mortal import FREEING_MIB_S, GIB, busy_node, steady
-from agent.test_shedding import shedding
-from agent.world import World
+from agent.world import World, shedding
 from condor_memwatch.linux.kills import Kills
 
 
@@ -180,9 +179,9 @@ def test_a_new_hook_acts_even_before_the_startd_has_listed_its_slots():
 
 def test_a_reconfig_waits_while_a_danger_is_near_and_not_otherwise():
     node = busy_node(32 * GIB, 32)
-    assert not node.turns[-1].next_sample.no_restart
-    assert node.demand(steady(500, 6 * GIB)).run(8).turns[-1].next_sample.no_restart
-    assert not node.run(10).turns[-1].next_sample.no_restart
+    assert not node.turns[-1].wishes.no_restart
+    assert node.demand(steady(500, 6 * GIB)).run(8).turns[-1].wishes.no_restart
+    assert not node.run(10).turns[-1].wishes.no_restart
 
 
 def test_the_pause_that_an_earlier_release_left_is_kept():
@@ -204,5 +203,5 @@ def test_pushes_wait_for_the_order_but_the_gate_does_not():
     closing = next(turn for turn in world.turns if turn.verdict.is_starved)
     closed_s = closing.sample.now_s
     assert closed_s in world.times_s("MemoryStarved = true") and closed_s not in world.pushes_s
-    free = next(t for t in world.turns if t.sample.now_s > closed_s and not t.push.not_now)
+    free = next(t for t in world.turns if t.sample.now_s > closed_s and not t.wishes.no_update)
     assert free.sample.now_s in world.pushes_s and world.cleared

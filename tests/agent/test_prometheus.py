@@ -1,10 +1,5 @@
-from agent.world import World
+from agent.world import World, metrics
 from condor_memwatch import __version__
-
-
-def metrics(path):
-    lines = (line.split() for line in path.read_text().splitlines() if line[0] != "#")
-    return {name.removeprefix("condor_memwatch_"): float(value) for name, value in lines}
 
 
 def test_the_ledger_and_the_mode(tmp_path):

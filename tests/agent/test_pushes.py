@@ -4,14 +4,13 @@ import re
 
 import pytest
 
-from agent.world import Process, World
-from condor_memwatch.agent import versions
+from agent.world import Process, World, config
 
 ONE_SLOT, ALL_SLOTS = "24.0.23", "23.9.6"
 
 
 def node(version, has_cgroups=False, ram_mib=8192):
-    world = World(ram_mib, jobs=0, job_usage=True, macros={"CONDOR_VERSION": version})
+    world = World(ram_mib, jobs=0, job_usage=True, version=version)
     world.has_cgroups, world.printed = has_cgroups, []
     return world.restart_hook(after_s=0).run(30)
 
@@ -33,14 +32,23 @@ def deliveries(world, key="1.0"):
 
 
 @pytest.mark.parametrize("scan_cpu_s", [0.0001, 0.015], ids=["small", "crowded"])
-def test_half_of_any_run_over_20_s_is_covered_by_few_pushes(scan_cpu_s):
+def test_half_of_any_run_over_5_minutes_is_covered_by_two_pushes(scan_cpu_s):
     world = node(ONE_SLOT, has_cgroups=True)
     world.scan_cpu_s, began_s = scan_cpu_s, start(world)
     sent = deliveries(world.run(2000))
-    for run_s in range(20, 600):
+    for run_s in range(300, 600):  # The routine updates cover longer ones.
         covered_s = [covered_s for at_s, _, covered_s in sent if at_s + 2 <= began_s + run_s]
         assert max(covered_s, default=0) >= run_s / 2, run_s
-    assert len(sent) <= 9 and sent[-1][0] < began_s + 610 and len(world.pushes_s) == 1
+    assert len(sent) == 2
+    assert len(world.pushes_s) == 1
+
+
+@pytest.mark.parametrize(("has_cgroups", "pushes"), [(True, 0), (False, 1)])
+def test_a_job_of_a_minute_costs_a_push_only_for_a_peak_that_image_size_lacks(has_cgroups, pushes):
+    world = node(ONE_SLOT, has_cgroups)
+    start(world)
+    world.run(30).jobs["1.0"].mib = 60
+    assert len(deliveries(world.run(30))) == pushes
 
 
 @pytest.mark.parametrize("version", [ONE_SLOT, ALL_SLOTS, "23.0.28"])
@@ -71,13 +79,14 @@ def test_pushes_of_all_slots_cost_less_than_the_jobs_own_ads(slots):
         start(world, f"{jobs}.0")
         world.grow(f"{jobs}.0", 320, 5).run(60 / slots)
     pushes = [at_s for at_s in world.pushes_s if at_s > 30 + 120]
-    assert 0 < len(pushes) * (slots + 2) <= 0.75 * 8 * slots
+    assert len(world.pushes_s) > 1
+    assert len(pushes) * (slots + 2) <= 0.75 * 8 * slots
 
 
 def test_steady_jobs_cost_no_push():
     world = node(ALL_SLOTS)
     start(world)
-    assert world.run(2000).pushes_s[-1] < 30 + 160
+    assert len(world.run(2000).pushes_s) == 1
 
 
 @pytest.mark.parametrize(
@@ -86,4 +95,4 @@ def test_steady_jobs_cost_no_push():
      ("24.12.17", False), ("25.0.8", True), ("25.6.1", False), ("25.7.2", True)],
 )  # fmt: skip
 def test_the_versions_that_push_one_slot(version, can):
-    assert versions.pushes_one_slot(versions.parse(version)) == can
+    assert config(version=version).can_push_one_slot == can

@@ -113,7 +113,7 @@ def test_a_process_that_maps_the_shared_memory_is_blamed_for_it():
 
 @pytest.mark.parametrize(("hides_processes", "mode"), [(False, 0o044), (True, 0)])
 def test_an_outsiders_name_is_in_the_journal_alone(tmp_path, monkeypatch, hides_processes, mode):
-    monkeypatch.setattr(debug, "_logger", None)
+    monkeypatch.setattr(debug, "_file", None)
     (tmp_path / "StartLog").touch()
     world = World(macros={"STARTD_LOG": str(tmp_path / "StartLog")}, shed="true", debug=True)
     world.hides_processes = hides_processes

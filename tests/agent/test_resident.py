@@ -13,7 +13,7 @@ SHOW_MAPPED = """
 import ctypes, sys, types
 from condor_memwatch.agent.shedding import resident
 ctypes.CDLL = lambda *_, **__: types.SimpleNamespace(mlockall=lambda flags: 0)
-kept = resident.lock(sys.argv[1:])
+resident.lock(sys.argv[1:])
 print(*(line.split()[-1] for line in open("/proc/self/maps") if " r--s " in line))
 """
 
@@ -43,4 +43,4 @@ def test_a_lock_that_fails_is_reported_and_shedding_goes_on(monkeypatch):
     allow(monkeypatch, -1)
     world = World(shed="true", macros={"STARTD": "/nonexistent"})
     assert world.run(5, may_fail=True).leave(50).run(9, may_fail=True).victims() == ["1.3"]
-    assert world.problems[0].startswith("locking shedding's code in RAM failed")
+    assert world.problems[0].startswith("cannot lock shedding's code in RAM: ")

@@ -2,6 +2,7 @@ import pytest
 
 from agent.world import Process, World
 from condor_memwatch.agent.sampling import ScanBudget
+from condor_memwatch.agent.turn import Wishes
 
 
 def node(available, *jobs_mib, request_mib=512, **options):
@@ -59,7 +60,7 @@ def test_scans_stay_within_their_share_even_when_always_wanted(cost_s):
 def test_a_slow_scan_shortens_the_wait(cpu_s):
     world = node(7400, 500)
     world.scan_cpu_s = cpu_s
-    assert world.run(3).hook.sampler.wait_s + cpu_s <= 0.8
+    assert world.run(3).hook.wait_s + cpu_s <= 0.8
 
 
 @pytest.mark.parametrize(
@@ -93,7 +94,7 @@ def test_a_fall_is_the_outsides_until_a_scan_shows_that_a_job_took_it():
     for job_mib in (60, 500, 150):
         world.jobs["1.0"].mib = job_mib
         usable.append(world.run(1).verdict.usable_mib)
-    world.jobs["1.0"].mib, world.hook.sampler.wishes.scan = 500, True
+    world.jobs["1.0"].mib, world.hook.wishes = 500, Wishes(scan=True)
     assert [*usable, world.run(0.01).verdict.usable_mib] == [3494, 3044, 3044, 3494]
 
 
@@ -112,6 +113,6 @@ def test_memory_that_an_ended_job_should_have_freed_is_missed():
 
 def test_pages_that_a_job_has_released_are_not_awaited_until_a_late_scan():
     world = crowded(3700, 500)
-    world.jobs["1.0"].mib, world.hook.sampler.wishes.scan = 50, True
+    world.jobs["1.0"].mib, world.hook.wishes = 50, Wishes(scan=True)
     assert world.leave(3700).run(2.9).verdict.usable_mib == 3944
     assert world.run(1).verdict.usable_mib == 3494

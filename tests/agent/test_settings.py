@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import expanded
 from condor_memwatch.agent.settings import Settings, parse
 
 
@@ -22,7 +23,7 @@ def test_sizes_as_people_type_them(text):
     ],
 )  # fmt: skip
 def test_a_bad_value_is_named_and_ignored(macro, text):
-    chosen, [complaint] = parse({f"MEMWATCH_{macro}": text}, 8192)
+    chosen, [complaint] = parse(expanded.macros(f"MEMWATCH_{macro} = {text}"), 8192)
     assert chosen == Settings() and complaint.startswith(f"MEMWATCH_{macro} ")
 
 

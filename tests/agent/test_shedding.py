@@ -5,11 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent.mortal import GIB, MortalNode, busy_node, sawtooth, steady, stepped
-from agent.world import Process, World
-
-
-def shedding(**options):
-    return World(**{"shed": "true", **options}).run(10)
+from agent.world import Process, World, shedding
 
 
 def overpromised(ram_mib):
@@ -245,7 +241,7 @@ def test_with_shedding_off_nothing_is_ordered_or_even_named():
 
 def test_samples_come_faster_as_room_shrinks_and_a_roomy_or_idle_node_pays_nothing():
     def wait_s(available, **options):
-        return World(ram_mib=16384, **options).leave(available).run(30).hook.sampler.wait_s
+        return World(ram_mib=16384, **options).leave(available).run(30).hook.wait_s
 
     assert wait_s(9000, shed="true") == wait_s(9000) == wait_s(3000, shed="true", jobs=0)
     assert [wait_s(mib, shed="true") for mib in (7000, 2000, 400)] == [0.7, 0.2, 0.1]

@@ -3,6 +3,7 @@
 import pytest
 
 from condor_memwatch.agent.config import Config
+from condor_memwatch.agent.errands import in_thread
 from condor_memwatch.agent.startd import JobName, Offer, Slot, Startd
 from condor_memwatch.agent.tools import Tools
 from condor_memwatch.errors import MemwatchError
@@ -44,7 +45,7 @@ def macros(tmp_path):
 def test_the_slot_listing(tools, macros, memory, overcommit):
     asked = f"-direct|<127.0.0.1:9>|-af:t|{COLUMNS}"
     tool = tools("condor_status", f"IFS='|'; case \"$*\" in '{asked}|'*) printf '{LISTING}'; esac")
-    slots = Startd(tool, Config({**macros, "MEMORY": memory})).list_slots(())
+    slots = Startd(tool, Config({**macros, "MEMORY": memory}), in_thread).list_slots(())
     assert list(slots.by_name.values()) == [
         Slot("slot1", 4096, is_partitionable=True, cpus=6),
         Slot("slot1_1", 1024, 2, is_dynamic=True, is_parallel=True, is_evicting=True,
@@ -67,7 +68,7 @@ def test_the_slot_listing(tools, macros, memory, overcommit):
 )
 def test_a_failed_listing_names_its_cause(tools, macros, script, message):
     with pytest.raises(MemwatchError, match=message):
-        Startd(tools("condor_status", script), Config(macros)).list_slots(())
+        Startd(tools("condor_status", script), Config(macros), in_thread).list_slots(())
 
 
 def test_a_macro_of_several_lines(tools):
@@ -86,12 +87,12 @@ def test_a_slow_push_is_left_to_finish_and_one_more_follows(tools, macros, tmp_p
     script = (
         f"cat >/dev/null; until [ -e {tmp_path}/go ]; do sleep 0.01; done; echo >>{tmp_path}/done"
     )
-    tool = Startd(tools("condor_update_machine_ad", script), Config(macros))
+    tool = Startd(tools("condor_update_machine_ad", script), Config(macros), in_thread)
     for _ in range(3):
-        tool.push()
+        tool.push(0)
     (tmp_path / "go").touch()
     (tmp_path / "done").touch()
     wait_until(
-        lambda: tool.finish_push() or (tmp_path / "done").read_text() == "\n\n", interval=0.02
+        lambda: tool.resume_push(0) or (tmp_path / "done").read_text() == "\n\n", interval=0.02
     )
-    assert not tool.push_failed
+    assert not tool.push_failure

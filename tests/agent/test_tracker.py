@@ -3,6 +3,7 @@ import os
 import pytest
 
 from agent.world import Process, World
+from condor_memwatch.agent.turn import Wishes
 
 
 def one_job(**options):
@@ -13,13 +14,13 @@ def one_job(**options):
 
 def hold(world, mib, seconds, key="20.1"):
     world.jobs = {key: Process(mib, 1024, started_s=0)}
-    return world.run(seconds).hook.features["job usage"].usages[key].figures()
+    return world.run(seconds).hook.features.running["job usage"].usages[key].figures()
 
 
 def test_the_average_is_weighted_by_time_not_by_samples():
     world = one_job()
     for _ in range(100):
-        world.hook.sampler.wishes.scan = True
+        world.hook.wishes = Wishes(scan=True)
         hold(world, 400, 0.1)
     figures = hold(world, 0, 90)
     assert (figures["peak_memory_mib"], figures["peak_pss_mib"]) == (400, None)
@@ -61,7 +62,7 @@ def test_a_damaged_store_loses_only_coverage(damage):
 def test_an_unwritable_store_is_reported_and_figures_go_on():
     world = one_job(macros={"LOCK": "/dev/null"})
     assert hold(world, 7, 1)["peak_memory_mib"] == 7
-    assert "cannot keep job usage" in world.problems[0]
+    assert "cannot keep job usage" in "".join(world.problems)
 
 
 def test_each_answer_of_the_pss_helper_counts_once():

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import expanded
 from condor_memwatch.agent.config import Config
+from condor_memwatch.agent.errands import Errand
 from condor_memwatch.agent.journal import entries, files
 from condor_memwatch.agent.main import Hook
-from condor_memwatch.agent.sensors import Scan
+from condor_memwatch.agent.sensors import Scan, WatchedStartd
 from condor_memwatch.agent.startd import JobName, Offer, Slot, Slots, Startd
 from condor_memwatch.agent.tools import Tools
 from condor_memwatch.errors import MemwatchError
@@ -26,17 +27,16 @@ EPOCH = 1_800_000_000
 expanded_macros = functools.cache(expanded.macros)
 
 
-def config(folder="/nonexistent", macros=(), **settings):
+def config(folder="/nonexistent", macros=(), late="", version="25.14.1", **settings):
     """`reserve_mib=0` stands for MEMWATCH_RESERVE_MIB = 0."""
     site = "".join(f"MEMWATCH_{name.upper()} = {value}\n" for name, value in settings.items())
-    places = {
-        "LOG": str(folder),
-        "LOCK": str(folder),
-        "FULL_HOSTNAME": "node",
-        "CONDOR_VERSION": "",
-    }
-    typed = {f"MEMWATCH_{name.upper()}": str(value) for name, value in settings.items()}
-    return Config({**expanded_macros(site), **typed, **places, **dict(macros)})
+    places = {"LOG": str(folder), "LOCK": str(folder), "FULL_HOSTNAME": "node"}
+    return Config({**expanded_macros(site, late, (), version), **places, **dict(macros)})
+
+
+def at_once(work):
+    """Takes the place of a thread, so that a test is the same each time."""
+    work()
 
 
 def reading(available, ram=8192, **more):
@@ -65,8 +65,12 @@ class MadeUpStartd(Startd):
     """Stands in for the tools alone. The live tests prove what a startd makes of the ads."""
 
     def __init__(self, world):
-        super().__init__(Tools(), world.config)
-        self._world = world
+        super().__init__(Tools(), world.config, at_once)
+        self._world, self._query = world, Errand(self._leave_unanswered)
+
+    def _leave_unanswered(self, work):
+        self._answer = work
+        self._world.queries_s.append(self._world.now_s)
 
     def tell(self, ads):
         for ad in re.findall(r"(?ms).*?^-.*?\n", ads):
@@ -79,13 +83,9 @@ class MadeUpStartd(Startd):
     def has_read(self, told_bytes):
         return self._world.now_s >= self._world.stalled_until_s
 
-    def ask_for_slots(self, job_keys, now_s):
-        self.is_asking, self.asked_s, self._job_keys = True, now_s, job_keys
-        self._world.queries_s.append(now_s)
-
     def answer(self):
         if self.is_asking and self._world.now_s - self.asked_s >= self._world.answer_s:
-            self._ask(self._job_keys)
+            self._answer()
 
     def list_slots(self, job_keys):
         world = self._world
@@ -109,8 +109,12 @@ class MadeUpStartd(Startd):
         ]
         return slots(whole, *carved, job_keys=job_keys)._replace(offer=offer)
 
-    def push(self):
-        self.push_failed = self._world.refuses_push
+    def run_push_tool(self):
+        self._world.tool_runs_s.append(self._world.now_s)
+        if self._world.refuses_push:
+            raise MemwatchError('Received "DENIED" from server for user condor@node')
+        if self._world.push_errors:
+            raise MemwatchError(self._world.push_errors.pop())
 
 
 class MadeUpKills:
@@ -130,7 +134,7 @@ class MadeUpKills:
 class World:
     """It is the hook's clock and its sensors too."""
 
-    startd_pid, confinement, stalled_until_s = 1, None, -math.inf
+    startd_pid, stalled_until_s, spawn = 1, -math.inf, staticmethod(at_once)
     cores, overcommit, lacks_gate = 8, 1, False
 
     def __init__(self, ram_mib=2048, jobs=4, exit_s=0.5, answer_s=0, macros=(), **settings):
@@ -143,6 +147,7 @@ class World:
         self.unnamed_mib, self.kills, self.reclaims = 200, MadeUpKills(), 0
         self.hides_processes, self.has_cgroups = False, True
         self.is_closed, self.refuses_push, self.denial = False, False, ""
+        self.push_errors, self.tool_runs_s = [], []  # Each error fails one run of the tool.
         self.more = {}  # More fields for each reading of the node.
         self.scan_cpu_s, self.scan_takes_s, self.ranking_takes_s = 0.0001, 0, 0
         self.now_s, self.clock_step_s, self.lowest_mib = 0.0, 0, ram_mib
@@ -155,7 +160,7 @@ class World:
         self._pass(after_s)
         self.startd = MadeUpStartd(self)
         self.startd.ask_for_slots((), self.now_s)
-        self.hook = Hook(self.config, self, self.startd, self)
+        self.hook = Hook(self.config, self, self.startd, self, self.spawn)
         return self
 
     # What happens on the node.
@@ -197,7 +202,7 @@ class World:
         while self.now_s < end_s:
             self.startd.answer()
             self.turns.append(self.hook.step())
-            self._pass(max(min(self.hook.sampler.wait_s, end_s - self.now_s), 0) + 1e-6)
+            self._pass(max(min(self.hook.wait_s, end_s - self.now_s), 0) + 1e-6)
         assert may_fail or not [problem for problem in self.problems if " at " in problem]
         return self
 
@@ -258,6 +263,10 @@ class World:
         known = {"oom_kills": 0, "reclaims": self.reclaims, "contents": contents, **self.more}
         return reading(max(self.available_mib, 0), self.ram_mib, **known)
 
+    @property
+    def watched_startd(self):
+        return WatchedStartd(self.startd_pid, ())
+
     def usable_swap_mib(self, node, scan):
         return 0
 
@@ -270,7 +279,7 @@ class World:
     def ended(self, keys):
         return set(keys) - self.jobs.keys()
 
-    def has_new_sandbox(self):
+    def may_have_new_job(self):
         return self.jobs.keys() != self._scanned_jobs
 
     def scan(self, node, own_slots_mib):
@@ -278,8 +287,14 @@ class World:
         self._scanned_jobs, began_at = set(self.jobs), self.time()
         readings = [
             JobReading(
-                name, name, *[int(job.mib) << 10] * 2, 0, self.now_s - job.started_s, 40
-            )._replace(cgroup=Cgroup(2, "", name) if self.has_cgroups else None)
+                key=name,
+                slot=name,
+                used_kib=int(job.mib) << 10,
+                surely_used_kib=int(job.mib) << 10,
+                age_s=max(self.now_s - job.started_s, 0.001),
+                processes=40,
+                cgroup=Cgroup(2, "", name) if self.has_cgroups else None,
+            )
             for name, job in self.jobs.items()
         ]
         self._pass(self.scan_takes_s)
@@ -290,3 +305,12 @@ class World:
         self._pass(self.ranking_takes_s)
         named = (Outsider(n, sum(n.encode()), int(p.mib)) for n, p in self.outsiders.items())
         return sorted(named, key=lambda outsider: -outsider.memory_mib)
+
+
+def shedding(**options):
+    return World(**{"shed": "true", **options}).run(10)
+
+
+def metrics(path):
+    lines = (line.split() for line in path.read_text().splitlines() if line[0] != "#")
+    return {name.removeprefix("condor_memwatch_"): float(value) for name, value in lines}

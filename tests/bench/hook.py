@@ -10,7 +10,8 @@ import time
 
 import psutil
 
-from agent.test_hook import hook_on
+from agent.on_tree import hook_on
+from condor_memwatch.agent.errands import in_thread
 from condor_memwatch.linux.kernel import Kernel
 from testbed import roots
 from testbed.pool import HOOK_PATTERN, Pool, wait_until
@@ -90,9 +91,9 @@ def leak():
         open(os.devnull, "w") as sink,
         contextlib.redirect_stdout(sink),
     ):
-        hook = hook_on(Kernel(), folder, startd_pid=os.getppid(), macros={"EXECUTE": folder})
+        hook, clock = hook_on(Kernel(), folder, startd_pid=os.getppid(), spawn=in_thread)
         for turn in range(200_000):
-            hook.clock.now_s = turn * 0.8
+            clock.now_s = turn * 0.8
             hook.step()
             if turn in (9_999, 199_999):
                 resident.append(psutil.Process().memory_info().rss)

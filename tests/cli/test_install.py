@@ -104,7 +104,7 @@ def test_the_admins_settings_outlive_both(folder):
         with open(folder / f"{name}-memwatch.conf", "a") as file:
             file.write(f"{line}\r\n")
     installation.install(folder, pss=False, stage=None)
-    assert "which holds your settings" in installation.uninstall(folder)[0]
+    assert "which may hold your settings" in installation.uninstall(folder)[0]
     kept = contents(folder)["99-memwatch.conf"]
     assert "\nMEMWATCH_RESERVE_MIB = 1\n" in kept and kept.count("\nmemwatch_hold_s=99\n") == 1
 
@@ -147,11 +147,11 @@ def test_privilege_is_refused_to_code_that_others_can_change(folder, name, mode,
     assert obstacle.endswith(f"others can change {source / name}")
 
 
-def test_the_unedited_settings_of_an_earlier_release_are_removed_too(folder):
+def test_settings_that_differ_only_in_a_comment_are_kept(folder):
     installation.install(folder, pss=False, stage=None)
-    path = folder / installation.SETTINGS
-    path.write_text(path.read_text().partition("\n# End a job")[0])
-    assert installation.uninstall(folder) == [] and not contents(folder)
+    (folder / installation.SETTINGS).write_text("#MEMWATCH_RESERVE_MIB = 2048\n")
+    installation.uninstall(folder)
+    assert list(contents(folder)) == [installation.SETTINGS]
 
 
 def test_without_htcondor_it_says_that_the_admins_settings_are_unknown(folder, monkeypatch):

@@ -11,7 +11,7 @@ import pytest
 import condor_memwatch
 from agent import world
 from condor_memwatch.admin import this_node
-from condor_memwatch.agent.statefile import StateFile
+from condor_memwatch.agent.sensors import watched_startd_file
 from testbed.pool import meminfo
 from testbed.roots import CHECKOUT
 
@@ -90,7 +90,7 @@ def test_the_hooks_note_picks_one_of_several_startds_and_gives_its_hidden_bindin
     tree.numa_nodes(2)
     for pid in (10, 50):
         tree.process(pid, "condor_startd", 1)
-    StateFile(f"{tmp_path}/memwatch", "startd").save({"startd_pid": 50, "numa_nodes": [1]})
+    watched_startd_file(f"{tmp_path}/memwatch").saving({"startd_pid": 50, "numa_nodes": [1]}).work()
     sensors = this_node.sensors_like_the_hooks(tree.kernel, world.config(tmp_path))
     assert (sensors.startd_pid, sensors.node.read().ram_mib) == (50, 2000)
 

@@ -1,60 +1,100 @@
 """Where the config files must repeat the code, they say the same."""
 
+import collections
 import os
 import pwd
 import re
 
 import classad2
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import expanded
 from condor_memwatch import attributes
 from condor_memwatch.admin import installation
 from condor_memwatch.agent import settings as settings_module
-from condor_memwatch.agent import versions
 from condor_memwatch.agent.config import Config
+from condor_memwatch.agent.settings import Settings
 from condor_memwatch.agent.usage import figures as usage
 from condor_memwatch.agent.usage import tracker
-from condor_memwatch.condor.ads import htcondor2
 
-WORDS = ["true", "Yes", "ON", "1", "false", "no", "Off", "0", "30", "600", "601", "2.5", "600.5"]
-ENDINGS = ["", "", "s", " S", "m", ".", " # why", ' # a "b"', '"', ")", " x", "#", "\\x", "ü"]
-TYPED = st.builds(
-    "{}{}{}".format, st.sampled_from(["", "", "", '"', "-", "("]), st.sampled_from([*WORDS, ""]),
-    st.sampled_from(ENDINGS),
-)  # fmt: skip
+TYPED = st.sampled_from(["", "1", "0", "dry run"]) | st.text('1 "#()[];=-\\ü.x', max_size=6).filter(
+    lambda text: not text.rstrip().endswith("\\")  # That would join the next line to it.
+)
+SWITCHES = ["publish_only", "close_on_silence", "job_usage", "pss", "lend", "debug"]
 
 
-@settings(max_examples=30)
-@given(st.fixed_dictionaries(dict.fromkeys(settings_module.READ_BY_THE_CONFIG, TYPED)))
-@example(dict.fromkeys(settings_module.READ_BY_THE_CONFIG, "2m"))
-@example(dict.fromkeys(settings_module.READ_BY_THE_CONFIG, '"30"'))
-@example(dict.fromkeys(settings_module.READ_BY_THE_CONFIG, '1 # see "rollout"'))
-@example(dict.fromkeys(settings_module.READ_BY_THE_CONFIG, "1 # for now"))
-@example({"shed": "Dry-Run"})
-@example({"shed": "yes"})
-@example({"shed": "true", "publish_only": "true"})
-@example({"job_usage": 'tr"ue'})
-def test_the_config_and_the_hook_read_a_setting_alike(typed):
-    given = {settings_module.PREFIX + field.upper(): text.strip() for field, text in typed.items()}
-    chosen, _ = settings_module.parse(given)
-    config = expanded.macros("\n".join(f"{macro} = {text}" for macro, text in given.items()))
+def as_read(**typed):
+    config = expanded.macros("".join(f"MEMWATCH_{name} = {text}\n" for name, text in typed.items()))
+    return config, *settings_module.parse(config)
+
+
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        *((text, True) for text in ("true", "Yes", "ON", "1", "1 # for now", "true#")),
+        *((text, False) for text in ("false", "no", "Off", "0", "FALSE  # why")),
+        *(
+            (text, None)
+            for text in ("ture", "2", '"true"', 'tr"ue', "(1", "-1", "on x", "ü", "\\x")
+        ),
+        *((text, None) for text in ('1 # see "rollout"', "dry-run")),
+    ],
+)
+def test_switches_as_people_type_them(text, meant):
+    fields = [*SWITCHES, "use_cgroup_limit"]
+    _, chosen, complaints = as_read(**dict.fromkeys(fields, text))
+    assert chosen == (Settings() if meant is None else Settings(**dict.fromkeys(fields, meant)))
+    assert len(complaints) == (len(fields) if meant is None else 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "shed"),
+    [("Dry-Run", "dry-run"), ("dry_run # soon", "dry-run"), ("yes", "true"), ("dry", "false")],
+)
+def test_shedding_has_a_third_word(text, shed):
+    assert as_read(shed=text)[1].shed == shed
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [("0", 0), ("600", 600), ("45 s", 45), ("2.6", 3), ("601", 20), ("2m", 20), ('"30"', 20)],
+)
+def test_the_gate_and_the_hook_have_the_same_wait(text, seconds):
+    config, chosen, complaints = as_read(startup_wait_s=text)
+    assert classad2.ExprTree(config["_MEMWATCH_STARTUP_WAIT_S"]).eval() == seconds
+    assert chosen.startup_wait_s == seconds
+    assert bool(complaints) == (seconds == 20)
+
+
+@settings(max_examples=60)
+@given(st.fixed_dictionaries(dict.fromkeys([*SWITCHES, "shed"], TYPED)))
+def test_the_config_and_the_hook_turn_the_same_parts_on(typed):
+    config, chosen, _ = as_read(**typed)
     assert ("MEMWATCH_GATE" not in config["STARTD_CRON_JOBLIST"]) == chosen.publish_only
     assert Config(config).can_shed == chosen.sheds
     assert ("PSS_HELPER" in config["DAEMON_LIST"]) == chosen.pss
     assert ("RealMemoryUsage" in config["SYSTEM_STARTD_ATTRS"]) == chosen.reports_job_usage
-    assert ("MemwatchJobRoom" in config["MEMWATCHGATE"]) == chosen.keeps_to_ram
+    assert ("MemwatchJobRoom" in config["MEMWATCHGATE"]) == chosen.lends
     assert config["_MEMWATCH_CLOSE_ON_SILENCE"] == str(chosen.close_on_silence).lower()
-    assert config["_MEMWATCH_STARTUP_WAIT_S"] == str(chosen.startup_wait_s)
 
 
-def test_the_config_reads_no_other_setting():
+def test_each_of_our_macros_is_defined_once():
+    """The two that are named have one definition in each branch of an `if`."""
     text = "".join(path.read_text() for path in expanded.CONFIG.glob("zz-*"))
-    read = {name.lower() for name in re.findall(r"\$\(MEMWATCH_(\w+)", text)} - {"python", "hooks"}
-    assert read == set(settings_module.READ_BY_THE_CONFIG)
-    assert f'"{settings_module.YES}"' in text and f'"{settings_module.NO}"' in text
+    names = collections.Counter(re.findall(r"(?mi)^ *(\w*memwatch\w*) @?=", text))
+    repeated = {name for name, count in names.items() if count > 1}
+    assert repeated == {"_MEMWATCH_USER", "_MEMWATCH_GRANT_IF_true"}
+
+
+def test_the_gate_lists_every_point_at_which_another_file_adds_to_it():
+    gate = (expanded.CONFIG / "zz-memwatch.gate.conf").read_text()
+    parts = "".join(
+        p.read_text() for p in expanded.CONFIG.glob("zz-memwatch.*.conf") if "gate" not in p.name
+    )
+    added = set(re.findall(r"\$\((_MEMWATCH_\w+)", gate)) & set(re.findall(r"(\w+) =", parts))
+    assert added == set(re.findall(r"(?m)^#   [a-z ]{11}(_MEMWATCH_\w+)", gate))
 
 
 @pytest.mark.parametrize(("job_start", "is_its_own"), [(99, True), (100, False), (2**40, True)])
@@ -72,26 +112,36 @@ def test_a_slot_gets_its_own_row_of_the_usage_table(job_start, is_its_own):
     assert found == (figures.figures() if is_its_own else unknown)
 
 
-def test_the_faulty_versions():
-    config = (expanded.CONFIG / "zz-memwatch.versions.conf").read_text()
-    ladders = [
-        re.findall(r"(?m)^(?:el)?if version.*", part) for part in config.split("# ====")[1:4]
-    ]
-    no_push, *others = ([versions.parse(line) for line in reversed(each)] for each in ladders)
-    ends = [
-        [version for span in spans for version in span]
-        for spans in (versions.NO_PUSH, versions.LAGGING_START, versions.UNCHECKED_CLAIMS)
-    ]
-    # No release came between the first two ranges of NO_PUSH, so the config has them as one.
-    assert [no_push, *others] == [ends[0][:1] + ends[0][3:], *ends[1:]]
-    assert versions.has_fault((23, 9, 6), versions.NO_PUSH)
-    assert not versions.has_fault((25, 14, 1), versions.NO_PUSH + versions.LAGGING_START)
+@pytest.mark.parametrize(
+    ("version", "faults"),
+    [
+        ("23.0.18", "CACHE_IN_IMAGE_SIZE"),
+        ("23.0.28", ""),
+        ("23.9.6", "CACHE_IN_IMAGE_SIZE NO_PUSH CLAIMS_UNCHECKED"),
+        ("23.10.29", "NO_PUSH"),
+        ("24.0.6", "NO_PUSH CLAIMS_UNCHECKED"),
+        ("24.0.18", "GATE_LAGS"),
+        ("24.0.21", ""),
+        ("25.10.1", "GATE_LAGS"),
+        ("25.14.1", ""),
+    ],
+)
+def test_the_faulty_versions(version, faults):
+    config = expanded.macros(version=version)
+    known = ("CACHE_IN_IMAGE_SIZE", "NO_PUSH", "GATE_LAGS", "CLAIMS_UNCHECKED")
+    assert [name for name in known if config[f"_MEMWATCH_{name}"] == "true"] == faults.split()
 
 
 def test_install_knows_every_file_and_htcondor_reads_them_in_order():
     names = sorted(path.name for path in expanded.CONFIG.iterdir())
     assert names == [installation.SETTINGS, installation.MAIN_FILE, *installation.PARTS]
-    assert expanded.macros()["_MEMWATCH_FILES"].split() == names[1:]
+
+
+@pytest.mark.parametrize("name", installation.PARTS)
+def test_a_missing_file_is_a_problem_and_stops_the_hook_only_if_it_is_the_gates(name):
+    config = Config(expanded.macros("MEMWATCH_SHED = true\nMEMWATCH_LEND = true", without=[name]))
+    assert config.problems(Settings())[0].startswith(f"the config lacks {name}: ")
+    assert config.has_gate == (name.split(".")[1] not in ("gate", "recheck"))
 
 
 def test_without_the_first_file_the_others_do_nothing():
@@ -153,5 +203,4 @@ def test_nothing_is_granted_to_a_name_that_anyone_can_claim(default, for_write, 
 
 
 def test_nothing_is_granted_where_the_hook_has_no_use_for_it():
-    assert not versions.has_fault(versions.parse(htcondor2.version()), versions.NO_PUSH)
-    assert "ALLOW_WRITE_STARTD" not in expanded.macros("ALLOW_WRITE = a")
+    assert "ALLOW_WRITE_STARTD" not in expanded.macros("ALLOW_WRITE = a", version="25.14.1")

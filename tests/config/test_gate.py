@@ -1,6 +1,5 @@
 """The truth table of zz-memwatch.gate.conf, on the expanded config and the hook's ads."""
 
-import functools
 import itertools
 import re
 from pathlib import Path
@@ -9,61 +8,33 @@ import classad2
 import pytest
 
 import expanded
-from agent import world
 from condor_memwatch import attributes
 from condor_memwatch.agent import ads
 from condor_memwatch.agent.config import Config
-from condor_memwatch.agent.gate import Verdict
-from condor_memwatch.agent.sampling import Sample
-from condor_memwatch.agent.settings import Settings
 from condor_memwatch.agent.startd import Slot
+from condor_memwatch.agent.verdict import Verdict
+from config.gated import (
+    BUSY,
+    CLEANING,
+    GRANTED,
+    HEALTHY,
+    PARTITIONABLE,
+    REUSED,
+    SHORT,
+    STARVED,
+    STATIC,
+    advertised,
+    macros,
+    slot,
+    starts,
+)
 from testbed import sites
 
-HEALTHY, SHORT, STARVED = Verdict(False), Verdict(False, "", 3444), Verdict(True, "why", 0)
-PARTITIONABLE = {"PartitionableSlot": True, "Memory": 8192, "TotalSlotMemory": 8192}
-STATIC = {"Memory": 2048, "TotalSlotMemory": 2048, "SlotType": "Static", "SlotID": 1}
-BUSY = {"State": "Claimed", "Activity": "Busy", "GlobalJobId": "running"}
-CLEANING = {**BUSY, "Activity": "Cleaning"}
-GRANTED = {"State": "Claimed", "EnteredCurrentState": 5, "EnteredCurrentActivity": 5}
-REUSED = {**GRANTED, "EnteredCurrentActivity": 9}
 WORKING_COPY = {"IsOwner": False}
 PICKY = "TARGET.DetectedFreeMemory > 4000"
 CLOSE = "MEMWATCH_CLOSE_ON_SILENCE = true"
-UNCHECKED = "_MEMWATCH_CLAIMS_UNCHECKED = true"
+UNCHECKED = "23.9.6"
 WITHOUT_CLAUSES = "24.0.23"
-
-macros = functools.cache(expanded.macros)
-
-
-def slot(verdict, site="", late="", age_s=0, uptime_s=999, kind=PARTITIONABLE, spare=3444, **more):
-    config, now, printed = macros(site, late, (), more.pop("version", None)), expanded.now(), ""
-    if verdict:
-        hooks, slots = Config(config), world.slots(Slot("slot1", kind["TotalSlotMemory"]))
-        sample = Sample(0, now - age_s, world.reading(spare + 256), slots=slots)
-        printed = ads.promises_ads(hooks, slots.fixed)
-        printed += ads.node_ad(hooks, Settings(), sample, verdict, "", push=False)
-        printed += "".join(ads.overlay_ads(hooks, Settings(), sample, verdict))
-    state = {"Name": "slot1@node", "State": "Unclaimed", "Activity": "Idle", "MyCurrentTime": now}
-    state |= {"MonitorSelfTime": now, "MonitorSelfAge": uptime_s}
-    return expanded.slot_ad(config, printed, **{**state, **kind, **more})
-
-
-def starts(ad, mib=1024, requirements="true", by="Requirements", **more):
-    job = classad2.ClassAd(f"[RequestMemory = {mib}; Requirements = {requirements}]")
-    job.update({"GlobalJobId": "new", "JobUniverse": 5, **more})
-    verdict = classad2.ExprTree(f"MY.{by}").eval(ad, job)
-    assert isinstance(verdict, bool)
-    return verdict
-
-
-def advertised(ad):
-    """The collector's copy, which the negotiator judges by."""
-    copy = classad2.ClassAd(repr(ad))
-    copy["MemwatchWithheld"] = ad.eval("MemwatchWithheld")
-    for name in ad:
-        if name.startswith("FirstUpdate"):
-            del copy[name]
-    return copy
 
 
 def worklife(ad):
@@ -91,11 +62,12 @@ def test_row_1_a_job_that_has_its_claim_is_not_refused():
     assert not starts(slot(STARVED, kind=STATIC, **BUSY))
 
 
-@pytest.mark.parametrize("site", ["", UNCHECKED])
+@pytest.mark.parametrize("version", [None, UNCHECKED])
 @pytest.mark.parametrize("state", [GRANTED, REUSED])
-def test_row_1_a_parallel_job_is_judged_only_as_it_asks_for_a_claim(site, state):
-    assert starts(slot(STARVED, site, kind=STATIC, **state), requirements=PICKY, JobUniverse=11)
-    assert not starts(slot(STARVED, site, kind=STATIC), JobUniverse=11)
+def test_row_1_a_parallel_job_is_judged_only_as_it_asks_for_a_claim(version, state):
+    claimed = slot(STARVED, version=version, kind=STATIC, **state)
+    assert starts(claimed, requirements=PICKY, JobUniverse=11)
+    assert not starts(slot(STARVED, version=version, kind=STATIC), JobUniverse=11)
 
 
 @pytest.mark.parametrize("version", [None, WITHOUT_CLAUSES])
@@ -150,7 +122,7 @@ def test_a_slot_carved_from_a_claimed_one_judges_only_its_first_job_as_that_star
 
 
 def test_a_claim_that_was_granted_unchecked_is_judged_when_its_job_starts():
-    ad = slot(STARVED, UNCHECKED, kind=STATIC, **GRANTED)
+    ad = slot(STARVED, version=UNCHECKED, kind=STATIC, **GRANTED)
     assert not starts(ad)
     ad.update({"JobPreemptions": 1, "TotalTimeUnclaimedIdleTime": 5})
     assert not starts(ad)
@@ -160,16 +132,16 @@ def test_a_claim_that_was_granted_unchecked_is_judged_when_its_job_starts():
 
 @pytest.mark.parametrize(("totals", "expected"), [([2048], True), ([4096], False)])
 def test_with_unchecked_claims_a_parallel_job_gets_only_slots_that_fit_together(totals, expected):
-    whole = slot(SHORT, UNCHECKED, kind=STATIC, FirstUpdateMemwatchUpTo=totals)
+    whole = slot(SHORT, version=UNCHECKED, kind=STATIC, FirstUpdateMemwatchUpTo=totals)
     ad = advertised(whole)
     ad["MemwatchTakesParallel"] = whole.eval("MemwatchTakesParallel")
     assert starts(ad, JobUniverse=11) is expected and starts(ad, JobUniverse=5)
-    assert starts(slot(HEALTHY, UNCHECKED, kind=STATIC), JobUniverse=11)
+    assert starts(slot(HEALTHY, version=UNCHECKED, kind=STATIC), JobUniverse=11)
 
 
 def test_running_totals_put_the_partitionable_slots_first():
     slots = [Slot("a", 10), Slot("b", 500, is_partitionable=True), Slot("c", 20)]
-    assert "{510,510,530}" in ads.promises_ads(Config(macros(UNCHECKED)), slots)
+    assert "{510,510,530}" in ads.promises_ads(Config(macros(version=UNCHECKED)), slots)
 
 
 @pytest.mark.parametrize(
@@ -387,7 +359,8 @@ def test_a_healthy_node_can_be_filled():
 
 
 def test_the_gate_defines_every_hidden_name_that_it_uses():
-    text = (expanded.CONFIG / "zz-memwatch.gate.conf").read_text()
+    files = (expanded.CONFIG / f"zz-memwatch.{part}.conf" for part in ("gate", "recheck"))
+    text = "".join(path.read_text() for path in files)
     defined = re.findall(r"(?m)^ *(?:_MEMWATCH_TEMPLATE_)?(\w+) =", text)
     defined += re.findall(r"(?m)^#   (FirstUpdate\w+)", text)  # The hook prints these as values.
     assert set(re.findall(r"FirstUpdateMemwatch\w+", text)) <= set(defined)

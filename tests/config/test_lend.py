@@ -4,45 +4,14 @@ import classad2
 import pytest
 
 import expanded
-from agent import world
 from condor_memwatch.agent import ads
 from condor_memwatch.agent.config import Config
-from condor_memwatch.agent.gate import Verdict
-from condor_memwatch.agent.lending.terms import VALID_S, Terms, rules_ads, terms_ad
-from condor_memwatch.agent.sampling import Sample
-from condor_memwatch.agent.settings import Settings
-from condor_memwatch.agent.startd import Offer, Slot
-from config.test_gate import BUSY, HEALTHY, REUSED, STARVED, advertised, macros, starts
+from condor_memwatch.agent.lending.terms import VALID_S, Terms, terms_ad
+from condor_memwatch.agent.verdict import Verdict
+from config.gated import BUSY, HEALTHY, REUSED, STARVED, macros, starts
+from config.lent import ON, for_negotiator, slot
 
-ON = "MEMWATCH_SHED = true\nMEMWATCH_LEND = true"
-CEILING = {"PartitionableSlot": True, "TotalSlotMemory": 24576, "TotalMemory": 24576}
 STATIC = {"PartitionableSlot": False, "Memory": 1024, "TotalSlotMemory": 1024}
-
-
-def slot(promised=8192, credit=5000, verdict=HEALTHY, age_s=0, unplaced=0, **more):
-    """With one slot, a credit's term looks at that slot too. So it is given as a sum here."""
-    config, now, printed = macros(ON), expanded.now(), ""
-    if verdict:
-        hooks, settings = Config(config), Settings(shed="true", lend=True)
-        slots = world.slots(Slot("slot1", 24576))._replace(offer=Offer(24576, 24576))
-        sample = Sample(0, now, world.reading(5000), slots=slots)
-        printed = ads.promises_ads(hooks, slots.fixed) + rules_ads(hooks, 8192, 24576)
-        printed += ads.node_ad(hooks, settings, sample, verdict, "", push=False)
-        printed += terms_ad(
-            hooks, "slot1", Terms(verdict.usable_mib or 7600, {}, {}, now), now - age_s
-        )
-    state = {"Name": "slot1@node", "State": "Unclaimed", "Activity": "Idle", "SlotID": 1}
-    state |= {"MonitorSelfTime": now, "MonitorSelfAge": 999, "DetectedMemory": 8192}
-    state |= {"Memory": 24576 - promised, "FirstUpdateMemwatchCredit": credit}
-    state |= {"FirstUpdateMemwatchUnplaced": unplaced}
-    return expanded.slot_ad(config, printed, **{**state, **CEILING, **more})
-
-
-def for_negotiator(ad):
-    copy = advertised(ad)
-    for name in ("MemwatchLoanRoom", "MemwatchPlaceRoom", "MemoryHeadroom"):
-        copy[name] = ad.eval(name)
-    return copy
 
 
 def largest_request(ad, **job):
@@ -60,7 +29,7 @@ def test_with_lending_off_the_file_changes_nothing(setting):
     site = f"MEMWATCH_SHED = true\nMEMWATCH_LEND = {setting}"
     without = expanded.macros(site, without=["*.lend.conf"])
     changed = {name for name, text in expanded.macros(site).items() if text != without.get(name)}
-    assert changed == {"_MEMWATCH_FILES"}
+    assert changed == {"_MEMWATCH_HAS_LEND_FILE"}
 
 
 def test_lending_can_push_one_slot_with_job_usage_off():
@@ -157,7 +126,7 @@ def test_a_static_slot_that_is_larger_than_the_ram_still_takes_what_fits():
 def test_a_claim_ends_while_anything_is_lent_or_if_it_stays_idle(promised, idle_s, ends):
     idle = {**REUSED, "EnteredCurrentActivity": expanded.now() - idle_s}
     ad = slot(FirstUpdateMemwatchPromised=promised, **STATIC, **idle)
-    assert classad2.ExprTree(macros(ON)["_MEMWATCH_OVERPROMISED"]).eval(ad) is ends
+    assert classad2.ExprTree(macros(ON)["_MEMWATCH_ENDS_CLAIM"]).eval(ad) is ends
 
 
 def test_a_running_job_is_never_turned_against_and_can_be_replaced():

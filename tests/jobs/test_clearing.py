@@ -12,7 +12,7 @@ from condor_memwatch.jobs import clearing, eventlog, report, sources, waste
 from condor_memwatch.jobs.kinds import AUTO
 from condor_memwatch.jobs.selection import Selection
 from jobs import logs
-from jobs.test_history import Schedd
+from jobs.schedd import Schedd
 
 END = int(time.time()) - 1000
 OVER_LIMIT = (

@@ -11,24 +11,18 @@ import pytest
 
 from condor_memwatch.condor.jobad import JobAd
 from condor_memwatch.errors import MemwatchError
-from condor_memwatch.jobs import groups, report, sources
-from condor_memwatch.jobs.selection import Selection
+from condor_memwatch.jobs import groups, report
+from jobs.retried import STORY, WHOLE, endings
 from jobs.stories import (
     ad,
     as_history,
     as_long,
     end,
     execute,
-    grow,
-    hold_for_memory,
     log,
-    release,
     submit,
 )
-from jobs.test_history import Schedd
 
-STORY = [submit(), execute(128), grow(200), hold_for_memory(), release(), execute(512), end(210)]
-WHOLE = log(*STORY)
 ADS = [ad(1, JobBatchName='a "b" \\'), ad(2, "bo", peak=300, CompletionDate=9000)]
 FORMS = {
     "history": as_history(ADS),
@@ -44,24 +38,6 @@ SAVINGS = {
     "no last newline": lambda text: text.rstrip().encode(),
     "gzip": lambda text: gzip.compress(text.encode()),
 }
-
-
-@pytest.fixture
-def read(tmp_path, monkeypatch):
-    """Writes the files, and reads them in that order, or reads `paths`."""
-    monkeypatch.chdir(tmp_path)
-
-    def read(files, paths=None, **selection):
-        for name, content in files.items():
-            (tmp_path / name).parent.mkdir(exist_ok=True)
-            (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return sources.gather(Schedd(), [], paths or list(files), Selection(**selection))
-
-    return read
-
-
-def endings(record):
-    return [(run.limit_mib, run.ending) for run in record.runs]
 
 
 @pytest.mark.parametrize("saving", SAVINGS)

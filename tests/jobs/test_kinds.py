@@ -39,7 +39,7 @@ def sized(form, samples, *parts):
 
 
 def found(records, by="auto"):
-    return {group.name: group.jobs for group in groups.of(records, kinds.Way.parse(by)).groups}
+    return {group.name: group.jobs for group in groups.of(records, kinds.GroupBy.parse(by)).groups}
 
 
 def batch(name, peak_mib, count):

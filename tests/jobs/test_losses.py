@@ -13,10 +13,9 @@ import zipfile
 import pytest
 
 from condor_memwatch.errors import MemwatchError
+from jobs.retried import STORY, WHOLE, endings
 from jobs.stories import ad, as_history, as_long, end, execute, log, submit
-from jobs.test_inputs import STORY, WHOLE, endings, read  # noqa: F401
 
-# ruff: noqa: F811
 HISTORY = as_history([ad(1)]).encode()
 
 

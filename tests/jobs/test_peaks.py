@@ -6,7 +6,7 @@ from condor_memwatch.condor.jobad import JobAd
 from condor_memwatch.jobs import eventlog, groups, report
 from condor_memwatch.jobs.fromad import record_of
 from jobs import stories
-from jobs.test_history import job
+from jobs.schedd import job
 
 SHORT = {"JobCurrentStartTransferOutputDate": 149, "ResidentSetSize_RAW": 23 << 10}
 PEAK = {"ImageSize_RAW": 300 << 10, "ImageSize": 350_000, "ImageSizeIsPeakUsage": True}

@@ -9,7 +9,7 @@ from condor_memwatch.jobs import groups, sources, spool, waste
 from condor_memwatch.jobs.kinds import AUTO
 from condor_memwatch.jobs.selection import EVERY_JOB
 from jobs import workflows
-from jobs.test_history import Schedd
+from jobs.schedd import Schedd
 
 
 def true_steps(jobs):

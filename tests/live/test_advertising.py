@@ -4,7 +4,6 @@ import re
 import time
 
 from condor_memwatch import __version__
-from condor_memwatch.agent.versions import NO_PUSH
 from testbed import roots
 from testbed.pool import CONFIG_DIR, stays, wait_until
 
@@ -100,7 +99,7 @@ def test_publish_only_adds_only_its_cron_job_and_its_attributes(pool):
     pool.install()
     added = set(pool.run(dump).split("\n")) - before
     names = sorted(line.split()[0] for line in added)
-    granted = ["ALLOW_WRITE_STARTD"] if pool.has_fault(NO_PUSH) else []
+    granted = ["ALLOW_WRITE_STARTD"] if pool.has_trait("NO_PUSH") else []
     assert names == [*granted, "MemoryHeadroom", "STARTD_CRON_JOBLIST", "SYSTEM_STARTD_ATTRS"]
     assert pool.run("condor_config_val SYSTEM_STARTD_ATTRS").split()[-2] == "MemoryHeadroom"
     pool.start(available=100)

@@ -6,17 +6,9 @@ import shlex
 import pytest
 
 from jobs.stories import ad, as_history
+from testbed.policies import POLICIES, WATCHFUL
 from testbed.pool import HELD, wait_until
 
-WATCHFUL = {
-    "STARTER_UPDATE_INTERVAL": 2, "SHADOW_QUEUE_UPDATE_INTERVAL": 2, "PID_SNAPSHOT_INTERVAL": 1,
-    "POLLING_INTERVAL": 1, "PERIODIC_EXPR_INTERVAL": 2,
-    "CLAIM_WORKLIFE": 0,  # or a retry may get the larger slot of another job
-}  # fmt: skip
-POLICIES = {
-    "node": "use POLICY : Hold_If_Memory_Exceeded",
-    "schedd": "SYSTEM_PERIODIC_HOLD = JobStatus == 2 && MemoryUsage > RequestMemory",
-}
 RETRIES_FROM = (25, 2, 1)
 
 

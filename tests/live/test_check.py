@@ -1,6 +1,5 @@
 """`check`, on a live pool that is broken in each known way."""
 
-from condor_memwatch.agent.versions import NO_PUSH
 from testbed.pool import WHOLE, wait_until
 
 BREAKAGES = [
@@ -23,7 +22,7 @@ def expect(pool, status, message):
 def test_each_way_to_lose_the_gate_is_found(pool):
     pool.start(WHOLE)
     expect(pool, 0, "MEMWATCH OK: 7942 MiB available")
-    assert ("known update fault" in pool.run("condor_memwatch check")) == pool.has_fault(NO_PUSH)
+    assert ("known update fault" in pool.run("condor_memwatch check")) == pool.has_trait("NO_PUSH")
     for config, status, message in BREAKAGES:
         pool.reconfigure(config, name="zzz-late")
         expect(pool, status, message)
@@ -57,7 +56,7 @@ def test_a_missing_broken_or_silent_hook_is_found(pool):
 def test_a_refused_push_is_reported_where_it_is_needed(pool):
     pool.install()  # and not by start(), which would wait for the very push that is refused
     pool.start(plugin=False, **{"STARTD.DENY_WRITE": "*"})
-    if not pool.has_fault(NO_PUSH):
+    if not pool.has_trait("NO_PUSH"):
         expect(pool, 0, "the gate is on")
         return
     expect(pool, 1, "set UPDATE_INTERVAL = 60")

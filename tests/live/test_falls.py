@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from live.test_shedding import journal, running
 from testbed.pool import wait_until
+from testbed.shedding import journal, running
 
 pytestmark = pytest.mark.roomy
 GIB, OUTSIDE_MIB = 1024, 250

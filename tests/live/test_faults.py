@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from condor_memwatch.agent import features
-from condor_memwatch.agent.settings import Settings
-from testbed.pool import CONFIG_DIR, stays, wait_until
+from agent.all_on import ALL_ON, FILES, NAMES, classes
+from testbed.pool import CONFIG_DIR, Pool, stays, wait_until
+from testbed.releases import SITE
 
 # The startd shows the collector what silence has changed at its next update.
 QUICK = {"MEMWATCH_STALE_S": 6, "MEMWATCH_HOLD_S": 30, "UPDATE_INTERVAL": 3}
@@ -154,20 +154,71 @@ def test_a_slow_node_gets_its_report_from_the_first_hook(pool):
     assert pool.hook_pids() == hook and pool.run(f"ps -o comm= -p {hook[0]}") == "memwatch"
 
 
+EVERY_FEATURE = {f"MEMWATCH_{name.upper()}": value for name, value in ALL_ON.items()}
+EVERY_FEATURE["MEMWATCH_TEXTFILE"] = "/var/log/condor/x.prom"
+
+
+def break_feature(pool, name, failure):
+    kind = classes()[name]
+    bug = "1 / 0" if failure == "at import" else f"{kind.__name__}.update = lambda *_: 1 / 0"
+    pool.run(f"echo '{bug}' >>$(echo {SITE}/{kind.__module__.replace('.', '/')}.py)")
+
+
 @pytest.mark.parametrize("failure", ["at import", "at each turn"])
 def test_the_burst_starts_three_of_eight_though_every_feature_fails(pool, failure):
-    broken = dict(features.wanted(Settings(shed="true", textfile="x")))
-    for place in broken.values():
-        module, _, kind = place.replace(".", "/").partition(":")
-        bug = "1 / 0" if failure == "at import" else f"{kind}.update = lambda *_: 1 / 0"
-        pool.run(f"echo '{bug}' >>$(echo /opt/memwatch/lib/*/*/condor_memwatch/agent/{module}.py)")
-    pool.start(available=3700, MEMWATCH_SHED="true", MEMWATCH_TEXTFILE="/tmp/x.prom")
+    for name in NAMES:
+        break_feature(pool, name, failure)
+    pool.start(available=3700, **EVERY_FEATURE)
     hook = pool.hook_pids()
     pool.submit(count=8)
     pool.expect_starts(3)
     problem = pool.live("MemwatchProblem")
-    assert [name for name in broken if name not in problem] == [] and pool.hook_pids() == hook
+    assert [name for name in NAMES if name not in problem] == [] and pool.hook_pids() == hook
     assert pool.attempt("condor_memwatch check").returncode == 1
+
+
+def hang_feature(pool, name):
+    """To open a pipe that has no writer blocks, as a dead file server does."""
+    file = FILES[name].format(startd_pid=pool.run("pgrep -ox condor_startd"))
+    folder = pool.run(f"condor_config_val {'LOCK' if '/' in file else 'LOG'}")
+    # The hook is stopped first, since it would otherwise put a file in the pipe's place.
+    [hook] = pool.hook_pids()
+    pool.run(f"kill -STOP {hook}; cd {folder}; rm -f {file}; mkfifo -m 666 {file}")
+
+
+@pytest.mark.parametrize("failure", ["raises", "hangs"])
+@pytest.mark.parametrize("name", NAMES)
+def test_the_burst_starts_three_of_eight_whichever_feature_fails(opened, name, failure):
+    pool = opened(Pool("25")).start(**EVERY_FEATURE)
+    [old_hook] = pool.hook_pids()
+    if failure == "hangs":
+        hang_feature(pool, name)
+    else:
+        break_feature(pool, name, "at each turn")
+    pool.run(f"kill -KILL {old_hook}")
+    pool.set_available(3700)
+    wait_until(lambda: pool.live("MemoryHeadroom") == 3444)
+    hook = pool.hook_pids()
+    pool.submit(count=8)
+    pool.expect_starts(3, seconds=6)
+    said = f"cannot start {name}: " if failure == "hangs" else f"{name} failed: "
+    wait_until(lambda: said in str(pool.live("MemwatchProblem")))
+    assert pool.hook_pids() == hook
+
+
+def test_a_textfile_that_begins_to_hang_stops_neither_shedding_nor_a_reconfig(opened):
+    pool = opened(Pool("25")).start(
+        MEMWATCH_SHED="true", MEMWATCH_TEXTFILE="/var/log/condor/x.prom"
+    )
+    [hook] = pool.hook_pids()
+    pool.run(f"mkfifo -m 666 /var/log/condor/.x.prom.{hook}~")  # This is where it writes first.
+    pool.submit(run="/share/hold mib=200 sleep=999", memory=256)
+    wait_until(lambda: "cannot write MEMWATCH_TEXTFILE" in str(pool.live("MemwatchProblem")))
+    pool.set_available(100)
+    wait_until(lambda: pool.events(4), timeout=30)
+    assert pool.hook_pids() == [hook]
+    pool.run("condor_reconfig")
+    wait_until(lambda: pool.hook_pids() not in ([], [hook]), timeout=40)
 
 
 def test_a_reconfig_does_not_cut_a_slow_reopening_short(pool):

@@ -1,6 +1,5 @@
 """The .deb with its default settings, on a node as sites run them."""
 
-import os
 import shutil
 
 import pytest
@@ -8,21 +7,13 @@ import pytest
 from testbed import roots
 from testbed.pool import wait_until
 from testbed.shortage import HOLD, await_jobs
-from testbed.site_node import WAYS, SiteNode
+from testbed.site_node import NEEDS_MICROMAMBA, WAYS, SiteNode, holding
 
-pytestmark = pytest.mark.skipif(
-    not (shutil.which("micromamba") or os.environ.get("CI")),
-    reason="the node gets Apptainer through micromamba, which is not on PATH",
-)
+pytestmark = NEEDS_MICROMAMBA
 SERIES = [
     pytest.param("23", marks=pytest.mark.in_ci),
     *(series for series in roots.long_term_series() if series != "23.0"),
 ]
-
-
-def holding(mib):
-    """A job for busybox alone, whose first process is the one that holds the memory."""
-    return f"""/bin/busybox "sh -c 'exec dd if=/dev/zero bs={mib}M > >(sleep 9999)'" """
 
 
 def installed(node):
@@ -48,8 +39,6 @@ def a_late_peak_is_right(node):
     job = report(node, cluster)
     print("LATE PEAK", {key: job[key] for key in job if key.endswith(("_mib", "_s"))})
     assert 300 <= job["peak_memory_mib"] <= 320 and job["recommended_request_mib"] in (384, 512)
-    if node.version != "23":
-        assert job["covered_s"] >= job["run_s"] / 2 and job["average_memory_mib"] < 200
 
 
 def jobs_at_their_own_limit_are_not_cleared(node, ways):

@@ -2,14 +2,12 @@
 
 import pytest
 
-from live import test_guest_site
-from live.test_guest_site import holding
 from testbed import roots
 from testbed.pool import IDLE, wait_until
 from testbed.shortage import HOLD, await_jobs, oom_kills, owner_takes_memory
-from testbed.site_node import WAYS, SiteNode
+from testbed.site_node import NEEDS_MICROMAMBA, WAYS, SiteNode, holding
 
-pytestmark = test_guest_site.pytestmark
+pytestmark = NEEDS_MICROMAMBA
 
 
 def owner_kills_nothing(node, runs, **options):

@@ -4,13 +4,9 @@ import time
 
 import pytest
 
-from testbed.pool import STATIC, WHOLE, slot_type, stays, wait_until
+from testbed.policies import BACKFILL
+from testbed.pool import STATIC, slot_type, stays, wait_until
 
-BACKFILL = WHOLE + slot_type(
-    2, 1, "100%", True,
-    "SLOT_TYPE_2_BACKFILL = true\n"
-    "START = (BackfillSlot =?= true) == (TARGET.BackfillJob =?= true)",
-)  # fmt: skip
 BURSTS = {
     "partitionable": ("", 3),
     "static": (STATIC, 3),

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from live.test_refusals import DEDICATED
+from testbed.policies import DEDICATED
 from testbed.pool import CONFIG_DIR, HOOK_PATTERN, RUNNING, slot_type, stays, wait_until
 
 LENDER = {"MEMORY": 24576, "NUM_CPUS": 24, "flags": "--lend"}

@@ -4,12 +4,11 @@ import time
 
 import pytest
 
-from condor_memwatch.agent.versions import UNCHECKED_CLAIMS
+from testbed.policies import DEDICATED
 from testbed.pool import STATIC, stays, wait_until
 
 RANK = "RANK = TARGET.Urgent =?= true\n"
 LAYOUTS = {"partitionable": "", "static": STATIC, "merging": "ALLOW_PSLOT_PREEMPTION = true\n"}
-DEDICATED = 'DedicatedScheduler = "DedicatedScheduler@node"\nSTARTD_ATTRS = DedicatedScheduler\n'
 
 
 @pytest.mark.parametrize("layout", ["partitionable", "static"])
@@ -84,7 +83,7 @@ def test_a_static_slots_refusal_is_no_run(pool):
     pool.submit(count=8)
     pool.expect_starts(3)
     runs = sorted(count or 0 for [count] in pool.queue("JobRunCount"))
-    if pool.has_fault(UNCHECKED_CLAIMS):
+    if pool.has_trait("CLAIMS_UNCHECKED"):
         assert runs[-1] <= 2
     else:
         assert runs == [0] * 5 + [1] * 3

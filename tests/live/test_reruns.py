@@ -6,8 +6,7 @@ import shlex
 import pytest
 
 from condor_memwatch.jobs import submitfile
-from live.test_advice import POLICIES, WATCHFUL
-from live.test_refusals import DEDICATED
+from testbed.policies import DEDICATED, POLICIES, WATCHFUL
 from testbed.pool import HELD, RUNNING, stays, wait_until
 
 STEP_MIB = {"map": 210, "count": 40}

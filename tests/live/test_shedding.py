@@ -1,6 +1,5 @@
 """Rule 6, and what the startd makes of an order to shed."""
 
-import json
 import re
 import time
 
@@ -10,9 +9,9 @@ import expanded
 from condor_memwatch.agent.accounting import Job
 from condor_memwatch.agent.config import Config
 from condor_memwatch.agent.shedding.courier import orders_ad
-from live.test_layouts import BACKFILL
-from live.test_refusals import DEDICATED
+from testbed.policies import BACKFILL, DEDICATED
 from testbed.pool import HELD, IDLE, RUNNING, slot_type, stays, wait_until
+from testbed.shedding import journal, running
 
 JOB = "/share/hold mib=200 sleep=999"
 DESKTOP = "use POLICY : Desktop\nStartIdleTime = -2\nCPUIdle = true\n"
@@ -33,10 +32,6 @@ WANT_HOLD = true
 WANT_HOLD_REASON = "the site's own"
 WANT_HOLD_SUBCODE = 7
 """
-
-
-def running(pool):
-    return int(pool.attempt("pgrep -cx hold").stdout)
 
 
 def start_jobs(pool, *runs, memory=256):
@@ -198,12 +193,6 @@ def stall_the_startd(pool):
     pool.set_available(100)
     wait_until(lambda: "cause" in pool.attempt("cat /*/lock/condor/memwatch/shedding.json").stdout)
     return startd
-
-
-def journal(pool, event):
-    lines = pool.run("cat /var/log/condor/MemwatchJournal").split("\n")
-    entries = [entry for entry in map(json.loads, lines) if entry["event"] == event]
-    return [victim["job"] for entry in entries for victim in entry["victims"]]
 
 
 @pytest.mark.core

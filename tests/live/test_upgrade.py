@@ -95,13 +95,3 @@ def test_an_upgrade_keeps_the_gate_the_jobs_their_usage_and_the_settings(pool, r
     first = [row[1:] for row in pool.history("ProcId", "RealMemoryUsage", "PssUsage") if row[0] < 3]
     assert all(peak >= 60 and pss >= 60 for peak, pss in first) and len(first) == 3
     assert not pool.events(4) and not pool.events(12)
-
-
-def test_new_code_under_the_first_releases_config_says_so_and_closes_no_node(pool):
-    unpack_release("1.0", pool.share / "old")
-    pool.run(f"set -e; {ROUTES['pip'][0]}; {PIP_NEW}")
-    pool.start(plugin=False, MEMWATCH_STARTUP_WAIT_S=3)
-    wait_until(lambda: "run condor_memwatch install" in str(pool.live("MemwatchProblem")))
-    pool.submit()
-    pool.expect_starts(1, seconds=0)
-    assert pool.memwatch("check")["status"] == "CRITICAL"

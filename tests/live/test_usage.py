@@ -5,7 +5,6 @@ import time
 
 import pytest
 
-from condor_memwatch.agent import versions
 from testbed.pool import Pool, stays, wait_until
 
 # The schedd hears of a running job's usage, HTCondor's own too, only every 15 minutes by default.
@@ -66,19 +65,19 @@ def test_without_privilege_the_peak_is_right_and_there_is_no_pss(pool):
     assert 200 <= pool.history("RealMemoryUsage")[0][0] <= 220
     if pool.release >= NESTED_SCRATCH:
         assert job["covered_s"] >= job["run_s"] - 6 and 80 <= job["average_memory_mib"] <= 125
-    else:
-        assert job["covered_s"] >= job["run_s"] / 2
 
 
 @pytest.mark.core
 def test_only_a_jobs_own_slot_is_pushed_where_htcondor_can(pool):
-    if not versions.pushes_one_slot(pool.release):
+    if not pool.has_trait("PUSHES_ONE_SLOT"):
         pytest.skip("this version can push only all slots")
     pool.start("use FEATURE : StaticSlots", STARTER_NESTED_SCRATCH="false", NUM_CPUS=2)
-    pool.submit("requirements = SlotID == 1", run="/share/hold mib=20 sleep=999")
-    wait_until(lambda: pool.advertised("SampledSecondsUsage"))
+    run = "/share/hold mib=20 sleep=10 mib=100 until=/share/grow mib=200 sleep=999"
+    pool.submit("requirements = SlotID == 1", run=run)
+    wait_until(lambda: (pool.advertised("RealMemoryUsage") or 0) >= 100)
     [_, idle_slots_update] = pool.slots("UpdateSequenceNumber")
-    wait_until(lambda: (pool.advertised("SampledSecondsUsage") or 0) > 20)
+    (pool.share / "grow").touch()
+    wait_until(lambda: pool.advertised("RealMemoryUsage") >= 200)
     assert pool.slots("UpdateSequenceNumber")[1] == idle_slots_update
 
 

@@ -12,8 +12,6 @@ from pathlib import Path
 
 import psutil
 
-from condor_memwatch.agent import versions
-
 from . import roots
 
 CONFIG_DIR = "/etc/condor/config.d"
@@ -150,10 +148,13 @@ class Pool:
 
     @property
     def release(self):
-        return versions.parse(self.run("condor_master -version"))
+        return roots.as_numbers(self.run("condor_master -version"))
 
-    def has_fault(self, fault):
-        return versions.has_fault(self.release, fault)
+    def has_trait(self, name):
+        """What zz-memwatch.versions.conf says of this HTCondor, such as NO_PUSH."""
+        shutil.copy(roots.CHECKOUT / "condor_config.d/zz-memwatch.versions.conf", self.share)
+        ask = f"CONDOR_CONFIG=/share/zz-memwatch.versions.conf condor_config_val _MEMWATCH_{name}"
+        return json.loads(self.run(ask))
 
     def set_meminfo(self, text):
         descriptor = os.open(self.share / "meminfo", os.O_WRONLY)

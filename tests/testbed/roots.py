@@ -5,6 +5,7 @@ import fcntl
 import functools
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -19,6 +20,10 @@ SUITES = {"23": "trixie", "25": "sid"}
 # The long-term series, which Debian lacks. Each is an archive to unpack over the root of "23".
 LTS = ("23.0", "24.0", "25.0")
 LTS_FOLDER = Path(os.environ.get("MEMWATCH_TEST_LTS", CHECKOUT.parent / "shared/htcondor-lts"))
+
+
+def as_numbers(version):
+    return tuple(map(int, re.search(r"(\d+)\.(\d+)\.(\d+)", version).groups()))
 
 
 def obstacle():

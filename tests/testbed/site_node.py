@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 
+import pytest
+
 from . import roots
 from .pool import Guest, wait_until
 
@@ -21,6 +23,17 @@ WAYS = {
     "docker": ("universe = docker", "docker_image = box:latest", "docker_network_type = none"),
     "apptainer": ('+SingularityImage = "/srv/box"',),
 }
+
+
+NEEDS_MICROMAMBA = pytest.mark.skipif(
+    not (shutil.which("micromamba") or os.environ.get("CI")),
+    reason="the node gets Apptainer through micromamba, which is not on PATH",
+)
+
+
+def holding(mib):
+    """A job for busybox alone, whose first process is the one that holds the memory."""
+    return f"""/bin/busybox "sh -c 'exec dd if=/dev/zero bs={mib}M > >(sleep 9999)'" """
 
 
 class SiteNode(Guest):

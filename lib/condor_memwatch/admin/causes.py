@@ -42,7 +42,7 @@ _START = expression("MY.Start")
 _START_AND_GATE = expression("MY.Start && MY.MemwatchGate isnt false")
 
 
-class Finding(NamedTuple):
+class SlotCause(NamedTuple):
     cause: str
     detail: str
     too_big: bool = False  # The job would not fit even if the slot were empty.
@@ -56,7 +56,7 @@ class Finding(NamedTuple):
         return self.too_big, ORDER.index(self.cause)
 
 
-def best_of(findings: Sequence[Finding]) -> Finding:
+def best_of(findings: Sequence[SlotCause]) -> SlotCause:
     """A smaller job could go to another of the node's slots than the one that is nearest."""
     best = min(findings, key=lambda finding: finding.rank)
     if len(findings) == 1:
@@ -65,9 +65,9 @@ def best_of(findings: Sequence[Finding]) -> Finding:
     return best._replace(has_room=has_room, is_shut=is_shut)
 
 
-def best_if_taken(node: Node) -> Finding:
+def best_if_taken(node: Node) -> SlotCause:
     """The best finding that a slot of this node could have while it runs another job."""
-    return Finding("real-memory" if node.status == "starved" else "cpus", "")
+    return SlotCause("real-memory" if node.status == "starved" else "cpus", "")
 
 
 class _Request(NamedTuple):
@@ -94,7 +94,7 @@ class Matcher:
         digits = (f"int((({clause}) && true) is true)" for clause in self._clauses)
         self._clause_digits = expression(f"strcat({', '.join(digits)})")
 
-    def nearest(self, slots: Sequence[Ad], node: Node) -> Finding:
+    def nearest(self, slots: Sequence[Ad], node: Node) -> SlotCause:
         """The finding for the slot that is nearest to running the job."""
         findings = []
         for slot in slots:
@@ -103,13 +103,13 @@ class Matcher:
                 break
         return best_of(findings)
 
-    def explain(self, slot: Ad, node: Node) -> Finding:
+    def explain(self, slot: Ad, node: Node) -> SlotCause:
         """The obstacles that last come first. This changes `slot`, to see what else would do."""
         job = self._job
         job_agrees = _is_true(_REQUIREMENTS, job, slot)
         is_on_offer = offers.is_free(slot) and not value(slot, "Offline")
         if job_agrees and is_on_offer and _is_true(_REQUIREMENTS, slot, job):
-            return Finding("fits", "")
+            return SlotCause("fits", "")
         carved_mib = self._carved(slot) if value(slot, "PartitionableSlot") else None
         request = _Request(carved_mib or self._memory(slot) or 0, self._cpus(slot) or 1)
         if found := _too_big_for(slot, node, request) or _owner_or_draining(slot):
@@ -120,7 +120,7 @@ class Matcher:
         if gate_refuses:
             room_mib -= offers.unlent_mib(slot)
             if not self._starts_without_gate(slot):
-                return Finding("start-policy", "the site's own START refuses this job")
+                return SlotCause("start-policy", "the site's own START refuses this job")
         # The trial of the job's requirements refills the slot, so what is taken is noted first.
         has_room = room_mib >= offers.smallest_request_mib(slot)
         taken = _taken_by_other_jobs(slot, request, has_room)
@@ -128,32 +128,32 @@ class Matcher:
         if wants_more and (ram := self._ram_if_too_little(slot, node)):
             detail = f"the node has {size(ram)} of RAM; the job's requirements want more than that"
             is_shut = gate_refuses and room_mib <= 0
-            return Finding("real-memory", detail, too_big=True, wants_more=True, is_shut=is_shut)
+            return SlotCause("real-memory", detail, too_big=True, wants_more=True, is_shut=is_shut)
         if not (job_agrees or wants_more) and (unmet := self._unmet_when_empty(slot)):
             hint = "; the node has no plugin" if self._plenty and node.status == "no-plugin" else ""
-            return Finding("job-requirements", f"not true here: {' and '.join(unmet)}{hint}")
+            return SlotCause("job-requirements", f"not true here: {' and '.join(unmet)}{hint}")
 
         # A starved node would refuse the job even if the other jobs were to end.
         if taken and not (gate_refuses and node.status == "starved"):
             return taken
         if not (gate_refuses or wants_more):
             detail = "too little disk, GPUs or the like is free"
-            return Finding("other-resources", detail, has_room=has_room)
+            return SlotCause("other-resources", detail, has_room=has_room)
         if node.status == "stale":
-            return Finding("stale", node.detail)
+            return SlotCause("stale", node.detail)
         if gate_refuses and node.ram_mib and node.status == "ok":
             return self._wait_on_lending_node(slot, node.ram_mib, request, has_room)
         detail = _shortage(node, request.memory_mib, gate_refuses)
-        return Finding("real-memory", detail, has_room=has_room, wants_more=not gate_refuses)
+        return SlotCause("real-memory", detail, has_room=has_room, wants_more=not gate_refuses)
 
     def _wait_on_lending_node(
         self, slot: Ad, ram_mib: float, request: _Request, has_room: bool
-    ) -> Finding:
+    ) -> SlotCause:
         full = f"its {size(ram_mib)} of RAM have no room for another request of this size"
         wait = lending.wait_for_loan(offers.figure(slot, "MemwatchLoanRoom"), request.memory_mib)
         never = lending.why_job_never_borrows(slot, self._job)
         detail = f"{full}; {never or wait}"
-        return Finding("loan", detail, has_room=has_room, needs_own_place=bool(never))
+        return SlotCause("loan", detail, has_room=has_room, needs_own_place=bool(never))
 
     def _starts_without_gate(self, slot: Ad) -> bool:
         slot.update({"MemwatchWithheld": 0, "MemwatchTakesParallel": True})
@@ -187,7 +187,7 @@ def _whole(slot: Ad, resource: str) -> float:
     return number(value(slot, f"TotalSlot{resource}")) or offers.figure(slot, resource)
 
 
-def _too_big_for(slot: Ad, node: Node, request: _Request) -> Finding | None:
+def _too_big_for(slot: Ad, node: Node, request: _Request) -> SlotCause | None:
     if request.memory_mib > (whole_mib := _whole(slot, "Memory")):
         detail = f"the whole slot has {size(whole_mib)}; the job asks {size(request.memory_mib)}"
         return _too_big("slot-memory", detail, slot, node)
@@ -202,40 +202,40 @@ def _too_big_for(slot: Ad, node: Node, request: _Request) -> Finding | None:
     return None
 
 
-def _owner_or_draining(slot: Ad) -> Finding | None:
+def _owner_or_draining(slot: Ad) -> SlotCause | None:
     if offers.is_shutting_down(slot):
-        return Finding("draining", "the node is shutting down")
+        return SlotCause("draining", "the node is shutting down")
     if value(slot, "State") == "Owner":
-        return Finding("owner", "the slot is in Owner state")
+        return SlotCause("owner", "the slot is in Owner state")
     if offers.is_draining(slot):
-        return Finding("draining", "the node is draining or offline")
+        return SlotCause("draining", "the node is draining or offline")
     return None
 
 
-def _taken_by_other_jobs(slot: Ad, request: _Request, has_room: bool) -> Finding | None:
+def _taken_by_other_jobs(slot: Ad, request: _Request, has_room: bool) -> SlotCause | None:
     free_cpus = offers.figure(slot, "Cpus") if offers.is_free(slot) else 0
     if request.cpus > free_cpus:
         detail = (
             f"{free_cpus:g} of {_whole(slot, 'Cpus'):g} cores free; the job asks {request.cpus:g}"
         )
-        return Finding("cpus", detail, has_room=has_room)
+        return SlotCause("cpus", detail, has_room=has_room)
     if request.memory_mib > (free_mib := offers.figure(slot, "Memory")):
         detail = (
             f"other jobs have requested all but {size(free_mib)} of "
             f"{size(_whole(slot, 'Memory'))}; the job asks {size(request.memory_mib)}"
         )
-        return Finding("slot-memory", detail, has_room=has_room)
+        return SlotCause("slot-memory", detail, has_room=has_room)
     return None
 
 
-def _too_big(cause: str, detail: str, slot: Ad, node: Node) -> Finding:
+def _too_big(cause: str, detail: str, slot: Ad, node: Node) -> SlotCause:
     if offers.closed_by_site(slot):
-        return Finding(cause, detail, too_big=True, is_shut=True)
+        return SlotCause(cause, detail, too_big=True, is_shut=True)
     withheld_mib = offers.figure(slot, "MemwatchWithheld")
     has_room = offers.has_room(slot, withheld_mib)
     is_empty = offers.is_free(slot) and value(slot, "Memory") == value(slot, "TotalSlotMemory")
     is_shut = withheld_mib > 0 and not has_room and (is_empty or node.status == "starved")
-    return Finding(cause, detail, too_big=True, has_room=has_room, is_shut=is_shut)
+    return SlotCause(cause, detail, too_big=True, has_room=has_room, is_shut=is_shut)
 
 
 def _request(job: Ad, name: str) -> Callable[[Ad], float | None]:

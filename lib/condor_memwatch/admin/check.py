@@ -8,13 +8,13 @@ from pathlib import Path
 
 import psutil
 
-from ..agent.config import MAIN_FILE, Config, defined_at
+from ..agent.config import MAIN_FILE, Config
 from ..agent.settings import Settings
 from ..errors import MemwatchError
 from ..linux.kernel import Kernel
 from . import local, this_node
 from .findings import CRITICAL, UNKNOWN, WARNING, WORST_FIRST, Finding
-from .local import TOOLS
+from .local import TOOLS, defined_at
 
 
 def findings(timeout_s: float) -> list[Finding]:
@@ -32,7 +32,8 @@ def findings(timeout_s: float) -> list[Finding]:
     chosen, bad_settings = config.settings_for(sensors.node)
     lost = list(_overwritten_lists(config, chosen))
     found = [*lost, *_hook(config), *_job_usage(config, chosen)]
-    found += _lost_shedding(config) if chosen.sheds and config.can_shed else ()
+    if chosen.sheds and config.can_shed:
+        found += _lost_shedding(config)
     found += [Finding(WARNING, bad, "correct it, then run condor_reconfig") for bad in bad_settings]
     wants_gate = not (chosen.publish_only or lost)
     try:

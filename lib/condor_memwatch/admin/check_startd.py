@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator
 
 from .. import __version__
-from ..agent import versions
 from ..agent.config import NO_GRANT, Config
 from ..agent.settings import Settings
 from ..condor.ads import Ad, number, value
@@ -18,15 +17,18 @@ from . import offers
 from .findings import CRITICAL, OK, WARNING, Finding
 from .local import TOOLS
 
+# These differ between any two modes, and between a config with the plugin and one without.
+_SWITCHES = tuple(f"_MEMWATCH_{part}_IS_ON" for part in ("GATE", "SHED", "LEND", "USAGE", "PSS"))
+
 
 def findings(
     config: Config, chosen: Settings, reported: list[str], wants_gate: bool, timeout_s: float
 ) -> Iterator[Finding]:
-    """The hook repeats the problems that are `reported` already."""
+    """What the startd shows, but for the hook's problems that are `reported` already."""
     try:
         address = config.startd_address()
         slots = Daemons(timeout_s).startd_slots(address)
-        running = config.switches_in_startd(TOOLS._replace(timeout_s=int(timeout_s)))
+        running = _switches_in_startd(address, timeout_s)
     except MemwatchError as error:
         yield Finding(CRITICAL, str(error), "start HTCondor, with STARTD in DAEMON_LIST")
         return
@@ -35,17 +37,24 @@ def findings(
     if any(map(offers.is_shutting_down, slots)):
         yield _shutting_down(chosen)
         return
-    is_current = running == config.switches
+    is_current = running == list(map(config.text_of, _SWITCHES))
     if not is_current or value(slots[0], "MemwatchVersion") not in (None, __version__):
         message = "a reconfig is due: the startd has not read what is installed"
         yield Finding(WARNING, message, "run condor_reconfig")
     if any(running):
         yield from _sample(slots[0], chosen, reported)
-        yield from _version(slots[0])
+        yield from _version(config)
         yield from _pressure(slots[0])
         yield from _grant(config)
     if wants_gate and is_current:
         yield from _running_gate(slots)
+
+
+def _switches_in_startd(address: str, timeout_s: float) -> list[str]:
+    """The switches, by the config that the running startd last read."""
+    tools = TOOLS._replace(timeout_s=int(timeout_s))
+    answer = tools.run("condor_config_val", "-address", address, *_SWITCHES)
+    return ["" if line == "Not defined" else line for line in answer.splitlines()]
 
 
 def _shutting_down(chosen: Settings) -> Finding:
@@ -65,7 +74,7 @@ def _running_gate(slots: list[Ad]) -> Iterator[Finding]:
 
 
 def _grant(config: Config) -> Iterator[Finding]:
-    """This is no warning, since the site's lists may let the hook in. If not, it says so."""
+    """Notes a grant that is withheld. It is no warning, since the site may let the hook in."""
     if config.withholds_grant:
         yield Finding(OK, NO_GRANT)
 
@@ -102,19 +111,18 @@ def _sample(slot: Ad, chosen: Settings, reported: list[str]) -> Iterator[Finding
         yield Finding(WARNING, f"the hook reports: {problem}")
 
 
-def _version(slot: Ad) -> Iterator[Finding]:
-    version = versions.parse(str(value(slot, "CondorVersion")))
-    known = f"HTCondor {'.'.join(map(str, version))} has a known update fault"
-    if versions.has_fault(version, versions.NO_PUSH):
+def _version(config: Config) -> Iterator[Finding]:
+    known = f"HTCondor {config.version} has a known update fault"
+    if config.ignores_cron_push:
         # If that tool fails, the hook reports it.
         yield Finding(OK, f"{known}: it ignores a cron push, so condor_update_machine_ad is used")
-    elif versions.has_fault(version, versions.LAGGING_START):
+    elif config.gate_lags:
         lag = "the gate can lag the hook by UPDATE_INTERVAL, which it lowers to 30 s"
         yield Finding(WARNING, f"{known}: {lag}", "upgrade HTCondor")
 
 
 def _pressure(slot: Ad) -> Iterator[Finding]:
-    """This is no warning, since it is the default on many nodes, and the rest of the gate works."""
+    """Notes a kernel without pressure figures. That is common, and the rest of the gate works."""
     reader = Reader(Kernel())
     host.read_pressure(reader)
     if value(slot, "MemoryPressureFull") is None and any(f.is_absence for f in reader.faults):

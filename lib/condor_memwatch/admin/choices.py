@@ -14,11 +14,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ..agent import settings
-from ..agent.config import Config, defined_at
+from ..agent.config import MAIN_FILE, Config
 from ..agent.settings import Settings
 from ..agent.tools import Tools
 from ..errors import MemwatchError
-from .local import TOOLS
+from .local import TEMPLATES, TOOLS, defined_at
 
 FILE = "98-memwatch-install.conf"
 PSS = "MEMWATCH_PSS"
@@ -52,21 +52,27 @@ def can_ask_htcondor() -> bool:
 def in_effect(folder: Path, chosen: Mapping[str, str]) -> Settings:
     """The settings that HTCondor would read with these choices, or without it the choices alone."""
     if not can_ask_htcondor():
-        return settings.parse(chosen)[0]
+        return _as_settings(chosen)
     with _trial(folder, chosen) as (tools, _):
         return Config.read(tools).settings()[0]
 
 
+def _as_settings(chosen: Mapping[str, str]) -> Settings:
+    """What the config would make of these choices, which are in our own few words."""
+    as_read = {f"_{macro}_TEXT": word for macro, word in chosen.items()}
+    return settings.parse({**chosen, **as_read})[0]
+
+
 def require_effect(folder: Path, stage: str, got: Settings) -> None:
     """Refuses a stage that one of the admin's settings overrides."""
-    wanted, _ = settings.parse(STAGES[stage])
+    wanted = _as_settings(STAGES[stage])
     if got.mode == wanted.mode and (_SHED not in STAGES[stage] or got.shed == wanted.shed):
         return
     macro = _SHED if got.publish_only == wanted.publish_only else _ONLY
     if macro == _SHED and got.shed == wanted.shed:
         macro = _LEND
     with _trial(folder, {}) as (tools, copy):
-        value = Config.read(tools).setting_text(macro)
+        value = Config.read(tools).text_of(macro)
         place = defined_at(tools, macro).replace(str(copy), str(folder))
     raise MemwatchError(f"{macro} = {value} in {place} would override --{stage}; remove that line")
 
@@ -85,9 +91,12 @@ def _trial(folder: Path, chosen: Mapping[str, str]) -> Iterator[tuple[Tools, Pat
         copy, top_file = Path(scratch, "config.d"), Path(scratch, "condor_config")
         copy.mkdir()
         for path in folder.iterdir():
-            if path.name != FILE and os.access(path, os.R_OK):
+            if path.name not in (FILE, MAIN_FILE) and os.access(path, os.R_OK):
                 (copy / path.name).symlink_to(path)
         (copy / FILE).write_text(text(chosen))
+        # The shipped main file reads the settings. The installed one may hold some of the admin's.
+        mains = (path for path in (folder / MAIN_FILE, TEMPLATES / MAIN_FILE) if path.is_file())
+        (copy / MAIN_FILE).write_bytes(b"\n".join(path.read_bytes() for path in mains))
         top_file.write_text(_top_config(folder, copy))
         yield TOOLS._replace(environment={**os.environ, "CONDOR_CONFIG": str(top_file)}), copy
 

@@ -60,7 +60,7 @@ def _source(node: str, slots: Sequence[Ad]) -> Source:
 
 def fetch(sources: Sequence[Source], pool: str | None, timeout_s: float) -> Iterator[Fetched]:
     """Only a few nodes are fetched ahead of the reader, so that their files fill no disk."""
-    command = [_tool(), *(["-pool", pool] if pool else []), "-startd"]
+    command = [_tool(), "-pool", pool, "-startd"] if pool else [_tool(), "-startd"]
     with (
         tempfile.TemporaryDirectory() as folder,
         concurrent.futures.ThreadPoolExecutor(_AT_ONCE) as threads,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..agent import gate
+from ..agent import verdict
 from ..condor.ads import Ad, value
 from . import offers
 from .offers import figure
@@ -23,7 +23,7 @@ def is_ungated(slot: Ad) -> bool:
 
 def cores(free: Sequence[Ad], headroom_mib: float) -> int:
     offered = sum(figure(slot, "Cpus") for slot in free)
-    by_share = gate.idle_cores(offered, memory_mib(free), headroom_mib)
+    by_share = verdict.idle_cores(offered, memory_mib(free), headroom_mib)
     return max(by_share, _in_shut_slots(free, "Cpus"))
 
 

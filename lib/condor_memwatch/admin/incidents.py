@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..agent.culprit import JOB, PROCESS
 from ..agent.journal.entries import LONGEST_GAP_S, Entry, JobNote, Level, Victim
 from ..linux.processes import Outsider
-from .journals import Journals, Mark
+from .journals import EntryKey, Journals
 
 _LONGEST_SILENCE_S = 1.5 * LONGEST_GAP_S
 _SEVERITY = {"short": 1, "starved": 2}
@@ -53,28 +53,26 @@ class Incident(NamedTuple):
 
 def within(journals: Journals, since: float, until: float) -> Iterator[Incident]:
     """An incident that touches the period is given whole. No other is even read."""
-    for marks, has_ended in _stretches(journals.marks()):
+    for keys, has_ended in _stretches(journals.keys()):
         # An incident goes on for a while after its last tally.
-        end = marks[-1].time + (0 if has_ended else LONGEST_GAP_S)
-        if marks[0].time <= until and end >= since:
-            yield _incident(journals.entries(marks), marks, has_ended)
+        end = keys[-1].time + (0 if has_ended else LONGEST_GAP_S)
+        if keys[0].time <= until and end >= since:
+            yield _incident(journals.entries(keys), keys, has_ended)
 
 
-def _stretches(marks: Iterable[Mark]) -> Iterator[tuple[list[Mark], bool]]:
+def _stretches(keys: Iterable[EntryKey]) -> Iterator[tuple[list[EntryKey], bool]]:
     """Each incident's entries, and whether it has ended."""
-    stretch: list[Mark] = []
-    for mark in marks:
-        if stretch and mark.node != stretch[-1].node:
+    stretch: list[EntryKey] = []
+    for key in keys:
+        if stretch and key.node != stretch[-1].node:
             yield stretch, False
             stretch = []
-        elif (
-            stretch and mark.event == "start" and mark.time - stretch[-1].time > _LONGEST_SILENCE_S
-        ):
+        elif stretch and key.event == "start" and key.time - stretch[-1].time > _LONGEST_SILENCE_S:
             yield stretch, True  # The node was down in between.
             stretch = []
-        if stretch or mark.state != "healthy" or mark.event in _BLOWS:
-            stretch.append(mark)
-        if stretch and mark.state == "healthy":
+        if stretch or key.state != "healthy" or key.event in _BLOWS:
+            stretch.append(key)
+        if stretch and key.state == "healthy":
             yield stretch, True
             stretch = []
     if stretch:
@@ -111,7 +109,7 @@ def _weight_of_blame(entry: Entry) -> tuple[object, ...]:
     return entry.culprit is not None, entry.event in _BLOWS, _badness(entry)
 
 
-def _incident(entries: Iterable[Entry], marks: Sequence[Mark], has_ended: bool) -> Incident:
+def _incident(entries: Iterable[Entry], keys: Sequence[EntryKey], has_ended: bool) -> Incident:
     """A node can be short for months, so its entries are taken one at a time."""
     worst = blaming = Entry(0, "tally", "healthy")
     losses: list[Loss] = []
@@ -131,11 +129,11 @@ def _incident(entries: Iterable[Entry], marks: Sequence[Mark], has_ended: bool) 
                 losses = [lost for lost in losses if lost[1:] != ("shed", victim)]
     owners = (job.owner for job in blaming.jobs if job.job and job.job == blaming.culprit)
     return Incident(
-        node=marks[0].node,
-        start=marks[0].time,
-        end=marks[-1].time,
+        node=keys[0].node,
+        start=keys[0].time,
+        end=keys[-1].time,
         has_ended=has_ended,
-        state=max((mark.state for mark in marks), key=lambda state: _SEVERITY.get(state, 0)),
+        state=max((key.state for key in keys), key=lambda state: _SEVERITY.get(state, 0)),
         oom_kills=oom_kills,
         culprit=blaming.culprit,
         culprit_kind=_culprit_kind(blaming),

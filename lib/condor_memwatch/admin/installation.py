@@ -16,12 +16,11 @@ from ..agent.settings import PREFIX, Settings
 from ..errors import MemwatchError
 from ..files import write_atomically
 from . import choices, local
+from .local import PACKAGE, TEMPLATES
 
 SETTINGS = "99-memwatch.conf"
 
-_PACKAGE = Path(__file__).absolute().parent.parent
-HOOKS = (_PACKAGE / "hooks").resolve()
-_TEMPLATES = _PACKAGE / "condor_config.d"
+HOOKS = (PACKAGE / "hooks").resolve()
 _CEILING_STAYS = (
     "without lending, a MEMORY above the RAM is a fixed overcommit: "
     "take that line out, and restart the startd"
@@ -35,7 +34,7 @@ class Installed(NamedTuple):
 
 
 def install(folder: Path, pss: bool, stage: str | None) -> Installed:
-    """What an earlier install chose stands, unless it is chosen anew."""
+    """Writes the files. What an earlier install chose stands, unless it is chosen anew."""
     _require_writable(folder)
     main_text = _main_text()
     was_lending = is_lending(folder)
@@ -57,24 +56,24 @@ def install(folder: Path, pss: bool, stage: str | None) -> Installed:
         (folder / choices.FILE).unlink(missing_ok=True)
     # The parts do nothing without the main file, so that one is written last and removed first.
     for name in PARTS:
-        _write(folder / name, _read(_TEMPLATES / name))
+        _write(folder / name, _read(TEMPLATES / name))
     _write(folder / MAIN_FILE, main_text)
     warnings = list(_warnings(folder, in_effect))
-    if was_lending and not in_effect.keeps_to_ram:
+    if was_lending and not in_effect.lends:
         warnings.append(_CEILING_STAYS)
     return Installed(in_effect, _inodes(folder) != before, warnings)
 
 
 def is_lending(folder: Path) -> bool:
-    """A config that HTCondor cannot read must not keep the plugin from being removed."""
+    """Whether lending is on. A config that HTCondor cannot read must not prevent a removal."""
     with contextlib.suppress(MemwatchError):
         is_installed = (folder / MAIN_FILE).exists()
-        return is_installed and choices.in_effect(folder, chosen_in(folder)).keeps_to_ram
+        return is_installed and choices.in_effect(folder, chosen_in(folder)).lends
     return False
 
 
 def _main_text() -> str:
-    text = _read(_TEMPLATES / MAIN_FILE)
+    text = _read(TEMPLATES / MAIN_FILE)
     for name, place in {"PYTHON": sys.executable, "HOOKS": str(HOOKS)}.items():
         if re.search(r"""["'$]""", place) or not place.isprintable():
             raise MemwatchError(f"HTCondor's config cannot hold a quote or $ in a path: {place}")
@@ -98,30 +97,31 @@ def _warnings(folder: Path, in_effect: Settings) -> Iterator[str]:
 
 
 def chosen_in(folder: Path) -> dict[str, str]:
-    """A node may still have the choice of PSS in the main file, where release 1.0 stored it."""
+    """The stored choices. Release 1.0 stored that of PSS in the main file."""
     paths = (folder / MAIN_FILE, folder / choices.FILE)
     return dict(choices.CHOICE.findall("\n".join(_read(path) for path in paths if path.exists())))
 
 
 def _inodes(folder: Path) -> dict[str, int]:
-    """Of our files. Each is written by replacing it, so these show whether any has changed."""
+    """Our files' inodes. Each is written by replacing it, so these show any change."""
     names = (choices.FILE, SETTINGS, MAIN_FILE, *PARTS)
     return {name: (folder / name).stat().st_ino for name in names if (folder / name).exists()}
 
 
 def uninstall(folder: Path) -> list[str]:
-    """Returns a note for each thing that is left."""
+    """Removes the files, and returns a note for each thing that is left."""
     _require_writable(folder)
-    notes = [_CEILING_STAYS] if is_lending(folder) else []
+    notes = []
+    if is_lending(folder):
+        notes.append(_CEILING_STAYS)
     _keep_settings(folder, create=False)
     for name in (MAIN_FILE, *PARTS, choices.FILE):
         (folder / name).unlink(missing_ok=True)
     if (folder / SETTINGS).exists():
-        # An earlier release's template has fewer lines than today's, and no others.
-        if {*_read(folder / SETTINGS).split("\n")} <= {*_read(_TEMPLATES / SETTINGS).split("\n")}:
+        if _read(folder / SETTINGS) == _read(TEMPLATES / SETTINGS):
             (folder / SETTINGS).unlink()
         else:
-            notes.append(f"kept {folder / SETTINGS}, which holds your settings")
+            notes.append(f"kept {folder / SETTINGS}, which may hold your settings")
     return notes
 
 
@@ -149,7 +149,7 @@ def _keep_settings(folder: Path, create: bool) -> None:
     moved = "".join(f"\n{line}\n" for line in typed if not choices.CHOICE.match(line))
     exists = (folder / SETTINGS).exists()
     if moved or (create and not exists):
-        _write(folder / SETTINGS, _read((folder if exists else _TEMPLATES) / SETTINGS) + moved)
+        _write(folder / SETTINGS, _read((folder if exists else TEMPLATES) / SETTINGS) + moved)
 
 
 def _read(path: Path) -> str:

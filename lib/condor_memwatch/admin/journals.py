@@ -24,7 +24,7 @@ _TABLE = """CREATE TABLE entries (
 _DISTINCT = "(SELECT min(rowid) AS number, * FROM entries GROUP BY node, time, line)"
 
 
-class Mark(NamedTuple):
+class EntryKey(NamedTuple):
     """Enough of an entry to tell which incident it belongs to."""
 
     node: str
@@ -103,17 +103,17 @@ class Journals:
             warnings.append(f"{name}: and {flaws - _WARNINGS_A_FILE} more lines")
         self._listener.warnings += warnings
 
-    def marks(self) -> Iterator[Mark]:
+    def keys(self) -> Iterator[EntryKey]:
         """Node by node, from old to new."""
         query = f"SELECT node, time, event, state, number FROM {_DISTINCT} ORDER BY 1, 2, 5"
         for node, *others in self._database.execute(query):
-            yield Mark(node.decode(errors="surrogatepass"), *others)
+            yield EntryKey(node.decode(errors="surrogatepass"), *others)
 
-    def entries(self, marks: Iterable[Mark]) -> Iterator[Entry]:
-        for mark in marks:
+    def entries(self, keys: Iterable[EntryKey]) -> Iterator[Entry]:
+        for key in keys:
             query = "SELECT line FROM entries WHERE rowid = ?"
-            [line] = self._database.execute(query, [mark.number]).fetchone()
-            yield entries.parse(line)._replace(node=mark.node)
+            [line] = self._database.execute(query, [key.number]).fetchone()
+            yield entries.parse(line)._replace(node=key.node)
 
     def rollout(self, since: float, until: float) -> Rollout:
         sums = ", ".join(f"total({name})" for name in Rollout._fields)

@@ -4,12 +4,21 @@ from __future__ import annotations
 
 import os
 import pwd
+import re
 import subprocess
 from pathlib import Path
 
 from ..agent.tools import Tools
 
 TOOLS = Tools(timeout_s=60)
+PACKAGE = Path(__file__).absolute().parent.parent
+TEMPLATES = PACKAGE / "condor_config.d"  # The config files, as they are shipped.
+
+
+def defined_at(tools: Tools, macro: str) -> str:
+    """The file and line that gave the macro its value."""
+    match = re.search(r"# at: (.*)", tools.config_val("-verbose", macro))
+    return match[1] if match else "the config"
 
 
 def condor_account() -> pwd.struct_passwd | None:

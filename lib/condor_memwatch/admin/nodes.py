@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from ..agent.settings import MODES, Settings
+from ..agent.settings import MODES
 from ..condor.ads import Ad, checked_constraint, number, quoted, value
 from ..condor.daemons import Daemons
 from . import idle, lending
@@ -17,9 +17,7 @@ FIRST_OR_FREE = f"DynamicSlot isnt true && !({_IS_TAKEN})"
 # A longer list of names in a constraint would slow the collector, which searches it for each slot.
 _MOST_NAMED = 256
 _SIZES = ("DetectedFreeMemory", "NonCondorMemory", "MemoryHeadroom", "MemorySampleTime")
-_OF_THE_SLOT = (
-    "Name State Cpus GPUs Memory TotalMemory PartitionableSlot BackfillSlot MyCurrentTime Offline"
-)
+_OF_THE_SLOT = "Name State Cpus GPUs Memory TotalMemory PartitionableSlot BackfillSlot Offline"
 _OF_THE_PLUGIN = """MemoryStarved MemoryStarvedReason MemoryStale MemwatchWithheld MemwatchProblem
     MemwatchLastIncident MemwatchMode MemwatchVersion"""
 ATTRIBUTES = (*_OF_THE_SLOT.split(), *_OF_THE_PLUGIN.split(), *_SIZES, *lending.ATTRIBUTES.split())
@@ -83,8 +81,6 @@ def describe(name: str, slots: Sequence[Ad]) -> Node:
     raw = [value(ad, size) for size in _SIZES]
     available, outside, headroom, sampled = sizes = [number(size) for size in raw]
     starved, stale = value(ad, "MemoryStarved"), value(ad, "MemoryStale")
-    if stale is None and sampled is not None:
-        stale = figure(ad, "MyCurrentTime") - sampled > Settings().stale_s
     wrong = [
         size for size, given, read in zip(_SIZES, raw, sizes) if read is None and given is not None
     ]
@@ -104,7 +100,7 @@ def describe(name: str, slots: Sequence[Ad]) -> Node:
         status, detail = "stale", detail or "the hook has fallen silent"
     elif starved:
         status, detail = "starved", str(value(ad, "MemoryStarvedReason") or "")
-    elif of_first_slot(slots, "MemwatchShort") is True:
+    elif _is_short(slots, headroom):
         status = "short"
     total = number(value(ad, "TotalMemory"))
     last_incident = number(of_first_slot(slots, "MemwatchLastIncident"))
@@ -122,6 +118,14 @@ def describe(name: str, slots: Sequence[Ad]) -> Node:
         version=version if isinstance(version, str) else None,
         ram_mib=number(of_first_slot(slots, "MemwatchRam")),
     )
+
+
+def _is_short(slots: Sequence[Ad], headroom_mib: float | None) -> bool:
+    """Whether it has less headroom than free Memory. A lender always has, and so tells us."""
+    if (said := of_first_slot(slots, "MemwatchShort")) is not None:
+        return said is True
+    free_mib = idle.memory_mib(idle.free_slots(slots))
+    return headroom_mib is not None and max(headroom_mib, 0) < free_mib
 
 
 def worst_first(daemons: Daemons, constraints: Sequence[str]) -> list[Node]:
@@ -143,18 +147,10 @@ def judged(daemons: Daemons, nodes: Mapping[str, Sequence[Ad]]) -> list[Node]:
     """Worst first, each with what the gate keeps idle there."""
     found, withholding = {}, {}
     for name, slots in nodes.items():
-        node = _with_lending(describe(name, slots), slots)
-        free = idle.free_slots(slots) if node.status in ("ok", "short", "starved") else []
-        # Without lending, a node does not advertise that it is short. But only then can its
-        # headroom be less than its free slots' Memory.
-        is_short = node.headroom_mib is not None and max(node.headroom_mib, 0) < idle.memory_mib(
-            free
-        )
-        if node.status == "ok" and is_short and not node.ram_mib:
-            node = node._replace(status="short")
-        if free and node.status != "ok" and node.mode in ("gate", "shed", "lend"):
+        found[name] = node = _with_lending(describe(name, slots), slots)
+        withholds = node.status in ("short", "starved") and node.mode in ("gate", "shed", "lend")
+        if withholds and (free := idle.free_slots(slots)):
             withholding[name] = free
-        found[name] = node
     silent = [name for name, node in found.items() if node.status == "stale"]
     policies = _policies(daemons, {*withholding, *silent})
     for name in silent:
@@ -178,8 +174,8 @@ def _with_lending(node: Node, slots: Sequence[Ad]) -> Node:
         return node
     if node.ram_mib:
         node = node._replace(
-            lent_mib=number(of_first_slot(slots, "MemwatchLent")) or 0,
-            borrowers=int(number(of_first_slot(slots, "MemwatchBorrowers")) or 0),
+            lent_mib=max(figure(slot, "MemwatchLent") for slot in slots),
+            borrowers=int(max(figure(slot, "MemwatchBorrowers") for slot in slots)),
         )
     cores, lendable_mib = lending.prospect(slots)
     return node._replace(cores_behind_requests=cores, lendable_mib=lendable_mib) if cores else node

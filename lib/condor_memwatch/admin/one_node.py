@@ -18,7 +18,7 @@ _OURS = ("RecentRealMemoryUsage", *(attribute.name for attribute in attributes.M
 _ATTRIBUTES = sorted({*nodes.ATTRIBUTES, *idle.ATTRIBUTES, *_OF_A_SLOT, *_OURS})
 
 
-class Slot(NamedTuple):
+class SlotView(NamedTuple):
     name: str
     state: str
     activity: str
@@ -36,7 +36,7 @@ class Slot(NamedTuple):
 class FullNode(NamedTuple):
     node: Node
     ad: dict[str, Value]
-    slots: list[Slot]
+    slots: list[SlotView]
 
 
 def is_named(typed: str) -> str:
@@ -74,11 +74,11 @@ def _ad(slots: Sequence[Ad]) -> dict[str, Value]:
     return ad
 
 
-def _slot(ad: Ad) -> Slot:
+def _slot(ad: Ad) -> SlotView:
     def text(name: str) -> str | None:
         return None if (found := value(ad, name)) is None else str(found)
 
-    return Slot(
+    return SlotView(
         name=str(text("Name")).split("@")[0],
         state=text("State") or "",
         activity=text("Activity") or "",

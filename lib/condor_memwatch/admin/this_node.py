@@ -13,11 +13,12 @@ from typing import NamedTuple
 import psutil
 
 from .. import attributes
-from ..agent import ads, handover, outside
+from ..agent import ads, outside
 from ..agent.config import Config
 from ..agent.gate import Gate
-from ..agent.sampling import Sample, Sampler
-from ..agent.sensors import Sensors
+from ..agent.sample import Sample
+from ..agent.sampling import Sampler
+from ..agent.sensors import Sensors, WatchedStartd, watched_startd_file
 from ..attributes import Value
 from ..errors import MemwatchError
 from ..linux.kernel import Kernel
@@ -83,8 +84,8 @@ def measure(root: str) -> Measurement:
 
 
 def sensors_like_the_hooks(kernel: Kernel, config: Config) -> Sensors:
-    """The limits that count are those of the startd's jobs, and not those of our caller."""
-    noted = handover.read_subject(config.state_folder) if config.is_installed else None
+    """Sensors that go by the limits around the startd's jobs, and not around our caller."""
+    noted = _watched_startd(config.state_folder) if config.is_installed else None
     startds = _startd_pids(kernel)
     if noted and noted.startd_pid not in startds:
         noted = None
@@ -95,6 +96,14 @@ def sensors_like_the_hooks(kernel: Kernel, config: Config) -> Sensors:
     if confinement and noted:
         confinement = confinement._replace(numa_nodes=noted.numa_nodes)
     return Sensors(kernel, NodeSensor(kernel, confinement), startd_pid)
+
+
+def _watched_startd(state_folder: str) -> WatchedStartd | None:
+    saved = watched_startd_file(state_folder).load()
+    try:
+        return WatchedStartd(int(saved["startd_pid"]), [int(node) for node in saved["numa_nodes"]])
+    except (KeyError, TypeError, ValueError):
+        return None
 
 
 def _startd_pids(kernel: Kernel) -> list[int]:

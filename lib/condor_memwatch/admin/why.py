@@ -18,7 +18,7 @@ from ..condor.ads import (
     value,
 )
 from ..condor.daemons import Daemons
-from ..condor.deadline import in_new_child
+from ..condor.deadline import in_own_child_process
 from ..condor.jobad import JobAd
 from ..condor.streams import Listener
 from ..errors import MemwatchError
@@ -132,7 +132,7 @@ def _held_for_memory(job: Ad, trouble: str | None, advised: str, commands: list[
     return f"It is held: {reason}. {advised[0].upper()}{advised[1:]}. {steps}"
 
 
-def _as_victim(daemons: Daemons, job: Ad, status: str) -> victims.Victim | None:
+def _as_victim(daemons: Daemons, job: Ad, status: str) -> victims.ListedVictim | None:
     """The node's word on the job's last run, if a shortage ended that."""
     started_at, ended_at = (
         number(value(job, name)) for name in ("JobCurrentStartDate", "EnteredCurrentStatus")
@@ -140,7 +140,7 @@ def _as_victim(daemons: Daemons, job: Ad, status: str) -> victims.Victim | None:
     if started_at is None or ended_at is None or status in ("running", "suspended"):
         return None
     try:
-        found = in_new_child(lambda: victims.by_job(daemons)).get(job_name(job), [])
+        found = in_own_child_process(lambda: victims.by_job(daemons)).get(job_name(job), [])
     except MemwatchError:  # The answer stands without the node's word.
         return None
     if not found:
@@ -190,7 +190,7 @@ def _survey(daemons: Daemons, job: Ad) -> list[NodeCause]:
     )
 
 
-def _node_cause(node: nodes.Node, best: causes.Finding) -> NodeCause:
+def _node_cause(node: nodes.Node, best: causes.SlotCause) -> NodeCause:
     return NodeCause(
         node=node.node,
         cause=best.cause,
@@ -203,7 +203,7 @@ def _node_cause(node: nodes.Node, best: causes.Finding) -> NodeCause:
     )
 
 
-def _next_step(best: causes.Finding) -> str:
+def _next_step(best: causes.SlotCause) -> str:
     if best.too_big and best.is_shut:
         return "look to other nodes; this one is too small, and takes no job now"
     if best.needs_own_place:
@@ -221,7 +221,8 @@ def _may_flock(daemons: Daemons, job: Ad) -> bool | None:
     """None if the schedd does not say."""
     try:
         return bool(
-            value(job, "FlockTo") or in_new_child(lambda: daemons.schedd_setting(_FLOCK_HOSTS))
+            value(job, "FlockTo")
+            or in_own_child_process(lambda: daemons.schedd_setting(_FLOCK_HOSTS))
         )
     except MemwatchError:
         return None

@@ -25,7 +25,7 @@ class Job(NamedTuple):
     slot: str | None
     used_mib: int
     request_mib: int | None = None  # Its slot's size, once the startd has listed that.
-    age_s: float | None = None  # None while it has no process.
+    age_s: float = 0  # This is 0 while it has no process.
     cpus: int = 1
     is_backfill: bool = False
     name: JobName | None = None
@@ -33,6 +33,10 @@ class Job(NamedTuple):
     is_parallel: bool = False
     may_borrow: bool = True  # False if the startd has said that it never does.
     is_borrower: bool = False
+
+    @property
+    def has_process(self) -> bool:
+        return self.age_s > 0
 
     @property
     def label(self) -> str:
@@ -117,7 +121,7 @@ class Accounts(NamedTuple):
 
 
 def healthy_mib(node: NodeReading, ram_mib: int, offer: Offer, settings: Settings) -> float:
-    """While this much is left for requests, the node takes what it takes without the plugin."""
+    """What a healthy node has left for requests, at the least. With less, it is short."""
     allowance_mib = settings.allowance_mib
     if allowance_mib is None:
         allowance_mib = max(round(0.03 * ram_mib), 512)
@@ -126,7 +130,7 @@ def healthy_mib(node: NodeReading, ram_mib: int, offer: Offer, settings: Setting
 
 
 def count(node: NodeReading, jobs: Sequence[Job], peers: Peers | None = None) -> Accounts | None:
-    """The node and the jobs must have been read at one moment."""
+    """The accounts of a node and of its jobs, which must have been read at one moment."""
     memory = node.memory
     if memory is None:
         return None
@@ -147,6 +151,15 @@ def count(node: NodeReading, jobs: Sequence[Job], peers: Peers | None = None) ->
     )
 
 
+def shown_mib(released_mib: float, risen_mib: float) -> float:
+    """How much of what jobs have let go of has shown as available, given how far that has risen.
+
+    Freed pages show late. A rise is taken for them, and the rest is still awaited. Only the length
+    of that wait differs: in doubt, the gate must close, and shedding must spare a job.
+    """
+    return max(min(risen_mib, released_mib), 0)
+
+
 class Accountant:
     """Keeps the accounts from one scan of the jobs to the next."""
 
@@ -154,8 +167,7 @@ class Accountant:
         self.accounts: Accounts | None = None
         self._jobs: Sequence[Job] = ()
         self._counted_s = 0.0
-        # An exiting job lets go of its pages a moment before they show as available. They would
-        # look like outside use meanwhile, so they get until the next scan to turn up.
+        # Pages that are late would look like outside use, so they get until the next scan.
         self.awaits_pages = False
         self._awaited_mib = 0
 
@@ -168,12 +180,10 @@ class Accountant:
         self.start_over(counted, jobs)
         self._counted_s = now_s
         if counted and last and not was_awaiting:
-            self.accounts = self._await_peers_pages(
-                self._await_pages(counted, last, last_jobs), last
-            )
+            self.accounts = self._with_late_pages(counted, last, last_jobs)
 
     def note_reading(self, memory: Memory, ended: Collection[str], now_s: float) -> None:
-        """Only a scan can tell who took memory. Until the next, the outside is taken to have it."""
+        """Takes in a reading between two scans. What has gone meanwhile counts as the outside's."""
         if self.accounts is None:
             return
         expected_mib = self.accounts.available_mib
@@ -184,30 +194,35 @@ class Accountant:
         if gone_mib >= max(NOTICEABLE_MIB, self.accounts.unexplained_mib):
             self.accounts = self.accounts._replace(unexplained_mib=gone_mib)
 
-    def _await_pages(self, now: Accounts, last: Accounts, last_jobs: Sequence[Job]) -> Accounts:
+    def _with_late_pages(self, now: Accounts, last: Accounts, last_jobs: Sequence[Job]) -> Accounts:
+        """The accounts as they will be once the pages that have been freed since `last` show."""
         used_mib = {job.key: job.used_mib for job in self._jobs}
         released_mib = sum(max(job.used_mib - used_mib.get(job.key, 0), 0) for job in last_jobs)
         then_mib = last.for_requests_mib + last.overrun_mib - last.unexplained_mib
-        missing_mib = then_mib - (now.for_requests_mib + now.overrun_mib)
-        awaited_mib = min(released_mib, missing_mib)
-        if awaited_mib <= 0:
-            return now
-        self.awaits_pages, self._awaited_mib = True, awaited_mib
+        change_mib = now.for_requests_mib + now.overrun_mib - then_mib
+        self._awaited_mib = self._await(released_mib, change_mib)
+        shared = now.shared
+        if shared and last.shared:
+            released_mib = max(last.shared.used_mib - shared.used_mib, 0)
+            change_mib = shared.for_requests_mib - last.shared.for_requests_mib
+            for_requests_mib = shared.for_requests_mib + self._await(released_mib, change_mib)
+            shared = shared._replace(for_requests_mib=for_requests_mib)
         return now._replace(
-            outside_mib=max(now.outside_mib - awaited_mib, 0),
-            for_requests_mib=now.for_requests_mib + awaited_mib,
+            outside_mib=max(now.outside_mib - self._awaited_mib, 0),
+            for_requests_mib=now.for_requests_mib + self._awaited_mib,
+            shared=shared,
         )
 
-    def _await_peers_pages(self, now: Accounts, last: Accounts) -> Accounts:
-        if not (now.shared and last.shared):
-            return now
-        released_mib = last.shared.used_mib - now.shared.used_mib
-        awaited_mib = min(released_mib, last.shared.for_requests_mib - now.shared.for_requests_mib)
-        if awaited_mib <= 0:
-            return now
-        self.awaits_pages = True
-        for_requests_mib = now.shared.for_requests_mib + awaited_mib
-        return now._replace(shared=now.shared._replace(for_requests_mib=for_requests_mib))
+    def _await(self, released_mib: int, change_mib: int) -> int:
+        """The part of a release that is late. The change is of what is available or is jobs'."""
+        late_mib = released_mib - round(shown_mib(released_mib, released_mib + change_mib))
+        self.awaits_pages |= late_mib > 0
+        return late_mib
+
+
+def requested_mib(jobs: Iterable[Job]) -> int:
+    """The sum of those requests that are known."""
+    return sum(job.request_mib for job in jobs if job.request_mib)
 
 
 def within_requests_mib(jobs: Iterable[Job]) -> int:

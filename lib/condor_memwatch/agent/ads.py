@@ -13,10 +13,10 @@ from collections.abc import Mapping, Sequence
 from .. import __version__, attributes
 from ..attributes import Value, literal, plain_ad
 from .config import Config
-from .gate import Verdict
-from .sampling import Sample
+from .sample import Sample
 from .settings import Settings
 from .startd import Slot
+from .verdict import Verdict
 
 _TERMS_A_LINE = 500  # The startd splits a line at 64 KiB.
 _LONGEST_PROBLEM = 400
@@ -24,17 +24,17 @@ _LONGEST_TURN_S = 2  # A heartbeat is printed at the first turn after it is due.
 
 
 def tagged(tag: str, values: Mapping[str, Value], **expressions: str) -> str:
-    """The startd keeps such an ad until the hook prints another with the same tag."""
+    """An ad that the startd keeps until the hook prints another with the same tag."""
     return f"{plain_ad(values)}{_lines(expressions)}- {tag} update:false\n"
 
 
 def for_first_slot(tag: str, slot: str, values: Mapping[str, Value], **expressions: str) -> str:
-    """SlotName matches by prefix, so the @ keeps slot1 apart from slot1_1 and slot10."""
+    """A tagged ad for one slot. SlotName matches by prefix, so the @ keeps slot10 apart."""
     return tagged(tag, {"SlotName": f"{slot}@", **values}, **expressions)
 
 
 def push_ad(config: Config, slots: Sequence[str]) -> str:
-    """On the versions that can, this sends the collector those slots alone."""
+    """An ad that sends the collector those slots alone, on the versions that can."""
     is_meant = config.fill("WhenPushed", slots=", ".join(map(literal, slots)))
     return f"SlotMergeConstraint = {is_meant}\n- push update:true\n"
 
@@ -50,7 +50,7 @@ def figures(sample: Sample, verdict: Verdict) -> dict[str, Value]:
 
 
 def headroom_mib(settings: Settings, sample: Sample, verdict: Verdict) -> int | None:
-    """As far as the hook knows. The startd's own count is never behind, as this can be."""
+    """What can still be promised, as far as the hook knows. The startd's count is never behind."""
     limit_mib = _limit_mib(settings, sample, verdict)
     return None if limit_mib is None else max(limit_mib - sample.promised_mib, 0)
 
@@ -62,11 +62,11 @@ def problem_ad(problem: str) -> str:
 def node_ad(
     config: Config, settings: Settings, sample: Sample, verdict: Verdict, problem: str, push: bool
 ) -> str:
-    """For every slot. zz-memwatch.gate.conf explains the names that start with FirstUpdate."""
+    """The figures, for every slot. zz-memwatch.gate.conf explains the FirstUpdate names."""
     memory, slots, spare_mib = sample.node.memory, sample.slots, None
     if memory and slots:
         real_mib = settings.spare_of(memory.available_mib, memory.ram_mib)
-        overcommit = 1 if settings.keeps_to_ram else slots.offer.overcommit(memory.ram_mib)
+        overcommit = 1 if settings.lends else slots.offer.overcommit(memory.ram_mib)
         spare_mib = int(real_mib * overcommit)
     values = figures(sample, verdict) | {
         "MemoryStale": False,
@@ -83,13 +83,13 @@ def node_ad(
 
 
 def recovery_ad(config: Config, sample: Sample) -> str:
-    """An ad of its own, so that it outlasts this hook."""
+    """When the node last became healthy. It is an ad of its own, so that it outlasts this hook."""
     values = {"FirstUpdateMemwatchRecovered": int(sample.wall_time)}
     return tagged("recovered", values, **_expressions(config, "SlotMergeConstraint"))
 
 
 def overlay_ads(config: Config, settings: Settings, sample: Sample, verdict: Verdict) -> list[str]:
-    """The startd lays each of these over the node's ad, in this order, while a condition holds."""
+    """Ads that the startd lays over the node's, in this order, each while a condition holds."""
     expiring = [attribute.name for attribute in attributes.MACHINE if attribute.expires]
     overlays: dict[str, dict[str, Value]] = {
         "WhenWorkingCopy": {
@@ -117,7 +117,7 @@ def overlay_ads(config: Config, settings: Settings, sample: Sample, verdict: Ver
 
 
 def _as_if_empty(ram_mib: int | None) -> dict[str, Value]:
-    """Only waking the node can show what it has by then, so no job is to pass it over."""
+    """The figures of a node that sleeps. Only waking it can show what it has by then."""
     return {
         "NonCondorMemory": 0,
         "MemoryPressureSome": 0.0,
@@ -182,7 +182,7 @@ def _running_totals_mib(slots: Sequence[Slot]) -> list[int]:
 def _limit_mib(settings: Settings, sample: Sample, verdict: Verdict) -> int | None:
     if sample.slots is None:
         return None
-    whole_mib = sample.own_slots_mib if settings.keeps_to_ram else sample.slots.offer.total_mib
+    whole_mib = sample.own_slots_mib if settings.lends else sample.slots.offer.total_mib
     return verdict.limit_mib(if_healthy=whole_mib)
 
 

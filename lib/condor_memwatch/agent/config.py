@@ -1,4 +1,4 @@
-"""What HTCondor's config means for the plugin. Only this file knows the names of its macros."""
+"""What HTCondor's config means for the plugin."""
 
 from __future__ import annotations
 
@@ -6,18 +6,19 @@ import re
 from collections.abc import Mapping
 
 from ..errors import MemwatchError
+from ..files import read_bounded
 from ..linux import numa, processes
 from ..linux.cgroup import Placement
 from ..linux.kernel import Kernel
 from ..linux.node import Confinement, NodeSensor
-from . import settings, tools, versions
+from . import settings, tools
 from .settings import Settings
 from .tools import Tools
 
 MAIN_FILE = "zz-memwatch.conf"
-PARTS = tuple(
-    f"zz-memwatch.{part}.conf" for part in ("gate", "lend", "pss", "shed", "usage", "versions")
-)
+_GATE_PARTS = ("gate", "recheck")
+_PARTS = sorted((*_GATE_PARTS, "lend", "pss", "shed", "usage", "versions"))
+PARTS = tuple(f"zz-memwatch.{part}.conf" for part in _PARTS)
 
 NO_GRANT = "the hook is granted no WRITE, since any process could pass for it by CLAIMTOBE"
 
@@ -33,10 +34,8 @@ _MACROS = (
     "|LOCK|LOG|LOCAL_CONFIG_DIR|(DETECTED_)?MEMORY|CONDOR_VERSION|BASE_CGROUP|FULL_HOSTNAME"
     "|STARTD|STARTER|BIN|STARTD_(ADDRESS_FILE|CRON_JOBLIST|LOG|NAME)|SYSTEM_STARTD_ATTRS"
 )
-# These differ between any two modes, and between a config with the plugin and one without.
-_SWITCHES = tuple(f"_MEMWATCH_{part}_IS_ON" for part in ("GATE", "SHED", "LEND", "USAGE", "PSS"))
-_CGROUPS_BESIDE_DAEMONS = (23, 8, 1)
-_HAS_CLAUSES = (25, 10, 1)
+# The commands need this where our config is not installed, so it cannot be with the other versions.
+_CGROUPS_BESIDE_DAEMONS = [23, 8, 1]
 _REFUSED = "the startd refuses the hook's condor_update_machine_ad"
 
 
@@ -48,8 +47,10 @@ class Config:
         def seconds(name: str, default: int) -> int:
             return int(get(name)) if get(name).isdecimal() else default
 
+        def is_true(name: str) -> bool:
+            return get(f"_MEMWATCH_{name}") == "true"
+
         self._macros = macros
-        self.version = versions.parse(get("CONDOR_VERSION"))
         self.startd_name = _startd_name(get("STARTD_NAME"), get("FULL_HOSTNAME"))
         self.startd_attrs = re.findall(r"\w+", get("SYSTEM_STARTD_ATTRS"))
         self.memory_is_set = get("MEMORY") not in ("", "0", get("DETECTED_MEMORY"))
@@ -64,11 +65,18 @@ class Config:
         self.python, self.hooks_folder = get("MEMWATCH_PYTHON"), get("MEMWATCH_HOOKS")
 
         # A site may write these as any expression, so zz-memwatch.conf has HTCondor evaluate them.
-        self.sandboxes_are_nested = get("_MEMWATCH_NESTED_SCRATCH") == "true"
-        self.uses_htcondors_pss = get("_MEMWATCH_USE_PSS") == "true"
+        self.sandboxes_are_nested = is_true("NESTED_SCRATCH")
+        self.uses_htcondors_pss = is_true("USE_PSS")
         self.polling_interval_s = seconds("_MEMWATCH_POLLING_INTERVAL", 5)
         self.update_interval_s = seconds("_MEMWATCH_UPDATE_INTERVAL", 300)
 
+        # The config works these out from the version.
+        self.version = get("CONDOR_VERSION")
+        self.ignores_cron_push = is_true("NO_PUSH")
+        self.can_push_one_slot = is_true("PUSHES_ONE_SLOT")
+        self.gate_lags = is_true("GATE_LAGS")
+        self.has_cache_in_image_size = is_true("CACHE_IN_IMAGE_SIZE")
+        self._has_clauses = is_true("HAS_CLAUSES")
         self.withholds_grant = macros.get("_MEMWATCH_MAY_GRANT_TEXT", "true") != "true"
 
         self.templates = {
@@ -77,9 +85,9 @@ class Config:
             if name.startswith(_TEMPLATE_PREFIX)
         }
         self.is_installed = "MEMWATCH_HOOKS" in macros
-        self.missing_parts = [name for name in PARTS if name not in get("_MEMWATCH_FILES").split()]
-        self.switches = list(map(get, _SWITCHES))
-        self.has_gate_file = "WHENINFAMILY" in self.templates  # An older release's lacks this.
+        missing = [part for part in _PARTS if not is_true(f"HAS_{part.upper()}_FILE")]
+        self.missing_parts = [f"zz-memwatch.{part}.conf" for part in missing]
+        self.has_gate = not set(missing) & set(_GATE_PARTS)
         self.can_shed = "ORDERS" in self.templates  # zz-memwatch.shed.conf adds this when it is on.
         self.can_lend = "MAYBORROW" in self.templates  # zz-memwatch.lend.conf does likewise.
 
@@ -95,37 +103,40 @@ class Config:
         """One of the config's expressions, with each <blank> filled in."""
         return re.sub(r"<(\w+)>", lambda blank: blanks[blank[1]], self.templates[template.upper()])
 
-    def setting_text(self, macro: str) -> str:
+    def text_of(self, macro: str) -> str:
         return self._macros.get(macro, "")
 
     def confinement(
         self, kernel: Kernel, startd_pid: int | None, limits_of: int | str
     ) -> Confinement | None:
-        """None if the admin wants the whole host to count."""
+        """What may keep the jobs from some memory. None if the admin wants the whole host."""
         if not self.settings()[0].use_cgroup_limit:
             return None
         # Only a startd that root runs makes cgroups. Any other's jobs stay in its own.
         placement = None
         if self.base_cgroup and startd_pid and processes.real_uid(kernel, startd_pid) == 0:
-            placement = Placement(self.base_cgroup, self.version >= _CGROUPS_BESIDE_DAEMONS)
+            version = list(map(int, re.findall(r"\d+", self.version)))
+            placement = Placement(self.base_cgroup, version >= _CGROUPS_BESIDE_DAEMONS)
         return Confinement(limits_of, placement, numa.bound_nodes(kernel, limits_of))
 
     def settings_for(self, node: NodeSensor) -> tuple[Settings, list[str]]:
-        """A size may be given as a share of this node's RAM."""
+        """The same as `settings`, where a size may be given as a share of this node's RAM."""
         return self.settings(node.read().ram_mib)
 
     def startd_address(self) -> str:
         path = self._macros.get("STARTD_ADDRESS_FILE", "")
         try:
-            with open(path, encoding="utf-8", errors="replace") as file:
-                return file.readline().strip()
+            return read_bounded(path).partition("\n")[0].strip()
         except OSError as error:
             raise MemwatchError(f"no startd address in {path}: {error.strerror}") from None
 
-    def switches_in_startd(self, tools: Tools) -> list[str]:
-        """The same as `switches`, by the config that the running startd last read."""
-        answer = tools.run("condor_config_val", "-address", self.startd_address(), *_SWITCHES)
-        return ["" if line == "Not defined" else line for line in answer.splitlines()]
+    @property
+    def lack_of_files(self) -> str:
+        """The problem of a config that lacks some of our files, if it does."""
+        if not self.missing_parts:
+            return ""
+        names = ", ".join(self.missing_parts)
+        return f"the config lacks {names}: run condor_memwatch install, and reconfig"
 
     @property
     def push_refusal(self) -> str:
@@ -141,7 +152,7 @@ class Config:
             jobs, attribute = rf"^(?=.*{jobs}).*\bmemwatch_gate\b", "memwatchgate"
         found = self._macros_lacking("STARTD_CRON_JOBLIST", jobs, or_empty=True)
         found += self._macros_lacking("SYSTEM_STARTD_ATTRS", attribute, or_empty=True)
-        if attribute == "memwatchgate" and self.version >= _HAS_CLAUSES:
+        if attribute == "memwatchgate" and self._has_clauses:
             found += self._macros_lacking(_CLAUSES, attribute, or_empty=True)
         return found
 
@@ -162,34 +173,26 @@ class Config:
     def problems(self, chosen: Settings) -> list[str]:
         """The ways in which the config has turned part of the plugin off."""
         found = [f"{name} is overwritten" for name in self.overwritten_lists(chosen)]
+        if self.missing_parts:
+            return [self.lack_of_files, *found]
+        too_late = f"set it before {MAIN_FILE} is read"
         if chosen.shed == "true" and chosen.publish_only:
             found.append("publish-only evicts nothing, so MEMWATCH_SHED = true is a dry run")
         elif chosen.sheds and not self.can_shed:
-            found.append(f"MEMWATCH_SHED is a dry run: {self._how_to_turn_on('shed')}")
+            found.append(f"MEMWATCH_SHED is a dry run: {too_late}")
         elif chosen.sheds:
             found += [f"{name} drops shedding" for name in self.policies_without_shedding()]
         if chosen.lend and chosen.publish_only:
             found.append("publish-only lends nothing, so MEMWATCH_LEND is off")
         elif chosen.lend and not self.can_lend:
-            found.append(f"MEMWATCH_LEND is off: {self._how_to_turn_on('lend')}")
+            found.append(f"MEMWATCH_LEND is off: {too_late}")
         return found
 
-    def _how_to_turn_on(self, part: str) -> str:
-        if self._macros.get(f"_MEMWATCH_{part.upper()}_IS_ON") == "true":
-            return f"zz-memwatch.{part}.conf is missing or old, so run condor_memwatch install"
-        return f"set it before {MAIN_FILE} is read"
-
     def in_effect(self, chosen: Settings) -> Settings:
-        """A feature stays off if its file is missing, or was read before it was turned on."""
+        """The settings, less any feature whose file is missing or was read before it was on."""
         if chosen.sheds and not self.can_shed:
             chosen = chosen._replace(shed="dry-run")
         return chosen._replace(lend=chosen.lend and self.can_lend)
-
-
-def defined_at(tools: Tools, macro: str) -> str:
-    """The file and line that gave the macro its value."""
-    match = re.search(r"# at: (.*)", tools.config_val("-verbose", macro))
-    return match[1] if match else "the config"
 
 
 def _startd_name(configured: str, host: str) -> str:

@@ -9,7 +9,7 @@ from ..text import size
 from . import outside
 from .accounting import MARGIN_MIB, Job
 from .outside import PROGRAMS, TMPFS
-from .sampling import Sample
+from .sample import Sample
 
 JOB, PROCESS, LENDING = "job", "process", "lending"
 # HTCondor's own daemons stay under this, and are not worth naming.
@@ -31,21 +31,24 @@ class CulpritFinder:
         self._usual_s = -float("inf")
 
     def note_healthy(self, sample: Sample) -> None:
-        """What the outside uses on a healthy node is the baseline, against which growth counts."""
+        """Takes what the outside uses now for the baseline, against which growth counts."""
         if sample.ranked_s > self._usual_s:
             self._usual_mib_by_kind, self._usual_s = outside.by_kind(sample), sample.ranked_s
             self._usual_mib_by_pid = {each.pid: each.memory_mib for each in sample.outsiders}
 
     def find(self, sample: Sample) -> Culprit | None:
-        """None if many small programs or jobs have each taken a little."""
+        """Who took the memory. None if many small programs or jobs have each taken a little."""
         now_mib = outside.by_kind(sample)
         grown_mib = {k: mib - self._usual_mib_by_kind.get(k, 0) for k, mib in now_mib.items()}
         gone_mib = max(sum(grown_mib.values()), 0) + sum(job.excess_mib for job in sample.jobs)
         job, process = _runaway(sample), self._most_grown(sample)
-        takers = [Culprit(JOB, job.label, job.excess_mib)] if job else []
-        takers += [process] if process else []
-        if process and process.taken_mib >= _SHARE_MAPPED * grown_mib.get(TMPFS, 0):
-            grown_mib.pop(TMPFS, None)
+        takers = []
+        if job:
+            takers.append(Culprit(JOB, job.label, job.excess_mib))
+        if process:
+            takers.append(process)
+            if process.taken_mib >= _SHARE_MAPPED * grown_mib.get(TMPFS, 0):
+                grown_mib.pop(TMPFS, None)
         # A kind that has grown less than the programs together is not to blame.
         takers += [
             _kind_of_use(kind, mib) for kind, mib in grown_mib.items() if mib > grown_mib[PROGRAMS]

@@ -6,20 +6,23 @@ import ctypes
 import signal
 import time
 
+_LONGEST_START_S = 360  # On a node that thrashes, reading the config may take five minutes.
+_TimerSpec = ctypes.c_long * 4  # An interval and a delay, each in seconds and nanoseconds.
+
 
 class DeadmanSwitch:
     """A POSIX timer that sends SIGKILL. A stopped process would leave SIGALRM pending."""
 
-    def __init__(self, timeout_s: int) -> None:
+    def __init__(self) -> None:
         self._librt = ctypes.CDLL("librt.so.1")
         self._timer = ctypes.c_void_p()
-        self._once = (ctypes.c_long * 4)(0, 0, timeout_s, 0)  # This is a struct itimerspec.
         # A struct sigevent has a pointer-sized value, the signal, and SIGEV_SIGNAL, which is 0.
         event = (ctypes.c_int * 16)()
         event[ctypes.sizeof(ctypes.c_void_p) // ctypes.sizeof(ctypes.c_int)] = signal.SIGKILL
         status = self._librt.timer_create(time.CLOCK_MONOTONIC, event, ctypes.byref(self._timer))
         self._has_timer = status == 0
+        self.postpone(_LONGEST_START_S)
 
-    def postpone(self) -> None:
+    def postpone(self, seconds: int) -> None:
         if self._has_timer:
-            self._librt.timer_settime(self._timer, 0, self._once, None)
+            self._librt.timer_settime(self._timer, 0, _TimerSpec(0, 0, seconds, 0), None)

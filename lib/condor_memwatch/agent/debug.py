@@ -2,42 +2,30 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+import time
 
 from ..text import printable
-
-if TYPE_CHECKING:
-    import logging
+from .errands import Chore
+from .logfile import LogFile
 
 NAME = "MemwatchLog"
-LARGEST_FILE = 4 << 20
+_MOST_WAITING = 1000
 
-_logger: logging.Logger | None = None
+_file: LogFile | None = None
+
+
+def start(folder: str) -> None:
+    global _file
+    _file = LogFile("write the debug log", f"{folder}/{NAME}", ".1", _MOST_WAITING)
 
 
 def log(message: str, *values: object) -> None:
-    """Takes what logging.debug does. The text is made only if the log is on."""
-    if _logger:
-        _logger.debug(message, *values)
+    """Adds `message % values`. That text is made only if the log is on."""
+    if _file:
+        second, millisecond = divmod(time.time_ns() // 1_000_000, 1000)
+        stamp = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(second))
+        _file.add(f"{stamp},{millisecond:03} {printable(message % values)}\n")
 
 
-def start(folder: str, report: Callable[[str], None]) -> None:
-    """The full file replaces NAME.1, so the two never exceed twice LARGEST_FILE."""
-    import logging.handlers  # This adds megabytes to the hook, so it waits until it is wanted.
-
-    class Handler(logging.handlers.RotatingFileHandler):
-        def format(self, record: logging.LogRecord) -> str:
-            return printable(super().format(record))
-
-        def handleError(self, record: logging.LogRecord) -> None:
-            report(f"cannot write the debug log: {sys.exc_info()[1]}")
-
-    global _logger
-    handler = Handler(
-        f"{folder}/{NAME}", maxBytes=LARGEST_FILE, backupCount=1, encoding="utf-8", delay=True
-    )
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-    _logger = logging.Logger("memwatch", logging.DEBUG)
-    _logger.addHandler(handler)
+def chores() -> tuple[Chore, ...]:
+    return _file.chores() if _file else ()

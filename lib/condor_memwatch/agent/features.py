@@ -1,71 +1,112 @@
-"""The work beside the gate. Each feature is loaded only when it is on, and may fail by itself."""
+"""The list of features, and what each is given. One is loaded only when it is on."""
 
 from __future__ import annotations
 
-import importlib
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
 
-from .accounting import Job
-from .advertise import PushWishes
-from .gate import Verdict
-from .sampling import Sample, Wishes
+from .config import Config
+from .culprit import CulpritFinder
+from .errands import Chore
+from .sampling import Clock
+from .sensors import Sensors
 from .settings import Settings
-
-if TYPE_CHECKING:
-    from .main import Hook
+from .turn import NO_WISHES, Feature, Wishes
 
 
-class JobEvent(NamedTuple):
-    """What one feature did to a job, for later ones to record."""
+class Supplies(NamedTuple):
+    """What the functions below take a feature's needs from. No feature sees all of it."""
 
-    kind: str  # shed, would-shed or not-shed
-    job: Job
-    cause: str = ""
-    sample: Sample | None = None  # That of the order, if it was an earlier one.
-
-
-class Shedding:
-    """What shedding says of itself in this turn. If it is off or has failed, it says nothing."""
-
-    works = False
+    config: Config
+    settings: Settings
+    sensors: Sensors
+    clock: Clock
+    culprits: CulpritFinder
+    has_read: Callable[[int], bool]  # Whether the startd has read that many bytes of ours.
 
 
-class Turn(NamedTuple):
-    """One turn of the hook's loop, as the features see it. They may add to the last four."""
+def _shedding(given: Supplies) -> Feature:
+    from .shedding.shedder import Shedder
 
-    sample: Sample
-    verdict: Verdict
-    events: list[JobEvent]
-    push: PushWishes
-    next_sample: Wishes
-    shedding: Shedding
+    swap_mib, now_s = given.sensors.usable_swap_mib, given.clock.monotonic()
+    return Shedder(given.config, given.settings, swap_mib, given.has_read, now_s)
 
 
-class Feature(Protocol):
-    def update(self, turn: Turn) -> None: ...
+def _lending(given: Supplies) -> Feature:
+    from .lending.lender import Lender
+
+    return Lender(given.config, given.settings, given.clock.monotonic())
 
 
-def wanted(settings: Settings) -> Iterator[tuple[str, str]]:
-    """Each one's name and class, in the order in which they run. Shedding cannot wait for disks."""
-    if settings.shed != "false":
-        yield "shedding", "shedding.shedder:Shedder"
-    if settings.keeps_to_ram:
-        yield "lending", "lending.lender:Lender"
-    yield "the handover to the next hook", "handover:Handover"
-    yield "the journal", "journal.recorder:Recorder"
-    if settings.reports_job_usage:
-        yield "job usage", "usage.tracker:Tracker"
-    if settings.textfile:
-        yield "the Prometheus textfile", "prometheus:Textfile"
+def _journal(given: Supplies) -> Feature:
+    from .journal.recorder import Recorder
+
+    is_private, publish_only = given.sensors.are_processes_hidden, given.settings.publish_only
+    return Recorder(given.config, publish_only, given.culprits.find, is_private)
 
 
-def load(hook: Hook) -> dict[str, Feature]:
-    features = {}
-    for name, place in wanted(hook.settings):
-        module, _, kind = place.partition(":")
-        with hook.problems.catching(name):
-            features[name] = getattr(importlib.import_module(f".{module}", __package__), kind)(hook)
-        if name not in features:
-            hook.problems.set(name, f"{name} is off until the next reconfig")
-    return features
+def _job_usage(given: Supplies) -> Feature:
+    from .usage.tracker import Tracker
+
+    sensors = given.sensors
+    image_size_is_peak = sensors.has_v2_job_cgroups() and not given.config.has_cache_in_image_size
+    return Tracker(given.config, sensors.startd_pid, given.settings.pss, image_size_is_peak)
+
+
+def _textfile(given: Supplies) -> Feature:
+    from .prometheus import Textfile
+
+    return Textfile(given.settings)
+
+
+class Listed(NamedTuple):
+    name: str
+    start: Callable[[Supplies], Feature]
+    is_on: Callable[[Settings], bool]
+    place: Callable[[Supplies], str] = lambda given: given.config.state_folder  # Of its files.
+
+
+# They run in this order, and each sees the wishes of those before it.
+FEATURES = (
+    Listed("shedding", _shedding, lambda settings: settings.shed != "false"),
+    Listed("lending", _lending, lambda settings: settings.lends),
+    Listed("the journal", _journal, lambda _: True, place=lambda given: given.config.log_folder),
+    Listed("job usage", _job_usage, lambda settings: settings.reports_job_usage),
+    Listed(
+        "the Prometheus textfile",
+        _textfile,
+        lambda settings: settings.textfile is not None,
+        place=lambda given: str(given.settings.textfile),
+    ),
+)
+
+
+class Features:
+    """Those that are on. Each is started by a chore, since it reads what the last hook left."""
+
+    def __init__(self, supplies: Supplies) -> None:
+        self._supplies = supplies
+        self._started: dict[str, Feature] = {}
+        self.running: dict[str, Feature] = {}
+
+    def starting(self) -> list[Chore]:
+        given = self._supplies
+        return [
+            Chore(f"start {each.name}", each.place(given), functools.partial(self._start, each))
+            for each in FEATURES
+            if each.is_on(given.settings)
+        ]
+
+    def adopt(self) -> Wishes:
+        """Lets those that have started since the last turn run, and gives their first wishes."""
+        wishes = NO_WISHES
+        if len(self._started) > len(self.running):
+            known, started = self.running, dict(self._started)
+            self.running = {f.name: started[f.name] for f in FEATURES if f.name in started}
+            for name in started.keys() - known.keys():
+                wishes |= started[name].first_wishes
+        return wishes
+
+    def _start(self, listed: Listed) -> None:
+        self._started[listed.name] = listed.start(self._supplies)

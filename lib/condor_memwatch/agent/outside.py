@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ..text import size
-from .sampling import Sample
+from .sample import Sample
 
 PROGRAMS, TMPFS = "programs", "tmpfs"
 # Each kind has its key in JSON, and its name for people.
@@ -21,13 +21,13 @@ BEYOND_LIMIT = "taken by the rest of the host"
 
 
 def jobs_mib(sample: Sample) -> int | None:
-    """Without cgroups, jobs that share pages can seem to use more than the whole node does."""
+    """What the jobs use. Without cgroups, shared pages can make that seem more than is in use."""
     memory, accounts = sample.node.memory, sample.accounts
     return min(accounts.jobs_mib, memory.used_mib) if memory and accounts else None
 
 
 def by_kind(sample: Sample) -> dict[str, int]:
-    """In MiB. It is empty if the jobs or the node cannot be measured."""
+    """The MiB of each kind. It is empty if the jobs or the node cannot be measured."""
     memory, contents = sample.node.memory, sample.node.contents
     if not (memory and sample.accounts):
         return {}
@@ -59,7 +59,7 @@ def largest_first(mib_by_kind: Mapping[str, int]) -> list[tuple[str, int]]:
 
 
 def clause(sample: Sample) -> str:
-    """For a reason that the whole pool can read, and that therefore names no process."""
+    """Where the memory is, for a reason. The whole pool can read that, so it names no process."""
     rows, text = largest_first(by_kind(sample)), ""
     if rows:
         kinds = ", ".join(f"{name} {size(mib)}" for name, mib in rows)

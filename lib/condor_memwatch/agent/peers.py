@@ -65,7 +65,7 @@ class PeerSensor:
         self._their_jobs: JobSensor | None = None
 
     def read(self, node: NodeReading, own_slots_mib: int) -> Peers | None:
-        """As of our own jobs' last reading. A startd without the plugin is outside use."""
+        """The startds that our jobs' last reading found. One without the plugin is outside use."""
         self._note_figures(self._own.families.other_startds)
         inside = {pid for pid in self._figures_by_startd if self._is_within(pid, node.cgroup_path)}
         startds = inside or set(self._figures_by_startd)
@@ -94,7 +94,7 @@ class PeerSensor:
                 self._figures_by_startd[startd] = figures
 
     def _believed_slots_mib(self, startds: Collection[int], ram_mib: int, own_mib: int) -> int:
-        """Any user can start a startd, so root's gives up at most half to all those of others."""
+        """Their slots' RAM. Anyone can start a startd, so root's gives up at most half to those."""
         trusted_mib = others_mib = 0
         for pid in startds:
             slots_mib = min(self._figures_by_startd[pid].slots_mib, ram_mib)
@@ -112,7 +112,7 @@ class PeerSensor:
 
 
 def _announced(kernel: Kernel) -> dict[int, Figures]:
-    """By the pid of each hook."""
+    """Each hook's figures, by its pid."""
     return {
         int(pid): Figures(int(first) - _FORMAT_1, int(last) - int(first))
         for pid, first, last in _LOCK.findall(kernel.read_or_empty("/proc/locks"))

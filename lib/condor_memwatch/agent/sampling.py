@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
-from ..linux.kills import Kills
 from ..linux.node import Memory, NodeReading
-from ..linux.processes import Outsider
 from . import accounting, debug
-from .accounting import MARGIN_MIB, NOTICEABLE_MIB, Accountant, Accounts, Job
-from .sensors import Scan, Sensors
+from .accounting import MARGIN_MIB, NOTICEABLE_MIB, Accountant
+from .sample import Sample
+from .sensors import Sensors
 from .settings import Settings
 from .startd import Offer, Slots, Startd
+from .turn import NO_WISHES, Wishes
 
 # With this pause between samples, the gate closes within a second.
 _USUAL_WAIT_S = 0.8
-QUICK_WAIT_S = 0.25
+_QUICK_WAIT_S = 0.25
 _IDLE_SCAN_S = 30
 _USUAL_ASKING_S, _QUICK_ASKING_S = 30, 2
 _USUAL_RANKING_S, _QUICK_RANKING_S = 600, 60
-_HIDDEN_JOB = "the ledger is off: a job is hidden, by hidepid or in a virtual machine"
 
 
 class Clock(Protocol):
@@ -29,74 +27,6 @@ class Clock(Protocol):
 
     def monotonic(self) -> float: ...
     def time(self) -> float: ...
-
-
-class Sample(NamedTuple):
-    now_s: float  # By the monotonic clock, as is every name that ends in _s.
-    wall_time: float
-    node: NodeReading
-    age_s: float = 0  # How long before `now_s` the node was read.
-    gap_s: float = 0  # How long before `now_s` the last sample was taken.
-    kills: Kills = Kills()
-    accounts: Accounts | None = None  # None if a job or the node cannot be measured.
-    slots: Slots | None = None
-    awaits_slots: bool = False  # The verdict depends on an answer that the startd has yet to give.
-    # The rest may be from an earlier turn.
-    jobs: Sequence[Job] = ()
-    scan: Scan = Scan(())
-    scanned_s: float = -math.inf
-    outsiders: Sequence[Outsider] = ()  # The largest first.
-    ranked_s: float = -math.inf
-
-    @property
-    def is_scanned(self) -> bool:
-        return self.scanned_s == self.now_s
-
-    @property
-    def problems(self) -> list[str]:
-        broken = [fault.message for fault in self.node.faults if not fault.is_absence]
-        return broken if self.scan.is_complete else [*broken, _HIDDEN_JOB]
-
-    @property
-    def outside_mib(self) -> int | None:
-        return self.accounts.outside_mib if self.accounts else None
-
-    @property
-    def promised_mib(self) -> int:
-        """This lacks the jobs that the startd has not listed for us yet."""
-        return sum(job.request_mib for job in self.jobs if job.request_mib)
-
-    @property
-    def free_cores(self) -> int:
-        """Backfill slots only offer the others' cores again."""
-        slots = self.slots.fixed if self.slots else ()
-        cores = sum(slot.cpus for slot in slots if not slot.is_backfill)
-        return max(cores - sum(job.cpus for job in self.jobs), 0)
-
-    @property
-    def own_slots_mib(self) -> int:
-        """The RAM that this startd's slots stand for."""
-        if self.node.memory is None:
-            return 1
-        ram_mib = self.node.memory.ram_mib
-        real_mib = round(self.slots.offer.real_mib(ram_mib)) if self.slots else ram_mib
-        return max(min(real_mib, ram_mib), 1)
-
-
-class Wishes:
-    """What the features want of the next sample. A wish lapses unless it is made again."""
-
-    def __init__(self) -> None:
-        self.within_s = math.inf
-        self.scan = False
-        self.outsiders = False
-        self.slots = False
-        self.slots_now = False
-        self.slots_soon = False  # New jobs' requests matter, even if the node has nothing to fear.
-        self.borrower_keys: Collection[str] = ()  # The sample is to mark these jobs.
-        self.no_query = False  # The startd has better to do than to list its slots.
-        self.no_ranking = False  # To rank the outsiders would make the reading too old to act on.
-        self.no_restart = False  # The node cannot be left unwatched for a reconfig now.
 
 
 class ScanBudget:
@@ -136,21 +66,19 @@ class Sampler:
         self._last = Sample(-math.inf, 0, NodeReading(None, None, None))
         self._node_at_scan = self._last.node
         self._available_at_ranking_mib = math.inf
-        self.wishes = Wishes()
 
-    @property
-    def wait_s(self) -> float:
+    def wait_s(self, wishes: Wishes) -> float:
         """How long to sleep before the next sample."""
         memory = self._last.node.memory
         is_asking = self._startd and self._startd.is_asking
-        if is_asking or self.wishes.scan or (memory and memory.is_tight):
-            return min(QUICK_WAIT_S, self.wishes.within_s)
+        if is_asking or wishes.scan or (memory and memory.is_tight):
+            return min(_QUICK_WAIT_S, wishes.sample_within_s)
         # A scan may come between a fall and its verdict, so a slow one shortens the wait.
-        wait_s = max(_USUAL_WAIT_S - 3 * self._last.scan.cpu_s, QUICK_WAIT_S)
-        return min(wait_s, self.wishes.within_s)
+        wait_s = max(_USUAL_WAIT_S - 3 * self._last.scan.cpu_s, _QUICK_WAIT_S)
+        return min(wait_s, wishes.sample_within_s)
 
-    def read(self, is_healthy: bool) -> Sample:
-        """`is_healthy` is the last verdict."""
+    def read(self, is_healthy: bool, wishes: Wishes = NO_WISHES) -> Sample:
+        """Takes the next sample. The verdict and the wishes are those of the last turn."""
         last, began_s = self._last, self._clock.monotonic()
         # This comes first, so that the reading of the node shows what these jobs have freed.
         ended = set() if is_healthy else self._sensors.ended(job.key for job in last.jobs)
@@ -159,16 +87,13 @@ class Sampler:
         if kills := self._sensors.kills.read(node, began_s):
             debug.log("the kernel has killed: %s", kills)
         scan, outsiders = None, None
-        if (
-            reason := "the kernel has killed a process"
-            if kills
-            else self._reason_to_scan(node, began_s)
-        ):
+        reason = "the kernel has killed" if kills else self._reason_to_scan(node, wishes, began_s)
+        if reason:
             scan = self._sensors.scan(node, last.own_slots_mib)
             debug.log("scanned %d jobs in %.4f s of CPU: %s", len(scan.jobs), scan.cpu_s, reason)
             # A scan takes a while, and the accounts need the node as it is at the end.
             read_s, node = self._clock.monotonic(), self._sensors.node.read()
-        if kills or self._wants_outsiders(node, began_s):
+        if kills or self._wants_outsiders(node, wishes, began_s):
             outsiders = self._sensors.largest_outsiders()
             self._available_at_ranking_mib = node.memory.available_mib if node.memory else math.inf
             debug.log("the largest outside HTCondor use %s MiB", [o.memory_mib for o in outsiders])
@@ -183,28 +108,25 @@ class Sampler:
             gap_s=now_s - last.now_s if last.wall_time else 0,
             kills=kills,
             slots=self._startd.slots if self._startd else None,
+            slots_problem=self._startd.slots_problem(now_s) if self._startd else "",
             jobs=last.jobs,
             scan=scan or last.scan,
             scanned_s=now_s if scan else last.scanned_s,
             outsiders=last.outsiders if outsiders is None else outsiders,
             ranked_s=last.ranked_s if outsiders is None else now_s,
         )
-        sample = self._with_accounts(sample, ended)
+        sample = self._with_accounts(sample, ended, wishes.borrower_keys)
         if self._startd:
-            lacks_slots = self._verdict_needs_slots(sample)
-            sample = sample._replace(awaits_slots=lacks_slots and not self._startd.failure)
-            is_urgent = lacks_slots or self.wishes.slots_now
-            if is_urgent or self._wants_slots(sample, self._startd.asked_s, is_healthy):
-                self._ask_for_slots(self._startd, sample)
-        self._last, self.wishes = sample, Wishes()
+            sample = self._ask_if_needed(self._startd, sample, wishes, is_healthy)
+        self._last = sample
         debug.log(
             "read %s, pressure %s, %s", node.memory, node.pressure_full_percent, sample.accounts
         )
         return sample
 
-    def _reason_to_scan(self, node: NodeReading, now_s: float) -> str | None:
+    def _reason_to_scan(self, node: NodeReading, wishes: Wishes, now_s: float) -> str | None:
         last = self._last
-        if self.wishes.scan:
+        if wishes.scan:
             return "a feature wants it"
         if now_s >= self._budget.due_s and (last.jobs or self._may_share_a_shortage()):
             return "it is due"
@@ -214,7 +136,7 @@ class Sampler:
             return None
         if node.memory and self._fall_matters(node.memory):
             return "memory has fallen, and the verdict depends on who took it"
-        if not last.jobs and self._sensors.has_new_sandbox():
+        if not last.jobs and self._sensors.may_have_new_job():
             return "a first job may have started"
         return None
 
@@ -224,10 +146,9 @@ class Sampler:
         whole = node.host or node.memory
         if whole is None or self._last.scan.peers:
             return True
-        offer = Offer(whole.ram_mib)
-        return whole.available_mib < accounting.healthy_mib(
-            node, whole.ram_mib, offer, self._settings
-        )
+        ram_mib = whole.ram_mib
+        needed_mib = accounting.healthy_mib(node, ram_mib, Offer(ram_mib), self._settings)
+        return whole.available_mib < needed_mib
 
     def _fall_matters(self, memory: Memory) -> bool:
         """Whether the node would be short, if the outside took all that has gone since the scan."""
@@ -245,15 +166,15 @@ class Sampler:
             return 0
         return accounting.healthy_mib(node, node.memory.ram_mib, slots.offer, self._settings)
 
-    def _wants_outsiders(self, node: NodeReading, now_s: float) -> bool:
-        """They are ranked as the node nears starvation, so that the journal can name one.
+    def _wants_outsiders(self, node: NodeReading, wishes: Wishes, now_s: float) -> bool:
+        """Whether to rank them, as a node does that nears starvation, for the journal's sake.
 
         A healthy node has them ranked now and then too, to tell later on who has grown.
         """
         age_s, memory = now_s - self._last.ranked_s, node.memory
-        if self.wishes.no_ranking:
+        if wishes.no_ranking:
             return False
-        if self.wishes.outsiders or age_s >= _USUAL_RANKING_S:
+        if wishes.outsiders or age_s >= _USUAL_RANKING_S:
             return True
         if memory is None:
             return False
@@ -262,7 +183,7 @@ class Sampler:
             return memory.available_mib < self._available_at_ranking_mib / 2
         return memory.available_mib < near_mib
 
-    def _with_accounts(self, sample: Sample, ended: set[str]) -> Sample:
+    def _with_accounts(self, sample: Sample, ended: set[str], borrowers: frozenset[str]) -> Sample:
         accountant, scan, jobs = self._accountant, sample.scan, sample.jobs
         has_new_slots = sample.slots is not self._last.slots
         if sample.is_scanned:
@@ -272,8 +193,8 @@ class Sampler:
             self._budget.charge(scan.cpu_s, processes, sample.now_s)
         if sample.is_scanned or has_new_slots:
             jobs = accounting.jobs_of(scan.jobs, self._node_at_scan.memory, sample.slots)
-            if keys := self.wishes.borrower_keys:
-                jobs = [job._replace(is_borrower=True) if job.key in keys else job for job in jobs]
+            if borrowers:
+                jobs = [job._replace(is_borrower=job.key in borrowers) for job in jobs]
 
         memory = sample.node.memory
         if memory is None or not scan.is_complete:
@@ -291,7 +212,7 @@ class Sampler:
         return sample._replace(jobs=jobs, accounts=accountant.accounts)
 
     def _verdict_needs_slots(self, sample: Sample) -> bool:
-        """A new job's request matters if the node would be short, were all its use beyond that."""
+        """Whether the node would be short, if new jobs had requested none of what they use."""
         if sample.slots is None:
             return True
         new = [job for job in sample.jobs if job.key not in sample.slots.job_keys]
@@ -301,18 +222,28 @@ class Sampler:
         least_mib = sample.accounts.for_requests_mib - sum(unknown_mib)
         return bool(sample.scan.peers) or least_mib < self._healthy_mib(sample.slots) + MARGIN_MIB
 
-    def _wants_slots(self, sample: Sample, asked_s: float, is_healthy: bool) -> bool:
-        """New jobs' names and requests are in no hurry on a node that has nothing to fear."""
-        memory, slots = sample.node.memory, sample.slots
-        is_hurried = self.wishes.scan or self.wishes.slots_soon
-        is_at_ease = is_healthy and not is_hurried and not (memory and memory.is_tight)
-        if sample.now_s - asked_s < (_USUAL_ASKING_S if is_at_ease else _QUICK_ASKING_S):
-            return False
-        has_new_jobs = slots and any(job.key not in slots.job_keys for job in sample.jobs)
-        return bool(has_new_jobs or self.wishes.slots)
-
-    def _ask_for_slots(self, startd: Startd, sample: Sample) -> None:
+    def _ask_if_needed(
+        self, startd: Startd, sample: Sample, wishes: Wishes, is_healthy: bool
+    ) -> Sample:
+        """Has the startd list its slots if that pays, and notes if the verdict waits for them."""
+        are_needed = self._verdict_needs_slots(sample)
+        is_wanted = are_needed or startd.asked_s <= wishes.slots_since_s
+        is_wanted = is_wanted or _are_new_jobs_due(sample, startd.asked_s, wishes, is_healthy)
         # An answer that came in after this sample took its copy makes the query needless.
         is_answered = startd.slots is not sample.slots
-        if startd.may_ask(sample.now_s) and not (is_answered or self.wishes.no_query):
+        if are_needed and not startd.query_failure:
+            sample = sample._replace(awaits_slots=True)
+        if is_wanted and startd.may_ask(sample.now_s) and not (is_answered or wishes.no_query):
             startd.ask_for_slots({job.key for job in sample.jobs}, sample.now_s)
+        return sample
+
+
+def _are_new_jobs_due(sample: Sample, asked_s: float, wishes: Wishes, is_healthy: bool) -> bool:
+    """Whether to ask for new jobs' names and requests. A node with nothing to fear is slow to."""
+    memory, slots = sample.node.memory, sample.slots
+    is_at_ease = is_healthy and not wishes.scan and not (memory and memory.is_tight)
+    if slots is None or sample.now_s - asked_s < (
+        _USUAL_ASKING_S if is_at_ease else _QUICK_ASKING_S
+    ):
+        return False
+    return any(job.key not in slots.job_keys for job in sample.jobs)

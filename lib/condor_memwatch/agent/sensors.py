@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -15,6 +14,7 @@ from ..linux.node import NodeReading, NodeSensor
 from ..linux.processes import Outsider
 from ..linux.swap import SwapSensor
 from .peers import Peers, PeerSensor
+from .statefile import StateFile
 
 OUTSIDERS_NAMED = 5
 
@@ -29,22 +29,32 @@ class Scan(NamedTuple):
     cpu_s: float = 0  # What the scan cost.
 
 
+class WatchedStartd(NamedTuple):
+    """Whose jobs a hook measures. Other users cannot see a startd's NUMA binding for themselves."""
+
+    startd_pid: int | None
+    numa_nodes: Sequence[int]
+
+
+def watched_startd_file(state_folder: str) -> StateFile:
+    """Where a hook notes that, so that the commands can measure the same."""
+    return StateFile(state_folder, "startd", "a note of the startd")
+
+
 class Sensors:
-    def __init__(
-        self,
-        kernel: Kernel,
-        node: NodeSensor,
-        startd_pid: int | None,
-        execute_folders: Sequence[str] = (),
-    ) -> None:
+    def __init__(self, kernel: Kernel, node: NodeSensor, startd_pid: int | None) -> None:
         """With no `startd_pid`, the jobs of every startd on the host count."""
-        self._kernel, self.node, self._execute_folders = kernel, node, execute_folders
+        self._kernel, self.node = kernel, node
         self.startd_pid = startd_pid
         self._jobs = JobSensor(kernel, [startd_pid] if startd_pid else [])
         self.kills = KillSensor(kernel, self._jobs.mounts)
         self._swap = SwapSensor(kernel, self._jobs.mounts)
         self._peers = PeerSensor(kernel, self._jobs, startd_pid or "self")
-        self._sandboxes_changed_ns: list[int] = []
+
+    @property
+    def watched_startd(self) -> WatchedStartd:
+        confinement = self.node.confinement
+        return WatchedStartd(self.startd_pid, confinement.numa_nodes if confinement else ())
 
     def ended(self, job_keys: Iterable[str]) -> set[str]:
         return self._jobs.ended(job_keys)
@@ -60,27 +70,22 @@ class Sensors:
             return False
         return cgroup.of_jobs(self._kernel, startds, confinement.placement) != startds
 
-    def has_new_sandbox(self) -> bool:
-        """A starter makes its sandbox first. Looking for one costs far less than a scan."""
-        try:
-            changed_ns = [os.stat(folder).st_mtime_ns for folder in self._execute_folders]
-        except OSError:
-            return True
-        is_new, self._sandboxes_changed_ns = changed_ns != self._sandboxes_changed_ns, changed_ns
-        return is_new or not changed_ns
+    def may_have_new_job(self) -> bool:
+        """Whether a scan might find a new starter. To ask this costs far less."""
+        return self._jobs.families.may_have_new_child()
 
     def scan(self, node: NodeReading, own_slots_mib: int) -> Scan:
-        began_at, cpu_before_s = time.time(), time.process_time()
+        began_at, cpu_before_s = time.time(), time.thread_time()
         jobs, is_complete = self._jobs.read(node.huge_anon_kib, node.used_swap_mib > 0)
         peers = self._peers.read(node, own_slots_mib)
-        return Scan(jobs, is_complete, peers, began_at, time.process_time() - cpu_before_s)
+        return Scan(jobs, is_complete, peers, began_at, time.thread_time() - cpu_before_s)
 
     def usable_swap_mib(self, node: NodeReading, scan: Scan) -> int:
-        """A node that is a cgroup may have no right to the host's swap."""
+        """The free swap that jobs may use. A node that is a cgroup may have no right to any."""
         if node.cgroup or not node.free_swap_mib:
             return 0
         return min(self._swap.usable_mib(scan.jobs), node.free_swap_mib)
 
     def largest_outsiders(self) -> list[Outsider]:
-        """This reads every process that the last scan found to be no job's."""
+        """The largest of the processes that the last scan found to be no job's."""
         return processes.largest(self._kernel, self._jobs.families.outsiders(), OUTSIDERS_NAMED)

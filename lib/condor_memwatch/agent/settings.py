@@ -39,8 +39,8 @@ class Settings(NamedTuple):
         return self.shed == "true" and not self.publish_only
 
     @property
-    def keeps_to_ram(self) -> bool:
-        """With lending, more Memory than RAM is a ceiling for loans, and no ratio to keep."""
+    def lends(self) -> bool:
+        """Whether lending is on. More Memory than RAM is then a ceiling, and no ratio to keep."""
         return self.lend and not self.publish_only
 
     @property
@@ -64,7 +64,7 @@ class Settings(NamedTuple):
         return self.silence_s / 3
 
     def reserve_of(self, ram_mib: int) -> int:
-        """On a very small node, even the default reserve could be most of the RAM."""
+        """The reserve in MiB. On a very small node, even the default could be most of the RAM."""
         return min(self.reserve_mib, ram_mib // 2)
 
     def spare_of(self, mib: int, ram_mib: int) -> int:
@@ -80,23 +80,14 @@ _LIMITS = {
     "reopen_s": (0, 3600),
     "stale_s": (5, 3600),
     "hold_s": (5, 86400),
-    "startup_wait_s": (0, 600),
     "job_interval_s": (1, 300),
 }
 # These sizes may also be a share of RAM.
 _MOST_PERCENT = {"reserve_mib": 50, "allowance_mib": 100}
-# zz-memwatch.conf reads these too, by the same rules. It puts the text inside a ClassAd string,
-# so it cannot read a value with a double quote, even in a comment.
-READ_BY_THE_CONFIG = (
-    "publish_only",
-    "startup_wait_s",
-    "close_on_silence",
-    "job_usage",
-    "pss",
-    "shed",
-    "lend",
-)
-YES, NO = "^(true|yes|on|1) *(#|$)", "^(false|no|off|0) *(#|$)"
+# zz-memwatch.conf reads all the other settings but the textfile, and leaves one of these words or a
+# number in _MEMWATCH_<setting>_TEXT.
+_SWITCH_WORDS = {"true": True, "false": False}
+_SHED_WORDS = {"true": "true", "false": "false", "dry_run": "dry-run"}
 _UNITS = {
     "mib": {"": 1, "m": 1, "mb": 1, "mib": 1, "g": 1024, "gb": 1024, "gib": 1024},
     "s": {"": 1, "s": 1},
@@ -116,28 +107,39 @@ def parse(macros: Mapping[str, str], ram_mib: int | None = None) -> tuple[Settin
             complaints.append(f"{macro} is not a setting; check its spelling")
             continue
         try:
-            values[field] = _read(field, text, ram_mib)
+            if field == "textfile":
+                values[field] = _read_path(text)
+            elif field in _LIMITS:
+                values[field] = _read_number(field, text, ram_mib)
+            elif f"_{macro}_TEXT" in macros:  # Otherwise the plugin is not installed.
+                values[field] = _as_config_read_it(field, macros[f"_{macro}_TEXT"])
         except ValueError as wanted:
             complaints.append(f"{macro} = {text[:40]} is not {wanted}; using the default")
     return Settings(**values), complaints
 
 
-def _read(field: str, text: str, ram_mib: int | None) -> bool | int | str:
-    if field == "textfile":
-        path = text.strip('"')
-        if not (path.startswith("/") and path.endswith(".prom")):
-            raise ValueError("an absolute path that ends in .prom")
-        return path
-    if field in READ_BY_THE_CONFIG and '"' in text:
-        raise ValueError("free of double quotes")
-    if field in _LIMITS:
-        return _read_number(field, text, ram_mib)
-    if field == "shed" and re.match("dry[-_ ]?run *(#|$)", text, re.IGNORECASE):
-        return "dry-run"
-    for pattern, is_on in ((YES, True), (NO, False)):
-        if re.match(pattern, text, re.IGNORECASE | re.ASCII):
-            return str(is_on).lower() if field == "shed" else is_on
-    raise ValueError("true, false or dry-run" if field == "shed" else "true or false")
+def _read_path(text: str) -> str:
+    path = text.strip('"')
+    if not (path.startswith("/") and path.endswith(".prom")):
+        raise ValueError("an absolute path that ends in .prom")
+    return path
+
+
+def _as_config_read_it(field: str, word: str) -> bool | int | str:
+    if field == "startup_wait_s":
+        if word.isdecimal():
+            return int(word)
+        wanted = "a number from 0 to 600"
+    elif field == "shed":
+        if word in _SHED_WORDS:
+            return _SHED_WORDS[word]
+        wanted = "true, false or dry-run"
+    else:
+        if word in _SWITCH_WORDS:
+            return _SWITCH_WORDS[word]
+        wanted = "true or false"
+    # The config puts the text inside a ClassAd string, so a quote breaks it even in a comment.
+    raise ValueError(f"{wanted}, on a line without double quotes")
 
 
 def _read_number(field: str, text: str, ram_mib: int | None) -> int:

@@ -5,10 +5,8 @@ from __future__ import annotations
 import fcntl
 import math
 import re
-import subprocess
 import sys
 import termios
-import threading
 import time
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -17,10 +15,12 @@ from ..errors import MemwatchError
 from ..linux.families import SLOT_NAME
 from . import debug
 from .config import Config
+from .errands import Chore, Errand, Spawn
 from .tools import Tools
 
-_SLOW_ANSWER_S = 25
-_LONGEST_RETRY_S = 60
+_LONGEST_PUSH_RETRY_S = 300  # A site may refuse the push for good, and the startd logs each try.
+_PUSH_TOOL = "condor_update_machine_ad"
+_REFUSAL = re.compile("DENIED|AUTHENTICATE")
 # A START that names any of the job's attributes may be false only for want of a job to judge.
 _IS_CLOSED = (
     '(State == "Owner" || State == "Drained" || '
@@ -105,12 +105,12 @@ class Slots(NamedTuple):
 
     @property
     def fixed(self) -> list[Slot]:
-        """Those that last as long as the startd."""
+        """The slots that last as long as the startd."""
         return [slot for slot in self.by_name.values() if not slot.is_dynamic]
 
     @property
     def ungated(self) -> str | None:
-        """The first that is open, and lacks the gate."""
+        """The first slot that is open, and lacks the gate."""
         return next((slot.name for slot in self.by_name.values() if slot.lacks_gate), None)
 
     @property
@@ -119,20 +119,11 @@ class Slots(NamedTuple):
 
 
 class Startd:
-    def __init__(self, tools: Tools, config: Config) -> None:
+    def __init__(self, tools: Tools, config: Config, spawn: Spawn) -> None:
         self._tools, self._config = tools, config
-        # While a query is pending, only its thread writes these four, so they need no lock.
         self.slots: Slots | None = None
-        self.failure = ""  # Why the last query failed, if it did.
-        self._failures_in_a_row = 0
-        self.is_asking = False
-        self.asked_s = -math.inf
-
         self.told_bytes = 0
-        self.push_failed = False
-        self._push: subprocess.Popen[bytes] | None = None
-        self._pushed_s = 0.0
-        self._wants_another_push = False
+        self._query, self._push = Errand(spawn), Errand(spawn, _LONGEST_PUSH_RETRY_S)
 
     def tell(self, ads: str) -> None:
         self.told_bytes += sys.stdout.buffer.write(ads.encode())
@@ -143,38 +134,34 @@ class Startd:
         unread = fcntl.ioctl(sys.stdout.fileno(), termios.FIONREAD, bytes(4))
         return self.told_bytes - int.from_bytes(unread, sys.byteorder) >= told_bytes
 
-    def may_ask(self, now_s: float) -> bool:
-        failures = self._failures_in_a_row
-        retry_s = min(2**failures, _LONGEST_RETRY_S) if failures else 0
-        return not self.is_asking and now_s - self.asked_s >= retry_s
+    @property
+    def is_asking(self) -> bool:
+        return self._query.is_running
 
-    def ask_for_slots(self, job_keys: Collection[str], now_s: float) -> None:
-        """The query runs in a thread, since condor_status can take seconds to answer."""
-        self.is_asking, self.asked_s = True, now_s
-        try:
-            threading.Thread(target=self._ask, name="slots", args=[job_keys], daemon=True).start()
-        except RuntimeError as error:  # There is no memory for a thread.
-            self._note_failure(error)
+    @property
+    def asked_s(self) -> float:
+        return self._query.began_s
+
+    @property
+    def query_failure(self) -> str:
+        return self._query.failure
 
     def slots_problem(self, now_s: float) -> str:
-        cause = self.failure
-        if self.is_asking and now_s - self.asked_s > _SLOW_ANSWER_S:
-            cause = f"condor_status gave no answer in {_SLOW_ANSWER_S} s"
-        return cause and f"cannot list the startd's slots, which the ledger needs: {cause}"
+        return self._query.problem(now_s)
 
-    def _ask(self, job_keys: Collection[str]) -> None:
-        try:
-            self.slots = slots = self.list_slots(job_keys)._replace(asked_s=self.asked_s)
-        except Exception as error:  # Whatever went wrong, the query must not stay pending.
-            self._note_failure(error)
-        else:
-            self.failure, self._failures_in_a_row, self.is_asking = "", 0, False
+    def may_ask(self, now_s: float) -> bool:
+        return self._query.is_rested(now_s)
+
+    def ask_for_slots(self, job_keys: Collection[str], now_s: float) -> None:
+        """Begins a query, whose answer will be in `slots`. These jobs are running now."""
+
+        def ask() -> None:
+            self.slots = slots = self.list_slots(job_keys)._replace(asked_s=now_s)
             debug.log("the startd listed %d slots in %.2f s", len(slots.by_name), slots.took_s)
 
-    def _note_failure(self, error: Exception) -> None:
-        self.failure = str(error) or repr(error)
-        self._failures_in_a_row += 1
-        self.is_asking = False
+        purpose = "list the startd's slots, which the ledger needs"
+        self._query.want(Chore(purpose, "condor_status", ask))
+        self._query.advance(now_s)
 
     def list_slots(self, job_keys: Collection[str]) -> Slots:
         began_s = time.monotonic()
@@ -207,38 +194,30 @@ class Startd:
             return Offer(total_mib, configured_mib=offered_mib)
         return Offer(total_mib, share_of_detected=offered_mib / (detected_mib or 1))
 
-    def push(self) -> None:
-        """Has the startd evaluate its policy and resend its ads, which a cron job cannot."""
-        if self._push and self._push.poll() is None:
-            if time.monotonic() - self._pushed_s < self._tools.timeout_s:
-                self._wants_another_push = True
-                return
-            self._push.kill()  # subprocess reaps it later, so that nothing waits here.
-        self._wants_another_push, self._pushed_s = False, time.monotonic()
-        try:
-            tool = self._tools.path("condor_update_machine_ad")
-            self._push = subprocess.Popen(
-                [tool, "-name", self._config.startd_address()],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-            )
-            assert self._push.stdin
-            with self._push.stdin as update:
-                update.write(b'MyType = "Machine"\n')  # The startd ignores this attribute.
-        except (OSError, MemwatchError):
-            self._push, self.push_failed = None, True
+    @property
+    def push_failure(self) -> str:
+        """Why the last push failed, if it did, and what to do."""
+        failure = self._push.failure
+        if _REFUSAL.search(failure):
+            return self._config.push_refusal
+        return f"{failure}; wait for the next try" if failure else ""
 
-    def finish_push(self) -> None:
-        """Notes how the last push ended, if it has, and starts the one that waited for it."""
-        if self._push and self._push.poll() is not None:
-            self.push_failed, self._push = self._push.returncode != 0, None
-        if self._wants_another_push:
-            self.push()
+    def push(self, now_s: float) -> None:
+        """Has the startd evaluate its policy and resend its ads, which a cron job cannot."""
+        self._push.want(Chore("push", _PUSH_TOOL, self.run_push_tool))
+        self._push.advance(now_s)
+
+    def resume_push(self, now_s: float) -> None:
+        """Starts a push that had to wait for the last one, or tries a failed one again."""
+        self._push.advance(now_s)
+
+    def run_push_tool(self) -> None:
+        ignored = 'MyType = "Machine"\n'  # The tool needs some attribute to set.
+        self._tools.run(_PUSH_TOOL, "-name", self._config.startd_address(), stdin=ignored)
 
 
 def _parse_row(line: str) -> re.Match[str]:
-    """A slot that was skipped would be missing from the promises, so none may be."""
+    """One slot's columns. A slot that was skipped would be missing from the promises."""
     if row := _ROW.fullmatch(line):
         return row
     raise MemwatchError(f"a slot's name has a space, colon, quote or backslash: {line[:40]}")

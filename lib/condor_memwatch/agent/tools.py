@@ -21,14 +21,11 @@ class Tools(NamedTuple):
     timeout_s: int = 300
     environment: Mapping[str, str] | None = None
 
-    def path(self, tool: str) -> str:
-        return os.path.join(self.folder, tool)
-
-    def run(self, tool: str, *arguments: str) -> str:
+    def run(self, tool: str, *arguments: str, stdin: str = "") -> str:
         try:
             done = subprocess.run(
-                [self.path(tool), *arguments],
-                stdin=subprocess.DEVNULL,
+                [os.path.join(self.folder, tool), *arguments],
+                input=stdin,
                 capture_output=True,
                 timeout=self.timeout_s,
                 env=self.environment,

@@ -20,11 +20,8 @@ _HARM = ["incidents", "lasted", "OOM kills", "victims"]
 
 
 def show(report: Report, unreached: Sequence[str], lists_all: bool) -> None:
-    for number, incident in enumerate(report.oldest_first() if lists_all else ()):
-        if number < report.count - _TOLD_IN_FULL:
-            say(f"{_heading(incident)}; culprit: {incident.culprit or 'unknown'}")
-        else:
-            _tell(incident)
+    if lists_all:
+        _list(report)
     if report.count > 1 or not lists_all:
         _rank(report)
     _sum_up(report)
@@ -32,6 +29,14 @@ def show(report: Report, unreached: Sequence[str], lists_all: bool) -> None:
         say("`condor_memwatch incidents NODE` tells one node's.")
     if unreached:
         say(f"This lacks {count(len(unreached), 'node')}: see the warnings above it.", "yellow")
+
+
+def _list(report: Report) -> None:
+    for number, incident in enumerate(report.oldest_first()):
+        if number < report.count - _TOLD_IN_FULL:
+            say(f"{_heading(incident)}; culprit: {incident.culprit or 'unknown'}")
+        else:
+            _tell(incident)
 
 
 def _heading(incident: Incident) -> str:

@@ -31,7 +31,7 @@ _NOT_IN_CSV = ("pss_note", "incidents", "release_command", "held_commands", "run
 def run(options: argparse.Namespace) -> int:
     daemons = Daemons(options.timeout, options.pool, options.name)
     job_ids, paths = sources.sort_out(options.jobs)
-    selection, way = reading.selection_of(options), kinds.Way.parse(options.by)
+    selection, group_by = reading.selection_of(options), kinds.GroupBy.parse(options.by)
     if options.follow:
         if paths or not job_ids:
             raise MemwatchError("--follow needs a job number: a file holds no current figures")
@@ -44,11 +44,11 @@ def run(options: argparse.Namespace) -> int:
             selection = selection._replace(since=(selection.until or time.time()) - _RECENT_S)
     with progress.bar() as listener:
         records, warnings = sources.gather(
-            daemons, job_ids, paths, selection, listener, way.attribute
+            daemons, job_ids, paths, selection, listener, group_by.attribute
         )
     for warning in warnings:
         warn(warning)
-    grouped = groups.of(records, way)
+    grouped = groups.of(records, group_by)
     if options.json:
         _print_json(records, grouped, warnings)
     elif options.csv:
@@ -114,10 +114,11 @@ def _follow(daemons: Daemons, job_ids: Sequence[JobId], as_json: bool) -> int:
     while active := [r for r in in_queue() if r.status not in _AT_REST]:
         if as_json:
             print_line(active)
-        for record in [] if as_json else active:
-            job_view.show_progress(record)
-            if (current := record.sampled.get("current_memory_mib")) is not None:
-                series.setdefault(record.job, []).append((time.time(), current))
+        else:
+            for record in active:
+                job_view.show_progress(record)
+                if (current := record.sampled.get("current_memory_mib")) is not None:
+                    series.setdefault(record.job, []).append((time.time(), current))
         time.sleep(_FOLLOW_S)
     ended, warnings = sources.gather(daemons, job_ids, [])
     for warning in warnings:

@@ -16,6 +16,7 @@ from .terminal import Points, bar, chart, say, size_cell
 
 _JOBS_LISTED = 10
 _KINDS_LISTED = 5
+_REASONS_SHOWN = 3
 
 
 def show(
@@ -158,7 +159,10 @@ def _show_jobs(records: Sequence[Record], grouped: Grouped, most: int | None) ->
             f"requested was never used ({group_view.hours(grouped.memory_time.unused)} GiB-hours)."
         )
     group_view.say_lost(grouped.memory_time.lost)
-    for record in [record for record in ranked if record.incidents][: most and 3]:
+    troubled = [record for record in ranked if record.incidents]
+    if most is not None:
+        troubled = troubled[:_REASONS_SHOWN]
+    for record in troubled:
         say(f"{record.job} {record.incidents[-1].kind}: {record.incidents[-1].reason}", "red")
     group_view.say_notes(grouped.notes)
     _offer_commands(records)

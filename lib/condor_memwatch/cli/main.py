@@ -11,7 +11,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from ..condor.deadline import isolated
+from ..condor.deadline import in_child_process
 from ..errors import MemwatchError, MemwatchTimeout
 from ..text import printable
 from .arguments import parser
@@ -64,7 +64,7 @@ def _run_in_child(options: argparse.Namespace) -> int:
     # A report piles up objects that hold no cycles, and the default would scan them over and over.
     gc.set_threshold(100_000)
     try:
-        return isolated(lambda: _run(options))
+        return in_child_process(lambda: _run(options))
     except (MemwatchTimeout, KeyboardInterrupt, SystemExit):
         if sys.stderr.isatty():  # This clears the child's progress line, and shows the cursor.
             sys.stderr.write("\r\x1b[K\x1b[?25h")

@@ -22,10 +22,10 @@ _NOT_IN_CSV = ("owner", "name", "submit_lines", "older_submit_lines", "peaks")
 def run(options: argparse.Namespace) -> int:
     if sum(map(bool, (options.files, options.is_global, options.name))) > 1:
         raise MemwatchError("give only one of -global, -name and files")
-    selection, way = reading.selection_of(options), kinds.Way.parse(options.by)
+    selection, group_by = reading.selection_of(options), kinds.GroupBy.parse(options.by)
     daemons = Daemons(options.timeout, options.pool, options.name)
     with progress.bar() as listener:
-        counter = waste.WasteCounter(daemons, selection, way, listener)
+        counter = waste.WasteCounter(daemons, selection, group_by, listener)
         if options.files:
             counter.read_files(options.files)
         elif options.is_global:

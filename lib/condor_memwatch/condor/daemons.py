@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import MemwatchError
 from .ads import FAILURES, Ad, expression, htcondor2, quoted, value
-from .deadline import deadline, isolated
+from .deadline import deadline, in_child_process
 
 HISTORY_LIMIT = "HISTORY_HELPER_MAX_HISTORY"
 _HISTORY_DISORDER_S = 3600
@@ -29,7 +29,7 @@ class Daemons:
                 cause = " ".join(str(error).split())
                 raise MemwatchError(f"cannot ask {daemon}: {cause}") from None
 
-        return isolated(ask)
+        return in_child_process(ask)
 
     @property
     def has_collector(self) -> bool:

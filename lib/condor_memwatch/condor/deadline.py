@@ -24,13 +24,13 @@ _RETURNED, _RAISED, _IF_IT_DIES = range(3)
 _to_parent: Connection | None = None  # Only a child has this.
 
 
-def isolated(work: Callable[[], _Result]) -> _Result:
-    """Returns or raises what `work` does, in a child process unless this is one already."""
-    return in_new_child(work) if _to_parent is None else work()
+def in_child_process(work: Callable[[], _Result]) -> _Result:
+    """Returns or raises what `work` does. A caller that is in a child already shares its fate."""
+    return in_own_child_process(work) if _to_parent is None else work()
 
 
-def in_new_child(work: Callable[[], _Result]) -> _Result:
-    """The same in a child of its own, so that the caller outlives a timeout."""
+def in_own_child_process(work: Callable[[], _Result]) -> _Result:
+    """The same, always in a new child, so that the caller outlives a timeout."""
     from_child, to_parent = multiprocessing.Pipe(duplex=False)
     child = multiprocessing.get_context("fork").Process(target=_serve, args=(work, to_parent))
     with to_parent, _allowed_children():
@@ -79,7 +79,7 @@ def _serve(work: Callable[[], object], to_parent: Connection) -> None:
 
 @contextlib.contextmanager
 def deadline(daemon: str, timeout_s: float) -> Iterator[None]:
-    """Within `isolated`, this makes that raise MemwatchTimeout if the time runs out."""
+    """Within `in_child_process`, this makes that raise MemwatchTimeout if the time runs out."""
     if not 0 < timeout_s < 1e6:
         raise MemwatchError(f"a timeout must be above 0 and under a million seconds: {timeout_s}")
     assert _to_parent

@@ -57,7 +57,7 @@ def newest(
 ) -> JobAd | None:
     query = Query.for_job(job_id)._replace(is_single=True)
     found = ended(daemons, query, (*projection, "QDate"), listener)
-    return max(found, key=lambda ad: ad.number("QDate") or 0, default=None)
+    return max(found, key=lambda ad: ad.amount("QDate"), default=None)
 
 
 def not_found(job_id: JobId, listener: Listener) -> MemwatchError:

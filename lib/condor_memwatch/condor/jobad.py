@@ -45,7 +45,7 @@ class JobAd:
 
     @property
     def job(self) -> str:
-        return f"{self.number('ClusterId') or 0:.0f}.{self.number('ProcId') or 0:.0f}"
+        return f"{self.amount('ClusterId'):.0f}.{self.amount('ProcId'):.0f}"
 
     def __len__(self) -> int:
         return len(self._texts)
@@ -69,7 +69,7 @@ class JobAd:
         return self.evaluate(text)
 
     def number(self, name: str) -> float | None:
-        """No figure of a job's is below 0."""
+        """The attribute's value, if that is a number. No figure of a job's is below 0."""
         text = self._text(name.lower())
         if text is None:
             return None
@@ -77,6 +77,11 @@ class JobAd:
             return int(text)
         found = float(text) if _SMALL_REAL.fullmatch(text) else number(self.get(name))
         return found if found is not None and found >= 0 else None
+
+    def amount(self, name: str) -> float:
+        """The same, for a count, a size or a time that is 0 until the ad has it."""
+        found = self.number(name)
+        return 0 if found is None else found
 
     def string(self, name: str) -> str:
         text = self._text(name.lower())
@@ -113,7 +118,8 @@ class JobAd:
             if key not in seen and (text := self._text(key)):
                 seen.add(key)
                 _insert(ad, name, text)
-                names += [] if _STRING.fullmatch(text) else _NAME.findall(text)
+                if not _STRING.fullmatch(text):
+                    names += _NAME.findall(text)
         return ad
 
 

@@ -19,7 +19,7 @@ _ROW = re.compile(
 )
 
 
-class Victim(NamedTuple):
+class ListedVictim(NamedTuple):
     event: str  # kill, shed or loan; if-oom or if-sigkill, where HTCondor has the last word
     time: int
     global_id: str
@@ -58,13 +58,13 @@ class Victim(NamedTuple):
         return self.is_after(started_at) and abs(self.time - ended_at) <= _LONGEST_LAG_S
 
 
-def by_job(daemons: Daemons) -> dict[str, list[Victim]]:
+def by_job(daemons: Daemons) -> dict[str, list[ListedVictim]]:
     """By job number, which jobs of different schedds can share. The oldest comes first."""
-    found: dict[str, list[Victim]] = {}
+    found: dict[str, list[ListedVictim]] = {}
     has_list = " || ".join(f"isString({name})" for name in VICTIM_LISTS)
     for ad in daemons.slots(has_list, ["Name", *VICTIM_LISTS]):
         node = str(value(ad, "Name")).split("@", 1)[-1]
         for name in VICTIM_LISTS:
             for event, at, global_id, job in _ROW.findall(str(value(ad, name))):
-                found.setdefault(job, []).append(Victim(event, int(at), global_id, node))
+                found.setdefault(job, []).append(ListedVictim(event, int(at), global_id, node))
     return {job: sorted(set(victims), key=lambda v: v.time) for job, victims in found.items()}

@@ -25,7 +25,7 @@ def for_job(record: Record) -> Advice:
     if record.memory_trouble != NODE_SHORT or not request_mib:
         return advice
     has_shown_need = record.has_succeeded and (
-        (advice.request_mib or math.inf) < request_mib or (record.highest_mib or 0) > request_mib
+        (advice.request_mib or math.inf) < request_mib or record.highest_mib > request_mib
     )
     if has_shown_need or record.stopped_at_mib >= request_mib:
         return advice
@@ -34,7 +34,7 @@ def for_job(record: Record) -> Advice:
 
 
 def _after_success(record: Record) -> Advice:
-    peak_mib, stopped_at_mib = record.highest_mib or 0, record.stopped_at_mib
+    peak_mib, stopped_at_mib = record.highest_mib, record.stopped_at_mib
     if stopped_at_mib > peak_mib:
         # The samples missed its peak. The request that it then finished with is known to do.
         enough_mib = max(record.last_run.limit_mib or 0, record.request_memory_mib or 0)
@@ -50,7 +50,7 @@ def _without_success(record: Record) -> Advice:
     request_mib, stopped_at_mib = record.request_memory_mib, record.stopped_at_mib
     last = record.last_run
     if stopped_at_mib and stopped_at_mib >= (request_mib or 0):
-        stopped_at_mib = max(stopped_at_mib, record.highest_mib or 0)
+        stopped_at_mib = max(stopped_at_mib, record.highest_mib)
         reason = f"it ran out at {size(stopped_at_mib)}, so its need is unknown: try twice that"
         if record.memory_trouble == UNCLEAR:
             reason = (
@@ -64,7 +64,7 @@ def _without_success(record: Record) -> Advice:
     if not (peak_mib or stopped_at_mib):
         return Advice(None, _UNMEASURED)
     fate = "failed" if last.ending in (FAILED, KILLED) else "has not finished"
-    if request_mib and request_mib >= MARGIN * (peak_mib or 0):
+    if request_mib and request_mib >= MARGIN * peak_mib:
         reason = f"keep the request: the job {fate}, so it has not shown its need"
         return Advice(math.ceil(request_mib), reason)
     if not request_mib and last.ending:

@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from ..attributes import INCIDENTS_ADVERTISED_S
 from ..condor import victims
 from ..condor.daemons import Daemons
-from ..condor.deadline import in_new_child
-from ..condor.victims import Victim
+from ..condor.deadline import in_own_child_process
+from ..condor.victims import ListedVictim
 from ..errors import MemwatchError
 from .record import Record
 from .runs import EVICTED, NODE_SHORT, SUCCEEDED, Run
@@ -24,16 +24,16 @@ class Clearer:
         self._since = time.time() - INCIDENTS_ADVERTISED_S
 
     def clear(self, record: Record) -> None:
-        if (record.changed_at or 0) > self._since and any(map(_is_cut_short, record.runs)):
+        if record.changed_at > self._since and any(map(_is_cut_short, record.runs)):
             for victim in self._victims.get(record.job, ()):
                 _apply(record, victim)
 
     @functools.cached_property
-    def _victims(self) -> dict[str, list[Victim]]:
+    def _victims(self) -> dict[str, list[ListedVictim]]:
         if not self._daemons.has_collector:
             return {}
         try:
-            return in_new_child(lambda: victims.by_job(self._daemons))
+            return in_own_child_process(lambda: victims.by_job(self._daemons))
         except MemwatchError as error:
             self._warn(f"cannot tell if a node's shortage ended a job: {error}")
             return {}
@@ -49,7 +49,7 @@ def _is_cut_short(run: Run) -> bool:
     return run.ending not in (None, SUCCEEDED)
 
 
-def _apply(record: Record, victim: Victim) -> None:
+def _apply(record: Record, victim: ListedVictim) -> None:
     begun = [run for run in record.runs if victim.is_after(run.started_at)]
     begun = [run for run in begun if victim.agrees_with(run.was_sigkilled, run.was_oom_killed)]
     # A run that follows at once may seem to have begun in time.
@@ -72,6 +72,6 @@ def _apply(record: Record, victim: Victim) -> None:
     record.add_incident("eviction" if victim.was_shed else "kill", victim.story)
 
 
-def _is_explained(run: Run, victim: Victim) -> bool:
+def _is_explained(run: Run, victim: ListedVictim) -> bool:
     """An ad has no times for the runs before its last. A kill explains a hold among those."""
     return not run.trouble or (run.started_at is None and not victim.was_shed)

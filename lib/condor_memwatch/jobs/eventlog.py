@@ -42,7 +42,7 @@ def add(
             continue
         if kind == classic.SUBMIT or job not in met:
             record = _record_for(records, job, kind, at, log)
-            met[job] = record, record.changed_at or 0
+            met[job] = record, record.changed_at
         record, told_until = met[job]
         if at >= told_until:
             record.changed_at = at
@@ -51,7 +51,7 @@ def add(
 
 def _record_for(records: dict[str, Record], job: str, kind: int, at: int, log: str) -> Record:
     if known := records.get(job):
-        is_over = known.has_left_queue and at > (known.changed_at or 0)
+        is_over = known.has_left_queue and at > known.changed_at
         if kind != classic.SUBMIT and not (is_over and kind == classic.EXECUTE):
             return known
         records[f"{job} #{len(records)}"] = known
@@ -63,7 +63,7 @@ def distinct(records: Iterable[Record]) -> list[Record]:
     """A job may be in its own log, its DAG's and the schedd's. The fullest story is kept."""
 
     def fullness(record: Record) -> tuple[float, int, bool]:
-        return record.changed_at or 0, len(record.maxima), bool(record.names.log)
+        return record.changed_at, len(record.maxima), bool(record.names.log)
 
     kept: dict[object, Record] = {}
     for record in records:
@@ -129,7 +129,7 @@ def _image_size(record: Record, at: int, found: Any) -> None:
         mib = -(-kib // 1024)
         if record.image_mib and _is_carried_over(record, kib):
             return
-        record.image_mib = max(record.image_mib or 0, mib)
+        record.image_mib = max(record.image_mib, mib)
         # If the image size has been just the resident size, it is the peak of what MemoryUsage only
         # samples. Old versions, which name no slot here, go on to the virtual size all the same.
         run.has_peak_in_image_size |= kib == found.get("ResidentSetSize")

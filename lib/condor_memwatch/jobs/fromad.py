@@ -80,12 +80,12 @@ def _take_usage(record: Record, ad: JobAd) -> None:
 
 
 def _take_image_size(record: Record, ad: JobAd, slot_mib: float | None) -> None:
-    kib = ad.number("ImageSize_RAW") or ad.number("ImageSize") or 0
+    kib = ad.number("ImageSize_RAW") or ad.amount("ImageSize")
     record.image_mib = mib = math.ceil(kib / 1024)
     if ad.get(attributes.IMAGE_SIZE_IS_PEAK.name) is not True:
         return
     # It begins as the size of the executable, and is in the wrong unit for a Docker job.
-    is_measured = kib > (ad.number("ExecutableSize") or 0)
+    is_measured = kib > ad.amount("ExecutableSize")
     is_measured &= mib >= (record.htcondor_peak_mib or 0) / 2
     # An earlier run may have been on a node where it is the virtual size.
     is_this_nodes = (ad.number("NumJobStarts") or 1) == 1 or mib <= (slot_mib or 0)
@@ -108,8 +108,8 @@ def _accounting_group(ad: JobAd) -> str:
     return group or charged
 
 
-def _changed_at(ad: JobAd) -> float | None:
-    return ad.number("EnteredCurrentStatus") or ad.number("CompletionDate") or None
+def _changed_at(ad: JobAd) -> float:
+    return ad.amount("EnteredCurrentStatus") or ad.amount("CompletionDate")
 
 
 def _take_times(record: Record, ad: JobAd) -> None:
@@ -122,17 +122,17 @@ def _take_times(record: Record, ad: JobAd) -> None:
     if record.run_s is None:
         record.run_s = _last_wall_s(ad)
     if record.run_s and record.status == "finished":
-        cpu_s = (ad.number("RemoteUserCpu") or 0) + (ad.number("RemoteSysCpu") or 0)
+        cpu_s = ad.amount("RemoteUserCpu") + ad.amount("RemoteSysCpu")
         record.htcondor_cpu_cores = round(cpu_s / record.run_s, 2)
 
 
 def _run_s(ad: JobAd, start: float) -> float | None:
     """A time from before the start is left over from an earlier run."""
     for name in ("JobCurrentStartTransferOutputDate", "CompletionDate", "LastVacateTime"):
-        end = ad.number(name) or 0
+        end = ad.amount(name)
         if end > start or (end == start and name != "LastVacateTime"):
             return end - start
-    end = ad.number("EnteredCurrentStatus") or 0
+    end = ad.amount("EnteredCurrentStatus")
     # The job may have waited on hold since its run, and only its wall clock leaves that out.
     return min(end - start, _last_wall_s(ad) or math.inf) if end >= start else None
 
@@ -166,7 +166,7 @@ def _take_slot_times(record: Record, ad: JobAd) -> None:
     """RemoteWallClockTime covers every run that has ended, with its transfers, and no hold."""
     if not record.runs:
         return
-    ended_s, run_s = ad.number("RemoteWallClockTime") or 0, record.run_s or 0
+    ended_s, run_s = ad.amount("RemoteWallClockTime"), record.run_s or 0
     first, last = record.runs[0], record.runs[-1]
     if record.status not in (*_OFF_ITS_NODE, "finished"):
         first.slot_s = ended_s
@@ -183,7 +183,7 @@ def _take_slot_times(record: Record, ad: JobAd) -> None:
 
 
 def _last_run(record: Record, slot_mib: float | None) -> Run:
-    run = Run(record.started_at, record.request_memory_mib, slot_mib, record.highest_mib)
+    run = Run(record.started_at, record.request_memory_mib, slot_mib, record.highest_mib or None)
     if record.is_peak_rounded:
         run.rounded_mib = record.htcondor_peak_mib or 0
         run.peak_mib = max(record.sampled.get("peak_memory_mib", 0), record.image_peak_mib) or None

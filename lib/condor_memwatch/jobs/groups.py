@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..text import count, size
 from . import advice, kinds, memory_time, outcome, sizing, submitfile
-from .kinds import AUTO, Way
+from .kinds import AUTO, GroupBy
 from .memory_time import MemoryTime
 from .outcome import Outcome
 from .record import Record
@@ -115,7 +115,7 @@ class Groups:
 
     def add(self, owner: str, jobs: Sequence[Outcome]) -> list[str]:
         """Takes all of an owner's jobs, or a fair sample at a time. Returns each one's kind."""
-        names = kinds.of([job.clues for job in jobs])
+        names = kinds.of([job.traits for job in jobs])
         by_kind: dict[str, list[Outcome]] = {}
         for name, job in zip(names, jobs):
             by_kind.setdefault(name, []).append(job)
@@ -149,13 +149,13 @@ class Grouped(NamedTuple):
     notes: list[str]
 
 
-def of(records: Iterable[Record], way: Way = AUTO) -> Grouped:
+def of(records: Iterable[Record], group_by: GroupBy = AUTO) -> Grouped:
     by_owner: dict[str, dict[int, Outcome]] = {}
     for number, record in enumerate(records):
-        by_owner.setdefault(record.owner, {})[number] = outcome.of(record, way)
+        by_owner.setdefault(record.owner, {})[number] = outcome.of(record, group_by)
     if by_owner:
-        way.check_use(
-            any(job.clues.dictated for jobs in by_owner.values() for job in jobs.values())
+        group_by.check_use(
+            any(job.traits.dictated for jobs in by_owner.values() for job in jobs.values())
         )
     groups = Groups()
     names: dict[int, str] = {}

@@ -161,8 +161,10 @@ def _examine(
         return None
     listener.expect(status.st_size if is_plain else 0)
     written_at = status.st_mtime if is_plain else None
-    found = events.read([head] if is_log else [], lambda _: None, written_at)
-    begins_at = next((at for _, job, at, _ in found if job), math.inf)
+    begins_at = math.inf
+    if is_log:
+        found = events.read([head], lambda _: None, written_at)
+        begins_at = next((at for _, job, at, _ in found if job), math.inf)
     return Input(path, is_named, is_log, begins_at, written_at, chunks)
 
 

@@ -14,14 +14,14 @@ from .names import Name
 from .record import Record
 from .runs import FAILED
 
-_WAYS = ("auto", "node", "batch", "executable", "cluster")
+_KEYWORDS = ("auto", "node", "batch", "executable", "cluster")
 _ATTRIBUTE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _INTERPRETER = re.compile(r"(?:ba|z|t?c)?sh|python[0-9.]*|perl|Rscript|julia|java|env")
 _EXTENSION = re.compile(r"\.[A-Za-z]{1,6}$")
 _LOG_SUFFIX = re.compile(r"(?i)\.log$")
 
 
-class Way(NamedTuple):
+class GroupBy(NamedTuple):
     """What `--by` asks for."""
 
     name: str = "auto"
@@ -29,17 +29,17 @@ class Way(NamedTuple):
     pattern: re.Pattern[str] | None = None
 
     @staticmethod
-    def parse(text: str) -> Way:
-        if text in _WAYS:
-            return Way(text)
+    def parse(text: str) -> GroupBy:
+        if text in _KEYWORDS:
+            return GroupBy(text)
         if _ATTRIBUTE.fullmatch(text):
-            return Way(text, attribute=text)
+            return GroupBy(text, attribute=text)
         try:
-            return Way(text, pattern=re.compile(text))
+            return GroupBy(text, pattern=re.compile(text))
         except (re.error, OverflowError, RecursionError) as error:
             raise MemwatchError(
-                f"jobs are grouped by {', '.join(_WAYS)}, an attribute or a regular expression, "
-                f"and {text} is none of those: {error}"
+                f"jobs are grouped by {', '.join(_KEYWORDS)}, an attribute or a regular "
+                f"expression, and {text} is none of those: {error}"
             ) from None
 
     def kind_of(self, record: Record) -> str:
@@ -58,16 +58,16 @@ class Way(NamedTuple):
         if self.attribute and not was_used:
             raise MemwatchError(
                 f"no job has the attribute {self.name}, and an event log has none; jobs are "
-                f"grouped by {', '.join(_WAYS)}, an attribute, or a pattern such as '^[a-z]+'"
+                f"grouped by {', '.join(_KEYWORDS)}, an attribute, or a pattern such as '^[a-z]+'"
             )
         if self.pattern and not was_used:
             raise MemwatchError(f"{self.name} matches no job's node, batch, command or log")
 
 
-AUTO = Way()
+AUTO = GroupBy()
 
 
-class Clues(NamedTuple):
+class KindTraits(NamedTuple):
     """All that tells one job's kind."""
 
     dictated: str
@@ -81,18 +81,18 @@ class Clues(NamedTuple):
     peak_mib: float | None
 
 
-def clues_of(record: Record, way: Way) -> Clues:
+def traits_of(record: Record, group_by: GroupBy) -> KindTraits:
     node, batch, executable, arguments, log = record.names[:5]
     folder, _, program = executable.rpartition("/")
     if _INTERPRETER.fullmatch(program):
         words = (word.strip("'") for word in arguments.split() if not word.startswith("-"))
         program = f"{program} {next(words, '').rpartition('/')[2]}".strip()
-    name = "" if program and way.name == "executable" else node or batch
+    name = "" if program and group_by.name == "executable" else node or batch
     if not (name or program):
         name = "standard input" if log == "-" else log
     first_mib = record.runs[0].request_mib if record.runs else None
-    return Clues(
-        dictated=way.kind_of(record),
+    return KindTraits(
+        dictated=group_by.kind_of(record),
         name=name,
         is_batch=name == batch,
         program=program,
@@ -101,7 +101,7 @@ def clues_of(record: Record, way: Way) -> Clues:
         request_mib=first_mib or record.request_memory_mib or 0,
         was_raised=not first_mib and len(record.runs) > 1 and record.runs[0].ran_out,
         # A job that failed may have done so before it had grown.
-        peak_mib=None if record.last_run.ending == FAILED else record.highest_mib,
+        peak_mib=None if record.last_run.ending == FAILED else record.highest_mib or None,
     )
 
 
@@ -122,7 +122,7 @@ def forget_logs_of_single_jobs(records: Sequence[Record]) -> None:
                 record.names = record.names._replace(log="")
 
 
-def of(jobs: Sequence[Clues]) -> list[str]:
+def of(jobs: Sequence[KindTraits]) -> list[str]:
     """The name of each job's kind. The jobs are one owner's."""
     kinds = [job.dictated or job.cluster for job in jobs]
     sorted_by: dict[tuple[bool, bool], list[int]] = {}
@@ -152,7 +152,7 @@ _Kind = tuple[str, list[int]]  # This is a label, and the jobs' places in the li
 class _Sorter:
     """Divides jobs by their names, then by their programs, and then by the programs' folders."""
 
-    def __init__(self, jobs: Sequence[Clues]) -> None:
+    def __init__(self, jobs: Sequence[KindTraits]) -> None:
         self._jobs = jobs
 
     def kinds(self, numbers: list[int]) -> list[_Kind]:
@@ -193,7 +193,7 @@ class _Sorter:
             return [(label, numbers)]
         first_requests = {job.request_mib for job in jobs if not job.was_raised}
 
-        def request(job: Clues) -> tuple[str, str]:
+        def request(job: KindTraits) -> tuple[str, str]:
             smaller = (mib for mib in first_requests if mib < job.request_mib)
             mib = max(smaller, default=job.request_mib) if job.was_raised else job.request_mib
             return f"request m{mib:.0f}", f"request {mib:.0f} MB"
@@ -204,7 +204,7 @@ class _Sorter:
         return [(f"{label}, by {request}", some) for request, some in found]
 
     def _divide(
-        self, numbers: list[int], text_of: Callable[[Clues], tuple[str, str]], is_named: bool
+        self, numbers: list[int], text_of: Callable[[KindTraits], tuple[str, str]], is_named: bool
     ) -> list[_Kind]:
         """`text_of` gives the text to sort a job by, and its label if all in its step share it."""
         by_text: dict[str, Name] = {}
@@ -230,15 +230,15 @@ class _Sorter:
         ]
 
 
-def _name(job: Clues) -> tuple[str, str]:
+def _name(job: KindTraits) -> tuple[str, str]:
     return (job.name, job.name) if job.is_batch else (_LOG_SUFFIX.sub("", job.name), "")
 
 
-def _program(job: Clues) -> tuple[str, str]:
+def _program(job: KindTraits) -> tuple[str, str]:
     return _bare(job.program.rpartition(" ")[2]), job.program
 
 
-def _path(job: Clues) -> tuple[str, str]:
+def _path(job: KindTraits) -> tuple[str, str]:
     """The folders have one word in common, so only the peaks can tell them apart."""
     path = f"{job.folder}/program"
     return path, path

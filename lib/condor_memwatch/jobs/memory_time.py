@@ -75,7 +75,9 @@ def _came_to_nothing(last: Run, record: Record) -> bool:
 
 
 def notes(record: Record) -> tuple[str, ...]:
-    found = [FIRST_NODE_ONLY] if record.is_parallel else []
+    found = []
+    if record.is_parallel:
+        found.append(FIRST_NODE_ONLY)
     if record.is_peak_rounded and record.peak_mib == record.htcondor_peak_mib:
         found.append(ROUNDED_PEAK)
     if record.has_unknown_requests or any(map(_outgrew_unknown_request, record.runs)):

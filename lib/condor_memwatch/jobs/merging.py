@@ -19,7 +19,7 @@ class _Copy(Protocol):
     @property
     def global_id(self) -> str | None: ...
     @property
-    def changed_at(self) -> float | None: ...
+    def changed_at(self) -> float: ...
 
 
 _AnyCopy = TypeVar("_AnyCopy", bound=_Copy)
@@ -36,7 +36,7 @@ def latest(ads: Iterable[_AnyCopy]) -> list[_AnyCopy]:
 def _latest_by_global_id(copies: list[_AnyCopy]) -> list[_AnyCopy]:
     if len(copies) == 1:
         return copies
-    by_id = {copy.global_id: copy for copy in sorted(copies, key=lambda one: one.changed_at or 0)}
+    by_id = {copy.global_id: copy for copy in sorted(copies, key=lambda one: one.changed_at)}
     if len(by_id) > 1 and None in by_id:
         del by_id[None]
     return list(by_id.values())
@@ -65,7 +65,7 @@ def merged(from_ads: list[Record], from_logs: list[Record]) -> list[Record]:
 def is_same_job(record: Record, logged: Record) -> bool:
     """Given that their numbers are the same."""
     if logged.submitted_at is None:
-        return (logged.changed_at or 0) >= (record.submitted_at or 0) - _TIME_ZONES_S
+        return logged.changed_at >= (record.submitted_at or 0) - _TIME_ZONES_S
     # A log without years gets a wrong one if it was copied long after.
     return abs(math.remainder(_apart_s(record, logged), _YEAR_S)) <= _TIME_ZONES_S
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from . import advice, kinds, memory_time, sizing
-from .kinds import Clues, Way
+from .kinds import GroupBy, KindTraits
 from .memory_time import MemoryTime
 from .record import Record
 from .runs import NODE_SHORT
 
 
 class Outcome(NamedTuple):
-    clues: Clues
+    traits: KindTraits
     memory_time: MemoryTime
     notes: tuple[str, ...]
     peak_mib: float | None
@@ -24,9 +24,9 @@ class Outcome(NamedTuple):
     node_s: float  # This is the time of its runs on all their nodes, but for those that ran out.
 
 
-def of(record: Record, way: Way) -> Outcome:
+def of(record: Record, group_by: GroupBy) -> Outcome:
     advised_mib = advice.for_job(record).request_mib or 0
-    highest_mib = record.highest_mib or 0
+    highest_mib = record.highest_mib
     has_succeeded = record.has_succeeded
     was_stopped = not has_succeeded and record.memory_trouble not in (None, NODE_SHORT)
     need_mib = max(sizing.SLACK * highest_mib, record.unseen_mib)
@@ -37,7 +37,7 @@ def of(record: Record, way: Way) -> Outcome:
         need_mib = advised_mib
     runs = [run for run in record.runs if not run.ran_out] or record.runs
     return Outcome(
-        clues=kinds.clues_of(record, way),
+        traits=kinds.traits_of(record, group_by),
         memory_time=memory_time.of(record),
         notes=memory_time.notes(record),
         peak_mib=record.peak_mib,

@@ -18,7 +18,7 @@ _LAST_MOMENTS_S = 5  # Even at best, no sample covers these.
 _ENDINGS = {"hold": HELD, "eviction": EVICTED, "removal": REMOVED}
 
 
-class Incident(NamedTuple):
+class MemoryStop(NamedTuple):
     kind: str  # hold, eviction, kill or removal
     reason: str
 
@@ -43,7 +43,7 @@ class Record:
     status: str = "idle"
     request_memory_mib: float | None = None
     htcondor_peak_mib: float | None = None  # HTCondor's own MemoryUsage
-    image_mib: float | None = None  # ImageSize, which may include cache or be the virtual size.
+    image_mib: float = 0  # ImageSize, which may include cache or be the virtual size.
     image_peak_mib: float = 0  # The same, where it is known to be the peak of the starter's polls.
     htcondor_peak_pss_mib: float | None = None
     htcondor_cpu_cores: float | None = None
@@ -51,7 +51,7 @@ class Record:
     run_s: float | None = None
     from_log: bool = False
     sampled: dict[str, float] = field(default_factory=dict)  # Its keys are attributes.JOB's.
-    incidents: tuple[Incident, ...] = ()
+    incidents: tuple[MemoryStop, ...] = ()
     maxima: tuple[tuple[float, float], ...] = ()  # (time, MiB) of event 006
     runs: list[Run] = field(default_factory=list)
     starts: float = 0  # An ad counts its runs, though it has no figures for each.
@@ -67,7 +67,7 @@ class Record:
     global_id: str | None = None
     submitted_at: float | None = None
     submit_host: str = ""
-    changed_at: float | None = None
+    changed_at: float = 0
     owner: str = ""
     names: Names = Names()  # noqa: RUF009
 
@@ -83,7 +83,7 @@ class Record:
 
     def add_incident(self, kind: str, reason: str) -> None:
         """Of equal incidents, the latest is kept."""
-        incident = Incident(kind, reason[:300])
+        incident = MemoryStop(kind, reason[:300])
         others = [other for other in self.incidents if other != incident]
         self.incidents = (*others[1 - _MOST_INCIDENTS :], incident)
 
@@ -148,9 +148,10 @@ class Record:
         return self.is_held_for_memory and self.memory_trouble == NODE_SHORT
 
     @property
-    def highest_mib(self) -> float | None:
+    def highest_mib(self) -> float:
+        """The highest of all its figures for a peak, or 0 if it was never measured."""
         sampled_mib = self.sampled.get("peak_memory_mib", 0)
-        return max(sampled_mib, self.htcondor_peak_mib or 0, self.image_peak_mib) or None
+        return max(sampled_mib, self.htcondor_peak_mib or 0, self.image_peak_mib)
 
     @property
     def peak_mib(self) -> float | None:
@@ -159,12 +160,12 @@ class Record:
         Ours is better than MemoryUsage, since it counts shared pages once.
         """
         if not self.sampled.get("peak_memory_mib") or self.incidents:
-            return self.highest_mib
+            return self.highest_mib or None
         # Starting and ending take some seconds, but a short job may do all its growing in them.
         is_whole = self._missed_s <= max(15, (self.run_s or 0) / 10) and self.is_half_covered
         if is_whole:
             return max(self.sampled["peak_memory_mib"], self.image_peak_mib)
-        return self.highest_mib
+        return self.highest_mib or None
 
     @property
     def is_half_covered(self) -> bool:
@@ -186,6 +187,6 @@ class Record:
         request_mib = self.request_memory_mib or 0
         # Whatever else it counts, ImageSize is not below the peak. If it is far below, it is in the
         # wrong unit, as for a Docker job, or leaves out much swap.
-        if self.image_mib and self.image_mib >= (self.highest_mib or 0) / 2:
+        if self.image_mib and self.image_mib >= self.highest_mib / 2:
             return min(self.image_mib, request_mib)
         return request_mib if self.sampled else 0

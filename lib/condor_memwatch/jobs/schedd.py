@@ -68,7 +68,7 @@ class Schedd:
             containing = f"DAGManJobId = {min(dags) if len(dags) == 1 else ''}"
             found = list(self.select(Query(constraint, since, containing)))
             nodes += [ad for ad in found if not _is_dag(ad)]
-            dags = {int(ad.number("ClusterId") or 0) for ad in found if _is_dag(ad)}
+            dags = {int(ad.amount("ClusterId")) for ad in found if _is_dag(ad)}
         return _newest(nodes)
 
     def records(self, ads: Iterable[JobAd]) -> list[Record]:
@@ -78,7 +78,9 @@ class Schedd:
             found.append(record_of(ad, self._attribute))
             if found[-1].status == "running":
                 running.append((found[-1], ad.string("RemoteHost")))
-        for record, slot_name in running if len(running) <= _MOST_ASKED_LIVE else []:
+        if len(running) > _MOST_ASKED_LIVE:
+            return found
+        for record, slot_name in running:
             with contextlib.suppress(MemwatchError):
                 slot = self._daemons.slot_now(slot_name)
                 if slot is not None and value(slot, "GlobalJobId") == record.global_id:
@@ -94,8 +96,8 @@ def _newest(ads: Iterable[JobAd]) -> list[JobAd]:
     """An older job may have had the same number."""
     kept: dict[tuple[float, float], JobAd] = {}
     for ad in ads:
-        key = ad.number("ClusterId") or 0, ad.number("ProcId") or 0
-        if key not in kept or (ad.number("QDate") or 0) > (kept[key].number("QDate") or 0):
+        key = ad.amount("ClusterId"), ad.amount("ProcId")
+        if key not in kept or ad.amount("QDate") > kept[key].amount("QDate"):
             kept[key] = ad
     return [kept[key] for key in sorted(kept)]
 

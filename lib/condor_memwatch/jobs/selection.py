@@ -25,7 +25,9 @@ class Selection(NamedTuple):
 
     def needed_attributes(self, with_owner: bool = False) -> list[list[str]]:
         """One of each list must be in an ad."""
-        needed = [["Owner", "User"]] if self.owners or with_owner else []
+        needed = []
+        if self.owners or with_owner:
+            needed.append(["Owner", "User"])
         if self.since is not None or self.until is not None:
             needed.append(["EnteredCurrentStatus", "CompletionDate"])
         return needed
@@ -35,7 +37,7 @@ class Selection(NamedTuple):
         if not record.has_left_queue:
             return not self._is_past
         until = math.inf if self.until is None else self.until
-        return (self.since or 0) <= (record.changed_at or 0) <= until
+        return (self.since or 0) <= record.changed_at <= until
 
     @property
     def _is_past(self) -> bool:

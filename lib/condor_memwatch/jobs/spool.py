@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from . import merging
-from .kinds import Clues
+from .kinds import KindTraits
 from .memory_time import MemoryTime
 from .outcome import Outcome
 from .record import Record
@@ -25,7 +25,7 @@ _ROWS_A_WRITE = 1000
 class Spooled(NamedTuple):
     identity: tuple[str, float | None, str]
     global_id: str | None
-    changed_at: float | None
+    changed_at: float
     accounting_group: str
     outcome: Outcome
 
@@ -33,12 +33,12 @@ class Spooled(NamedTuple):
 def _packed(record: Record, outcome: Outcome) -> bytes:
     """Named tuples would need pickle, which takes several times as long."""
     job = record.identity, record.global_id, record.changed_at, record.names.accounting_group
-    return marshal.dumps((job, tuple(outcome.clues), tuple(outcome.memory_time), outcome[2:]))
+    return marshal.dumps((job, tuple(outcome.traits), tuple(outcome.memory_time), outcome[2:]))
 
 
 def _unpacked(packed: bytes) -> Spooled:
-    job, clues, spent, rest = marshal.loads(packed)
-    outcome = Outcome._make((Clues._make(clues), MemoryTime._make(spent), *rest))
+    job, traits, spent, rest = marshal.loads(packed)
+    outcome = Outcome._make((KindTraits._make(traits), MemoryTime._make(spent), *rest))
     return Spooled._make((*job, outcome))
 
 

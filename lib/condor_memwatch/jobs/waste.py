@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 from ..condor import adfile
 from ..condor.ads import UNIVERSES_WITHOUT_NODES
 from ..condor.daemons import Daemons
-from ..condor.deadline import in_new_child
+from ..condor.deadline import in_own_child_process
 from ..condor.jobad import JobAd
 from ..condor.streams import Listener
 from ..errors import MemwatchError
 from . import fromad, groups, inputs, memory_time, outcome, projection
 from .clearing import Clearer
 from .groups import Groups, JobGroup
-from .kinds import Way
+from .kinds import GroupBy
 from .memory_time import MemoryTime
 from .schedd import Schedd
 from .selection import EVERY_JOB, Selection
@@ -61,9 +61,9 @@ class WasteCounter:
     """Counts the selected jobs of any number of sources."""
 
     def __init__(
-        self, daemons: Daemons, selection: Selection, way: Way, listener: Listener
+        self, daemons: Daemons, selection: Selection, group_by: GroupBy, listener: Listener
     ) -> None:
-        self._daemons, self._way, self._listener = daemons, way, listener
+        self._daemons, self._group_by, self._listener = daemons, group_by, listener
         self._selection, self._query = selection, selection.query
         self._clearer = Clearer(daemons, listener.warn)
         self._spool = Spool()
@@ -84,14 +84,16 @@ class WasteCounter:
             raise inputs.nothing_read(paths, self._listener)
 
     def ask_schedd(self) -> None:
-        self._add(Schedd(self._daemons, self._listener, self._way.attribute).select(self._query))
+        self._add(
+            Schedd(self._daemons, self._listener, self._group_by.attribute).select(self._query)
+        )
 
     def ask_every_schedd(self) -> None:
         """One that fails is named, and the others count."""
         schedds, answers = self._daemons.each_schedd(), 0
         for name, daemons in schedds.items():
             try:
-                ads, warnings = in_new_child(functools.partial(self._fetch, daemons))
+                ads, warnings = in_own_child_process(functools.partial(self._fetch, daemons))
                 answers += 1
             except MemwatchError as error:
                 ads, warnings = [], [str(error)]
@@ -103,31 +105,31 @@ class WasteCounter:
 
     def _fetch(self, daemons: Daemons) -> tuple[list[JobAd], list[str]]:
         listener = Listener()
-        ads = Schedd(daemons, listener, self._way.attribute).select(self._query)
+        ads = Schedd(daemons, listener, self._group_by.attribute).select(self._query)
         return list(ads), listener.warnings
 
     def _add(self, ads: Iterable[JobAd]) -> None:
         for ad in ads:
             self._has_ads = True
             if ad.number("JobUniverse") not in UNIVERSES_WITHOUT_NODES:
-                record = fromad.record_of(ad, self._way.attribute)
+                record = fromad.record_of(ad, self._group_by.attribute)
                 if record.runs:
                     self._clearer.clear(record)
-                    self._spool.add(record, outcome.of(record, self._way))
+                    self._spool.add(record, outcome.of(record, self._group_by))
 
     def result(self) -> Waste:
-        kinds, was_way_used = Groups(MOST_KINDS), False
+        kinds, was_group_by_used = Groups(MOST_KINDS), False
         charged: dict[str, tuple[int, MemoryTime]] = {}
         for owner, jobs in self._spool.batches():
             kinds.add(owner, [job.outcome for job in jobs])
-            was_way_used |= any(job.outcome.clues.dictated for job in jobs)
+            was_group_by_used |= any(job.outcome.traits.dictated for job in jobs)
             by_group: dict[str, list[MemoryTime]] = {}
             for job in jobs:
                 by_group.setdefault(job.accounting_group, []).append(job.outcome.memory_time)
             for name, spent in by_group.items():
                 count, so_far = charged.get(name, (0, MemoryTime()))
                 charged[name] = count + len(spent), memory_time.total([so_far, *spent])
-        self._way.check_use(was_way_used or not charged)
+        self._group_by.check_use(was_group_by_used or not charged)
         return Waste(_owners(kinds), _accounting_groups(charged), groups.counted(kinds.notes))
 
 

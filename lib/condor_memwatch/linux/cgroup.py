@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .host import Contents, KillCounts, Meminfo
-from .kernel import Kernel, Reader, Use, field
+from .kernel import Kernel, Reader, Use, counter, field
 
 _NO_LIMIT = 1 << 62
+_LIMIT_FILES = {1: ("limit_in_bytes",), 2: ("max", "high")}  # By the version of cgroups.
 
 
 class Cgroup(NamedTuple):
@@ -31,7 +32,7 @@ class Cgroup(NamedTuple):
 
 
 class Identity(NamedTuple):
-    """A slot's next job gets a cgroup of the same name, but with another inode."""
+    """One cgroup. A slot's next job gets one of the same name, but with another inode."""
 
     folder: str
     inode: int
@@ -75,7 +76,7 @@ def read_mounts(reader: Reader) -> list[Mount] | None:
 
 
 def pass_counts_up(mounts: Sequence[Mount]) -> bool:
-    """A host with both versions keeps the memory controller in v1."""
+    """Whether ancestors count a kill too. A host with both versions has its memory in v1."""
     return bool(mounts) and all(mount.passes_counts_up for mount in mounts)
 
 
@@ -136,7 +137,7 @@ def _number(reader: Reader, path: str, text: bytes | None) -> int | None:
 
 def _limit_bytes(reader: Reader, cgroup: Cgroup) -> int | None:
     limit = _NO_LIMIT
-    for name in ("max", "high") if cgroup.version == 2 else ("limit_in_bytes",):
+    for name in _LIMIT_FILES[cgroup.version]:
         path = f"{cgroup.folder}/memory.{name}"
         value = _number(reader, path, reader.optional(path, if_absent=b"max\n"))
         if value is None:
@@ -166,30 +167,30 @@ def _unreclaimable_bytes(
         reader.note_garbled(f"{cgroup.folder}/memory.stat")
         return None
     if cgroup.version == 2:
-        slab = field(stat, b"slab_reclaimable ") or 0
+        slab = counter(stat, b"slab_reclaimable ")
     else:
         slab = _v1_reclaimable_slab_bytes(reader.kernel, cgroup, meminfo)
     return None if used is None else used - active - inactive - slab
 
 
 def _v1_reclaimable_slab_bytes(kernel: Kernel, cgroup: Cgroup, meminfo: Meminfo) -> int:
-    """v1 has one figure for all kernel memory, and from Linux 5.9 its slabinfo lists nothing.
+    """The reclaimable part of the one figure that v1 has for all kernel memory.
 
-    So the cgroup is taken to have the same share of reclaimable slab as the host has.
+    From Linux 5.9 its slabinfo lists nothing, so the share is taken to be the host's.
     """
     text = kernel.read_or_empty(f"{cgroup.folder}/memory.kmem.usage_in_bytes")
     slab_kib = meminfo.reclaimable_slab_kib
     share = slab_kib / max(slab_kib + meminfo.fixed_kernel_kib, 1)
-    return min(int((field(text, b"") or 0) * share), slab_kib * 1024)
+    return min(int(counter(text, b"") * share), slab_kib * 1024)
 
 
 def _contents(cgroup: Cgroup, stat: bytes) -> Contents:
     names = (b"anon ", b"shmem ") if cgroup.version == 2 else (b"total_rss ", b"total_shmem ")
-    anon, shared = (field(stat, name) for name in names)
+    anon = field(stat, names[0])
     return Contents(
         anon_kib=None if anon is None else anon // 1024,
-        shared_kib=(shared or 0) // 1024,
-        compressed_kib=(field(stat, b"zswap ") or 0) // 1024,
+        shared_kib=counter(stat, names[1]) // 1024,
+        compressed_kib=counter(stat, b"zswap ") // 1024,
     )
 
 
@@ -204,9 +205,10 @@ def read_kills(reader: Reader, cgroup: Cgroup) -> KillCounts:
 
 
 class LocalKillCounter:
-    """For where only the victim's own cgroup counts a kill, and may be gone a moment later."""
+    """Adds up kills where only the victim's own cgroup counts one, and may soon be gone."""
 
     def __init__(self) -> None:
+        self._kills = 0
         self._hosts_kills: int | None = None
         self._counts: KillCounts | None = None
         self._kills_by_cgroup: dict[Identity, int] = {}
@@ -216,14 +218,13 @@ class LocalKillCounter:
         name, key = ("events", b"max ") if limited.version == 2 else ("failcnt", b"")
         reclaims = field(reader.optional(f"{limited.folder}/memory.{name}") or b"", key)
         last, last_hosts = self._counts, self._hosts_kills
-        kills = (last.oom_kills or 0) if last else 0
         if last is None or hosts_kills != last_hosts:
             new_kills = self._new_kills_within(reader.kernel, limited)
             # A kill that comes as the limit is being met is the limit's, wherever it was counted.
             if last and reclaims != last.reclaims and hosts_kills and last_hosts is not None:
                 new_kills = max(new_kills, hosts_kills - last_hosts)
-            kills += new_kills
-        self._counts = KillCounts(kills if self._kills_by_cgroup else None, reclaims)
+            self._kills += new_kills
+        self._counts = KillCounts(self._kills if self._kills_by_cgroup else None, reclaims)
         self._hosts_kills = hosts_kills
         return self._counts
 
@@ -243,7 +244,7 @@ def local_kills(kernel: Kernel, top: Cgroup) -> dict[Identity, int]:
 
 
 def may_have_met_limit(kernel: Kernel, top: Cgroup) -> bool:
-    """Of this cgroup and those below it. In v1 file cache meets a limit too, so only no is sure."""
+    """Whether this cgroup or one below may have. In v1 file cache meets a limit too."""
     for where in _subtree(kernel, top):
         prefix = f"{where.folder}/memory."
         if top.version == 2:
@@ -285,14 +286,14 @@ def read_use(kernel: Kernel, cgroup: Cgroup, with_swap: bool) -> Use | None:
     if contents.anon_kib is None:
         return None
     names = (b"kernel_stack ", b"pagetables ", b"slab_unreclaimable ", b"sock ")
-    kernel_kib = sum(field(stat, name) or 0 for name in names) // 1024
+    kernel_kib = sum(counter(stat, name) for name in names) // 1024
     swap = 0
     if cgroup.version == 1:
-        swap = field(stat, b"total_swap ") or 0
+        swap = counter(stat, b"total_swap ")
     elif with_swap:
-        swap = field(kernel.read_or_empty(f"{cgroup.folder}/memory.swap.current"), b"") or 0
+        swap = counter(kernel.read_or_empty(f"{cgroup.folder}/memory.swap.current"), b"")
         # A page that has been read back keeps its place in swap for a while.
-        swap = max(swap - (field(stat, b"swapcached ") or 0), 0)
+        swap = max(swap - counter(stat, b"swapcached "), 0)
     resident_kib = contents.anon_kib + contents.shared_kib + kernel_kib
     return Use(resident_kib, contents.shared_kib, swap // 1024)
 

@@ -62,8 +62,14 @@ class Families:
     def outsiders(self) -> list[int]:
         return [pid for pid in self._inodes if pid not in self._family_of]
 
+    def may_have_new_child(self) -> bool:
+        """Whether a startd has a child that no refresh has sorted, or shows no children at all."""
+        paths = (f"/proc/{pid}/task/{pid}/children" for pid in self._startds)
+        children = b" ".join(map(self._kernel.read_or_empty, paths)).split()
+        return not children or any(int(pid) not in self._inodes for pid in children)
+
     def refresh(self) -> list[Family] | None:
-        """None when other users' processes are hidden from us."""
+        """The families as they are now. None when other users' processes are hidden from us."""
         try:
             inodes = processes.inodes_by_pid(self._kernel)
         except OSError:
@@ -117,7 +123,7 @@ class Families:
                 sessions[process.session] = family
 
     def _sort_stranger(self, process: Process) -> Family | None:
-        """For a process that descends from no job's. Returns its job's family, if it has one."""
+        """Sorts a process that descends from no job's. Returns its job's family, if it has one."""
         pid = process.pid
         if family := self._by_starter.get(process.parent):
             family.is_vm |= process.name == _VM_MANAGER
@@ -166,7 +172,7 @@ class Families:
         self._by_starter[starter.pid] = Family(starter, next((m[1] for m in matches if m), None))
 
     def _container_owner(self, process: Process) -> Family | None:
-        """A container descends from Docker, but it mounts its starter's sandbox, dir_<pid>."""
+        """The job of a container. That descends from Docker, but mounts its sandbox, dir_<pid>."""
         parent = processes.read(self._kernel, process.parent)
         if parent is None or parent.name not in _CONTAINER_SHIMS:
             return None
@@ -178,7 +184,7 @@ class Families:
         return None
 
     def _orphan_owner(self, process: Process) -> Family | None:
-        """A worker that detached itself, and was adopted by init or the like, before we saw it.
+        """The job of a worker that detached itself, and was adopted by init, before we saw it.
 
         It still has its job's environment, which only its own user can read. Where HTCondor runs as
         root, it has its job's private mounts instead.

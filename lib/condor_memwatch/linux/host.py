@@ -5,6 +5,7 @@ psutil would give 0 for a missing field of /proc/meminfo, and raises on some rea
 
 from __future__ import annotations
 
+import collections
 import glob
 import re
 from typing import NamedTuple
@@ -14,6 +15,12 @@ from .kernel import PAGE_KIB, Kernel, Reader, field
 PRESSURE_PATH = "/proc/pressure/memory"
 _MEMINFO_PATH = "/proc/meminfo"
 _VMSTAT_PATH = "/proc/vmstat"
+_SIZE = re.compile(rb"(?m)^([^:\n]+):[ \t]*(\d{1,20}) ?(?:kB)?\n")
+_ALWAYS_THERE = {b"MemTotal", b"MemFree", b"SwapFree"}
+_OF_CACHE_ADJUSTED = {b"MemFree", b"Buffers", b"Cached", b"Shmem", b"SReclaimable"}
+_ON_FILE_LISTS = {b"Active(file)", b"Inactive(file)"}
+# A line with one of these names must be whole, since its figure counts in what is available.
+_NEEDED = {*_OF_CACHE_ADJUSTED, *_ON_FILE_LISTS, b"MemAvailable", b"SwapTotal", b"AnonHugePages"}
 _PRESSURE = re.compile(rb"(?m)^(some|full) avg10=(100\.00|\d\d?\.\d+) ")
 _RECLAIMS = re.compile(rb"\nallocstall\w* (\d{1,20})(?=\n)")
 
@@ -40,6 +47,13 @@ class Meminfo(NamedTuple):
     huge_page_kib: int = 0
     contents: Contents = Contents()
 
+    @property
+    def kept_cache_kib(self) -> int:
+        """The cache that the kernel does not count as available."""
+        if self.cache_adjusted_kib is None or self.available_kib is None:
+            return 0
+        return max(self.cache_adjusted_kib - self.available_kib, 0)
+
 
 class Pressure(NamedTuple):
     some_percent: float | None = None
@@ -57,67 +71,56 @@ def read_meminfo(reader: Reader) -> Meminfo:
     text = reader.required(_MEMINFO_PATH)
     if text is None:
         return Meminfo()
-    is_whole = text.endswith(b"\n")
-
-    def get(name: bytes) -> int | None:
-        nonlocal is_whole
-        value = field(text, name)
-        if value is None and b"\n" + name in text:
-            is_whole = False
-        return value
-
-    total, free, swap_free = get(b"MemTotal:") or None, get(b"MemFree:"), get(b"SwapFree:")
-    buffers, cached = get(b"Buffers:"), get(b"Cached:")
-    shmem, slab = get(b"Shmem:"), get(b"SReclaimable:")
-    available, huge_anon = get(b"MemAvailable:"), get(b"AnonHugePages:")
-    if total is None or free is None or swap_free is None:
+    # A size that is missing is None to `get`, and 0 to an index.
+    kib = collections.Counter({name: int(size) for name, size in _SIZE.findall(text)})
+    total = kib.get(b"MemTotal") or None
+    is_whole = text.endswith(b"\n") and total is not None and kib.keys() >= _ALWAYS_THERE
+    if not is_whole or any(b"\n%b:" % name in text for name in _NEEDED - kib.keys()):
         is_whole = False
-    elif swap_free > (get(b"SwapTotal:") or 0) and b"\nSwapTotal:" in text:
-        swap_free = 0  # A container's runtime has subtracted its way below zero.
-
-    cache_adjusted = None
-    if not (free is None or buffers is None or cached is None or shmem is None or slab is None):
-        cache_adjusted = max(free + buffers + cached + slab - shmem, 0)
-    # A container's runtime can show the host's MemAvailable beside the container's MemTotal.
-    if available is None or (total is not None and available > total):
-        active, inactive = get(b"Active(file):"), get(b"Inactive(file):")
-        if active is None and inactive is None:
-            file_kib = max((buffers or 0) + (cached or 0) - (shmem or 0), 0)
-        else:
-            file_kib = (active or 0) + (inactive or 0)
-        available = None
-        if is_whole and free is not None:
-            available = _estimate_available(reader.kernel, free, file_kib, slab or 0)
-    if not is_whole:
         reader.note_garbled(_MEMINFO_PATH)
 
-    def kib(*names: bytes) -> int:
-        return sum(field(text, name) or 0 for name in names)
+    swap_free = kib.get(b"SwapFree")
+    if kib[b"SwapFree"] > kib.get(b"SwapTotal", kib[b"SwapFree"]):
+        swap_free = 0  # A container's runtime has subtracted its way below zero.
+    used_swap_kib = 0 if swap_free is None else max(kib[b"SwapTotal"] - swap_free, 0)
 
-    used_swap_kib = 0 if swap_free is None else max(kib(b"SwapTotal:") - swap_free, 0)
+    cache_kib, slab_kib = kib[b"Buffers"] + kib[b"Cached"] - kib[b"Shmem"], kib[b"SReclaimable"]
+    cache_adjusted = None
+    if kib.keys() >= _OF_CACHE_ADJUSTED:
+        cache_adjusted = max(kib[b"MemFree"] + cache_kib + slab_kib, 0)
+    available = kib.get(b"MemAvailable")
+    # A container's runtime can show the host's MemAvailable beside the container's MemTotal.
+    if available is None or (total is not None and available > total):
+        available, file_kib = None, max(cache_kib, 0)
+        if kib.keys() & _ON_FILE_LISTS:
+            file_kib = sum(kib[name] for name in _ON_FILE_LISTS)
+        if is_whole:
+            available = _estimate_available(reader.kernel, kib[b"MemFree"], file_kib, slab_kib)
+
+    kernel_kib = kib[b"Slab"] + kib[b"KernelStack"] + kib[b"PageTables"]
     contents = Contents(
-        anon_kib=field(text, b"AnonPages:"),
-        shared_kib=shmem or 0,
-        huge_kib=kib(b"Hugetlb:") or kib(b"HugePages_Total:") * kib(b"Hugepagesize:"),
-        compressed_kib=kib(b"Zswap:") + _zram_kib(reader.kernel) if used_swap_kib else 0,
+        anon_kib=kib.get(b"AnonPages"),
+        shared_kib=kib[b"Shmem"],
+        huge_kib=kib[b"Hugetlb"] or kib[b"HugePages_Total"] * kib[b"Hugepagesize"],
+        compressed_kib=kib[b"Zswap"] + _zram_kib(reader.kernel) if used_swap_kib else 0,
     )
     return Meminfo(
         total_kib=total,
-        free_kib=free,
+        free_kib=kib.get(b"MemFree"),
         available_kib=available,
         cache_adjusted_kib=cache_adjusted,
         swap_free_kib=swap_free,
-        huge_anon_kib=huge_anon,
-        reclaimable_slab_kib=slab or 0,
-        fixed_kernel_kib=max(kib(b"Slab:", b"KernelStack:", b"PageTables:") - (slab or 0), 0),
+        huge_anon_kib=kib.get(b"AnonHugePages"),
+        reclaimable_slab_kib=slab_kib,
+        fixed_kernel_kib=max(kernel_kib - slab_kib, 0),
         used_swap_kib=used_swap_kib,
-        huge_page_kib=kib(b"Hugepagesize:"),
+        huge_page_kib=kib[b"Hugepagesize"],
         contents=contents,
     )
 
 
 def _zram_kib(kernel: Kernel) -> int:
-    """The third figure of mm_stat is the RAM that a device takes, in bytes."""
+    """The RAM that zram takes. For each device, that is the third figure of mm_stat."""
     paths = glob.glob(f"{glob.escape(kernel.root)}/sys/block/zram*/mm_stat")
     rows = (kernel.read_or_empty(path.removeprefix(kernel.root)).split() for path in paths)
     return sum(int(row[2]) for row in rows if row[2:] and row[2].isdigit()) // 1024
@@ -132,7 +135,7 @@ def _estimate_available(kernel: Kernel, free_kib: int, file_kib: int, slab_kib: 
 
 
 def read_pressure(reader: Reader, path: str = PRESSURE_PATH) -> Pressure:
-    """A cgroup's memory.pressure has the same form as the host's file."""
+    """The host's pressure, or a cgroup's, whose memory.pressure has the same form."""
     text = reader.optional(path)
     if text is None:
         return Pressure()

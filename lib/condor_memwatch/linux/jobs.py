@@ -18,12 +18,16 @@ class JobReading(NamedTuple):
     used_kib: int  # This may count a shared page more than once.
     surely_used_kib: int  # This counts no page twice, and so may be too low.
     cpu_s: float = 0
-    age_s: float | None = None  # None while the job has no process.
+    age_s: float = 0  # This is 0 while the job has no process.
     processes: int = 0
     shared_kib: int = 0  # This is part of `used_kib`, and what is in swap is not.
     swap_kib: int = 0
     cgroup: Cgroup | None = None
     in_container: bool = False  # Docker made its cgroup, and not HTCondor.
+
+    @property
+    def has_process(self) -> bool:
+        return self.age_s > 0
 
 
 class JobsReading(NamedTuple):
@@ -95,7 +99,7 @@ class JobSensor:
             surely_used_kib = use.resident_kib
         else:
             use, surely_used_kib = self._add_up(members, huge_anon_kib, last_sizes)
-        age_s = None
+        age_s = 0.0
         if family.members and key in self._started_s:
             age_s = uptime_s - self._started_s[key]
         return JobReading(

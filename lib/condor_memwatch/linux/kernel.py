@@ -10,6 +10,8 @@ from typing import NamedTuple
 PAGE_KIB = os.sysconf("SC_PAGE_SIZE") // 1024
 # A kernel that was booted without psi=1 has the pressure files, but gives the second error.
 _ABSENT = (errno.ENOENT, errno.EOPNOTSUPP)
+# The kernel gives most files a page at a time, so a file may have 16 MiB, and at most 64.
+_CHUNK, _MOST_CHUNKS = 16384, 4096
 
 
 class Kernel:
@@ -20,15 +22,17 @@ class Kernel:
         # This is three times as fast as open(), which matters across thousands of processes.
         descriptor = os.open(self.root + path, os.O_RDONLY)
         try:
-            text = b""
-            while chunk := os.read(descriptor, 16384):
-                text += chunk
-            return text
+            chunks: list[bytes] = []
+            while chunk := os.read(descriptor, _CHUNK):
+                chunks.append(chunk)
+                if len(chunks) > _MOST_CHUNKS:
+                    raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
+            return b"".join(chunks)
         finally:
             os.close(descriptor)
 
     def read_or_empty(self, path: str) -> bytes:
-        """For the files of a process or a job, which may be gone at any moment."""
+        """Reads a file of a process or a job, which may be gone at any moment."""
         try:
             return self.read(path)
         except OSError:
@@ -64,7 +68,7 @@ class Reader:
             return None
 
     def optional(self, path: str, if_absent: bytes | None = None) -> bytes | None:
-        """An absent file is noted too, unless the caller says what it stands for."""
+        """Reads a file that may be absent. That is noted, unless the caller says what it means."""
         try:
             return self.kernel.read(path)
         except OSError as error:
@@ -87,6 +91,12 @@ def field(text: bytes, name: bytes) -> int | None:
     value, newline, _ = rest.partition(b"\n")
     digits = value.removesuffix(b"kB").strip()
     return int(digits) if newline and digits.isdigit() and len(digits) <= 20 else None
+
+
+def counter(text: bytes, name: bytes) -> int:
+    """The same, for a figure that counts as 0 where the kernel does not give it."""
+    found = field(text, name)
+    return 0 if found is None else found
 
 
 class Use(NamedTuple):

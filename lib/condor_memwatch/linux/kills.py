@@ -15,7 +15,7 @@ from typing import NamedTuple
 from . import cgroup, host
 from .cgroup import Cgroup, Identity, Mount
 from .jobs import JobReading
-from .kernel import Kernel, Reader, field
+from .kernel import Kernel, Reader, counter
 from .node import NodeReading
 
 # The counts that belong to one kill rise a moment apart. This long after a kill, all of them have.
@@ -44,18 +44,18 @@ class _Counts(NamedTuple):
     children: Sequence[Identity] = ()
 
 
-class _Tally(NamedTuple):
+class _Census(NamedTuple):
     hosts_kills: int | None
     by_cgroup: dict[Identity, _Counts]  # A cgroup that has counted nothing is left out.
 
-    def rise(self, earlier: _Tally, where: Identity, count: str) -> int:
-        now, then = (tally.by_cgroup.get(where, _Counts()) for tally in (self, earlier))
+    def rise(self, earlier: _Census, where: Identity, count: str) -> int:
+        now, then = (census.by_cgroup.get(where, _Counts()) for census in (self, earlier))
         return max(int(getattr(now, count) - getattr(then, count)), 0)
 
     def children(self, where: Identity) -> Sequence[Identity]:
         return self.by_cgroup.get(where, _Counts()).children
 
-    def rise_beside_children(self, earlier: _Tally, where: Identity, count: str) -> int:
+    def rise_beside_children(self, earlier: _Census, where: Identity, count: str) -> int:
         """What the cgroup has counted for itself, and for the children that have gone."""
         theirs = sum(self.rise(earlier, child, count) for child in self.children(where))
         return max(self.rise(earlier, where, count) - theirs, 0)
@@ -70,7 +70,7 @@ class KillSensor:
     def __init__(self, kernel: Kernel, mounts: Sequence[Mount]) -> None:
         self._kernel = kernel
         self._top = self._identify(mounts[0].point) if cgroup.pass_counts_up(mounts) else None
-        self._last = self._quiet = self._tally()  # The second is from before the latest kills.
+        self._last = self._quiet = self._census()  # The second is from before the latest kills.
         self._killed_s: float | None = None
         self._nodes_kills: int | None = None
         self._watched = self._watched_before = _Watched({}, {})
@@ -88,9 +88,10 @@ class KillSensor:
                 watched.jobs[job.key] = before.jobs[job.key]
             elif job.cgroup and (identity := self._identify(job.cgroup.folder)):
                 watched.jobs[job.key] = job.cgroup, identity
-        folders = {os.path.dirname(own.folder) for own, _ in watched.jobs.values()}
-        for parent in filter(None, map(self._identify, folders if self._top else ())):
-            watched.siblings[parent] = set(cgroup.children(self._kernel, parent.folder))
+        if self._top:
+            folders = {os.path.dirname(own.folder) for own, _ in watched.jobs.values()}
+            for parent in filter(None, map(self._identify, folders)):
+                watched.siblings[parent] = set(cgroup.children(self._kernel, parent.folder))
         self._watched_before, self._watched = before, watched
 
     def read(self, node: NodeReading, now_s: float) -> Kills:
@@ -98,7 +99,7 @@ class KillSensor:
         nodes_kills, self._nodes_kills = self._nodes_kills, node.oom_kills
         if node.hosts_oom_kills == self._last.hosts_kills and not has_settled:
             return Kills()
-        last, self._last = self._last, self._tally()
+        last, self._last = self._last, self._census()
         hosts_kills = rise(last.hosts_kills, self._last.hosts_kills)
         if not hosts_kills:
             self._quiet, self._killed_s = self._last, None
@@ -112,36 +113,38 @@ class KillSensor:
     def _identify(self, folder: str) -> Identity | None:
         return cgroup.identify(self._kernel, folder)
 
-    def _tally(self) -> _Tally:
-        """The cgroups are read again if a kill came meanwhile, so that all the counts agree."""
+    def _census(self) -> _Census:
+        """Every cgroup's counts. They are read again if a kill came, so that all agree."""
         hosts_kills = host.read_kills(Reader(self._kernel)).oom_kills
         for _ in range(_MOST_TRIES):
             by_cgroup, before = self._read_cgroups(), hosts_kills
             hosts_kills = host.read_kills(Reader(self._kernel)).oom_kills
             if hosts_kills == before:
                 break
-        return _Tally(hosts_kills, by_cgroup)
+        return _Census(hosts_kills, by_cgroup)
 
     def _read_cgroups(self) -> dict[Identity, _Counts]:
-        found, unread = {}, [self._top] if self._top else []
+        if self._top is None:
+            return {}
+        found, unread = {}, [self._top]
         while unread:
             where = unread.pop()
             events = self._kernel.read_or_empty(f"{where.folder}/memory.events")
-            kills, limits_met = field(events, b"oom_kill ") or 0, field(events, b"oom ") or 0
+            kills, limits_met = counter(events, b"oom_kill "), counter(events, b"oom ")
             if kills or limits_met or where == self._top:  # The host's own top has no such file.
                 local = self._kernel.read_or_empty(f"{where.folder}/memory.events.local")
                 found[where] = _Counts(
                     kills=kills,
-                    groups=field(events, b"oom_group_kill ") or 0,
+                    groups=counter(events, b"oom_group_kill "),
                     limits_met=limits_met,
-                    own_limit_met=field(local, b"oom ") or 0,
+                    own_limit_met=counter(local, b"oom "),
                     children=cgroup.children(self._kernel, where.folder),
                 )
                 unread += found[where].children
         return found
 
     def _judge_by_tree(
-        self, node: NodeReading, top: Identity, last: _Tally, hosts_kills: int
+        self, node: NodeReading, top: Identity, last: _Census, hosts_kills: int
     ) -> Kills:
         now, jobs = self._last, self._watched_before.jobs
         kills_in = self._kills_of_shortage(node, top, last)
@@ -163,9 +166,9 @@ class KillSensor:
         return Kills(sum(kills_in.values()), unexplained, victims, possible_victims)
 
     def _kills_of_shortage(
-        self, node: NodeReading, top: Identity, last: _Tally
+        self, node: NodeReading, top: Identity, last: _Census
     ) -> dict[Identity, int]:
-        """A cgroup above the jobs gets only the kills that none of its present children has."""
+        """The new ones, by cgroup. One above the jobs gets those that no present child has."""
         now, quiet = self._last, self._quiet
         # A limit that makes the node smaller than its host is the node's, and nobody's own.
         nodes = {each.folder for each in node.cgroup.lineage()} if node.cgroup else set()
@@ -187,7 +190,7 @@ class KillSensor:
         return found
 
     def _judge_by_local_counts(self, kills: int) -> Kills:
-        """Only the victim's own cgroup counts a kill, so it is of use only while it is there."""
+        """The kills where only the victim's own cgroup counts one, and so must still be there."""
         last, self._local_kills_by_job = self._local_kills_by_job, {}
         by_victim = {}
         for key, (own, identity) in self._watched_before.jobs.items():

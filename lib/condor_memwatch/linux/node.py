@@ -59,6 +59,11 @@ class NodeReading(NamedTuple):
     faults: Sequence[Fault] = ()
 
     @property
+    def stalled_percent(self) -> float:
+        """The full pressure. A kernel that does not measure that is taken to have none."""
+        return 0 if self.pressure_full_percent is None else self.pressure_full_percent
+
+    @property
     def cgroup_path(self) -> str | None:
         return (self.cgroup.path or "/") if self.cgroup else None
 
@@ -91,7 +96,7 @@ class NodeSensor:
         parts += self._cgroup_parts(reader, (parts or [whole])[0].ram_kib, meminfo)
 
         # The smallest part gives the node its size, but each part's room caps what is available.
-        node = min(parts, key=lambda part: part.ram_kib or 0, default=whole)
+        node = min(parts, key=_known_ram_kib, default=whole)
         caps_kib = [part.room_kib for part in parts]
         caps_kib += [region.ram_kib for region in (whole, *parts) if region.ram_kib]
         available_kib = _least(whole.room_kib, *caps_kib)
@@ -126,8 +131,7 @@ class NodeSensor:
             return []
         # The ARC, and the cache that the kernel keeps back, are taken to be spread evenly.
         share = sizes.total_kib / meminfo.total_kib
-        kept_kib = max((meminfo.cache_adjusted_kib or 0) - (meminfo.available_kib or 0), 0)
-        room_kib = max(sizes.free_kib + sizes.cache_kib - int(share * kept_kib), 0)
+        room_kib = max(sizes.free_kib + sizes.cache_kib - int(share * meminfo.kept_cache_kib), 0)
         region = _Region(
             ram_kib=sizes.total_kib,
             room_kib=room_kib + int(share * arc.extra_kib),
@@ -163,7 +167,7 @@ class NodeSensor:
     def _distress(
         self, reader: Reader, limited: Cgroup | None, hosts: host.KillCounts
     ) -> tuple[host.Pressure, host.KillCounts]:
-        """Under a cgroup's limit, the pressure and the kills that count are the cgroup's own."""
+        """The node's pressure and kills. Under a cgroup's limit, those are the cgroup's own."""
         if limited is None:
             return host.read_pressure(reader), hosts
         if cgroup.pass_counts_up(self._mounts or []):
@@ -171,9 +175,16 @@ class NodeSensor:
         else:
             own = self._local_kills.read(reader, limited, hosts.oom_kills)
         # A shortage of the whole host kills inside the cgroup too, so its reclaims are added.
-        reclaims = None if own.reclaims is None else own.reclaims + (hosts.reclaims or 0)
+        reclaims = own.reclaims
+        if reclaims is not None and hosts.reclaims:
+            reclaims += hosts.reclaims
         pressure = host.read_pressure(reader, f"{limited.folder}/memory.pressure")
         return pressure, host.KillCounts(own.oom_kills, reclaims)
+
+
+def _known_ram_kib(region: _Region) -> int:
+    """Its size for a comparison. One that is unknown might be the least."""
+    return -1 if region.ram_kib is None else region.ram_kib
 
 
 def _whole_host(meminfo: host.Meminfo, arc: zfs.Arc) -> _Region:

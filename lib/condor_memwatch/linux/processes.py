@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from .kernel import PAGE_KIB, Kernel, Use, field
+from .kernel import PAGE_KIB, Kernel, Use, counter
 
 TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 
@@ -32,7 +32,7 @@ class Outsider(NamedTuple):
 
 
 def read(kernel: Kernel, pid: int) -> Process | None:
-    """None for a process that has gone."""
+    """The process, or None if it has gone."""
     head, _, tail = kernel.read_or_empty(f"/proc/{pid}/stat").rpartition(b") ")
     stat = tail.split(b" ", 22)  # Index 0 is the state, which proc_pid_stat(5) calls field 3.
     try:
@@ -52,9 +52,7 @@ def read(kernel: Kernel, pid: int) -> Process | None:
 
 def read_use(kernel: Kernel, pid: int) -> Use:
     status = kernel.read_or_empty(f"/proc/{pid}/status")
-    anon, shared, swap = (
-        field(status, name) or 0 for name in (b"RssAnon:", b"RssShmem:", b"VmSwap:")
-    )
+    anon, shared, swap = (counter(status, name) for name in (b"RssAnon:", b"RssShmem:", b"VmSwap:"))
     return Use(anon + shared, shared, swap)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from .kernel import Kernel, Reader
 
 _PATH = "/proc/spl/kstat/zfs/arcstats"
-_WITHOUT_ZFS = b"\nsize 4 0\nc_min 4 0\n"
+_WITHOUT_ZFS = b"absent"
 # From this version on, these parts of the ARC are reclaimable slab, which MemAvailable includes.
 _MARKS_SLAB = (2, 2, 7)
 _IN_SLAB = (b"hdr_size", b"dnode_size", b"bonus_size")
@@ -27,10 +27,12 @@ class Arc(NamedTuple):
 
 
 def read_arc(reader: Reader, reclaimable_slab_kib: int) -> Arc | None:
-    """None if the host has an ARC whose size is unknown."""
+    """The ARC's sizes. None if the host has an ARC whose size is unknown."""
     text = reader.optional(_PATH, if_absent=_WITHOUT_ZFS)
     if text is None:
         return None
+    if text is _WITHOUT_ZFS:
+        return Arc()
     kib = {name: int(size) // 1024 for name, size in _ROWS.findall(text)}
     if not kib.keys() >= {b"size", b"c_min"}:
         reader.note_garbled(_PATH)

@@ -97,7 +97,7 @@ class Entry(NamedTuple):
 
     @property
     def takes_back_a_shed(self) -> bool:
-        """Up to 1.3.0, `shed` was written with the order, and a bare `not-shed` could follow it."""
+        """Whether it is the bare `not-shed` by which a journal of up to 1.3.0 undoes a `shed`."""
         return self.event == "not-shed" and not self.reason
 
     @property
@@ -141,7 +141,7 @@ def _keyed(fields: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def line(entry: Entry) -> str:
-    """A field at its default is left out."""
+    """The entry as JSON, without the fields that are at their defaults."""
     fields = {"version": VERSION, **_changed(entry._replace(time=round(entry.time, 2)))}
     for name in _LISTS.keys() & fields.keys():
         fields[name] = list(map(_changed, fields[name]))
@@ -155,7 +155,7 @@ def _changed(record: Any) -> dict[str, Any]:
 
 
 def parse(text: str) -> Entry:
-    """Raises ValueError for what is no whole entry. Unknown fields are ignored."""
+    """The reverse of `line`, which ignores unknown fields. What is no entry is a ValueError."""
     try:
         fields = json.loads(text)
         if fields["version"] > VERSION:
@@ -196,7 +196,7 @@ def describe(jobs: Sequence[JobNote | Victim]) -> str:
 
 
 def sentence(entry: Entry) -> str:
-    """Anyone can read the startd's log, and it may be sent on, so this names no outside process."""
+    """The entry for the startd's log. Anyone can read that, so it names no outside process."""
     victims = describe(entry.victims)
     if entry.event == "kill":
         text = f"the node ran out of memory, and the kernel killed {victims or 'a process'}"

@@ -9,79 +9,60 @@ import time
 from collections.abc import Callable, Iterator
 
 from ...attributes import INCIDENTS_ADVERTISED_S
+from ...files import read_bounded
+from ..errands import Chore
+from ..logfile import LogFile
 from . import entries
 from .entries import Entry
 
 NAME = "MemwatchJournal"
-_LARGEST_FILE = 4 << 20
 _MOST_WAITING = 100
-_RETRY_S = 5
 
 
 class JournalFiles:
-    def __init__(self, folder: str, is_private: Callable[[], bool]) -> None:
-        self._is_private = is_private
-        self._path, self._old_path = f"{folder}/{NAME}", f"{folder}/{NAME}.old"
-        self._waiting: collections.deque[bytes] = collections.deque(maxlen=_MOST_WAITING)
-        self._retry_s = 0.0
-        self.problem = ""
+    def __init__(self, folder: str, startd_log: str, is_private: Callable[[], bool]) -> None:
+        """The journal is private where it names processes that /proc would not show others."""
+        path = f"{folder}/{NAME}"
+        self._file = LogFile("write the journal", path, ".old", _MOST_WAITING, is_private)
+        self._startd_log = startd_log
+        self._for_startd_log: collections.deque[Entry] = collections.deque(maxlen=_MOST_WAITING)
 
     def recent_news(self) -> Iterator[Entry]:
         """The last week's entries that have victims, and then the last change of state."""
-        lines, last_change = [], []
-        for path in (self._old_path, self._path):
-            with contextlib.suppress(OSError), open(path, "rb") as file:
-                if time.time() - os.fstat(file.fileno()).st_mtime > INCIDENTS_ADVERTISED_S:
-                    continue
-                # To parse every line would keep the gate waiting.
-                for line in file:
-                    if b'victims":' in line:
-                        lines.append(line)
-                    elif b'"event":"state"' in line:
-                        last_change = [line]
-        for line in lines + last_change:
+        lines = []
+        for path in (self._file.old_path, self._file.path):
+            with contextlib.suppress(OSError):
+                if time.time() - os.stat(path).st_mtime <= INCIDENTS_ADVERTISED_S:
+                    lines += read_bounded(path).split("\n")
+        # To parse every line would take seconds.
+        with_victims = [line for line in lines if 'victims":' in line]
+        changes = [line for line in lines if '"event":"state"' in line]
+        for line in with_victims + changes[-1:]:
             with contextlib.suppress(ValueError):
-                yield entries.parse(line.decode())
+                yield entries.parse(line)
 
     def add(self, entry: Entry) -> None:
-        self._waiting.append(entries.line(entry).encode())
+        self._file.add(entries.line(entry))
+        if entry.is_news:
+            self._for_startd_log.append(entry)
 
-    def flush(self, now_s: float) -> None:
-        """While the disk is full, the last entries wait in memory."""
-        if not self._waiting or now_s < self._retry_s:
-            return
-        try:
-            while self._waiting:
-                self._append(self._waiting[0])
-                self._waiting.popleft()
-            self.problem = ""
-        except OSError as error:
-            self.problem = f"cannot write {self._path}: {error.strerror}"
-            self._retry_s = now_s + _RETRY_S
+    def chores(self) -> tuple[Chore, ...]:
+        """The writing of the entries that have been added."""
+        if not self._for_startd_log:
+            return self._file.chores()
+        noting = Chore("write the startd's log", self._startd_log, self._note_in_startd_log)
+        return (*self._file.chores(), noting)
 
-    def _append(self, line: bytes) -> None:
-        if os.path.exists(self._path) and os.path.getsize(self._path) + len(line) >= _LARGEST_FILE:
-            os.replace(self._path, self._old_path)
-        with open(self._path, "a+b") as file:
-            if self._is_private():  # The journal names processes that /proc would not show others.
-                os.fchmod(file.fileno(), 0o600)
-                with contextlib.suppress(FileNotFoundError):
-                    os.chmod(self._old_path, 0o600)
-            # A crash or a full disk may have left a line without its end.
-            size = file.tell()
-            is_torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
-            file.write(b"\n" + line if is_torn else line)
+    def _note_in_startd_log(self) -> None:
+        """Appends the news there. The startd logs a cron job's errors only when debugging."""
+        while self._for_startd_log:
+            line = f"memwatch: {entries.sentence(self._for_startd_log.popleft())}"
+            if self._startd_log == "SYSLOG":
+                import syslog
 
-
-def note_in_startd_log(path: str, entry: Entry) -> None:
-    """The startd logs a cron job's standard error only when debugging, so the line is appended."""
-    line = f"memwatch: {entries.sentence(entry)}"
-    if path == "SYSLOG":
-        import syslog
-
-        syslog.syslog(syslog.LOG_DAEMON | syslog.LOG_WARNING, line)
-        return
-    flags = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK
-    # The journal has the entry too, and reports a full disk.
-    with contextlib.suppress(OSError), open(os.open(path, flags), "wb") as log:
-        log.write(f"{time.strftime('%m/%d/%y %H:%M:%S')} {line}\n".encode())
+                syslog.syslog(syslog.LOG_DAEMON | syslog.LOG_WARNING, line)
+                continue
+            flags = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK
+            # The journal has the entry too, and reports a full disk.
+            with contextlib.suppress(OSError), open(os.open(self._startd_log, flags), "wb") as log:
+                log.write(f"{time.strftime('%m/%d/%y %H:%M:%S')} {line}\n".encode())

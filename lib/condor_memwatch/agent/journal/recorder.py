@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
 
 from ...attributes import VICTIM_LISTS, Value
 from ...linux.node import Memory
@@ -12,17 +11,17 @@ from ...linux.processes import Outsider
 from ...text import size
 from .. import ads, outside
 from ..accounting import NOTICEABLE_MIB
+from ..config import Config
 from ..culprit import LENDING, Culprit
-from ..features import Turn
-from ..gate import HEALTHY, UNKNOWN
-from ..sampling import Sample
+from ..sample import Sample
 from ..sensors import OUTSIDERS_NAMED
-from . import files, rollout
+from ..turn import NO_WISHES, Feature, Turn, Wishes
+from ..updates import AT_ONCE
+from ..verdict import HEALTHY, UNKNOWN, Verdict
+from . import rollout
 from .entries import LONGEST_GAP_S, Entry, Holding, JobNote, Level, Victim
+from .files import JournalFiles
 from .victims import Kill, RecentIncidents
-
-if TYPE_CHECKING:
-    from ..main import Hook
 
 _LEVELS_KEPT_S = 60
 _MOST_JOBS = 1000
@@ -31,10 +30,17 @@ _SETTLED_GAP_S = 30
 _NEW_LOW_SHARE = 0.9  # An incident gets a full entry each time that it is a tenth worse.
 
 
-class Recorder:
-    def __init__(self, hook: Hook) -> None:
-        self._hook = hook
-        self._files = files.JournalFiles(hook.config.log_folder, hook.sensors.are_processes_hidden)
+class Recorder(Feature):
+    def __init__(
+        self,
+        config: Config,
+        publish_only: bool,
+        find_culprit: Callable[[Sample], Culprit | None],
+        is_private: Callable[[], bool],
+    ) -> None:
+        self._startd_name, self._publish_only = config.startd_name, publish_only
+        self._find_culprit = find_culprit
+        self._files = JournalFiles(config.log_folder, config.startd_log, is_private)
         self._recent = RecentIncidents()
         for entry in self._files.recent_news():
             self._recent.add(entry)
@@ -57,24 +63,24 @@ class Recorder:
         self._idle_cores = 0
         self._borrowed_core_s, self._borrowed_s = 0.0, -math.inf
 
-    def update(self, turn: Turn) -> None:
-        sample, memory = turn.sample, turn.sample.node.memory
+    def update(self, turn: Turn) -> Wishes:
+        sample, memory, wishes = turn.sample, turn.sample.node.memory, NO_WISHES
         if memory and turn.verdict.state != UNKNOWN:
             for entry in sorted(self._entries(turn, memory), key=lambda entry: entry.time):
-                self._write(entry)
+                self._files.add(entry)
+                self._recent.add(entry)
+                if entry.event == "tally":
+                    wishes |= self._after_tally(turn)
             self._last_samples = [*self._last_samples[-1:], sample]
-        if self._changes or self._kill:
-            turn.next_sample.scan |= bool(self._kill) or sample.scanned_s < self._newest_event_s()
-            turn.next_sample.outsiders |= sample.ranked_s < self._newest_event_s()
-        self._files.flush(sample.now_s)
-        self._hook.problems.set("journal", self._files.problem)
-        self._advertise(turn)
+        if chores := self._files.chores():
+            wishes |= Wishes(chores=chores)
+        return wishes | self._look_for_waiting_entries(sample) | self._advertise(sample)
 
     def _entries(self, turn: Turn, memory: Memory) -> list[Entry]:
         level_before = self._levels[-1:]
         self._note_level(turn.sample, memory)
         # This comes first, since the count that follows forgets the jobs that have just died.
-        if self._hook.gate.new_kills:
+        if turn.new_kills:
             self._note_kills(turn, level_before)
         self._count_for_rollout(turn)
         self._count_loans(turn.sample)
@@ -86,10 +92,13 @@ class Recorder:
         elif has_counts and turn.sample.now_s - self._tallied_s >= self._gap_s:
             entries.append(self._tally(turn))
         entries += self._shedding(turn)
-        return entries + self._finished_changes(turn.sample) + self._finished_kill(turn.sample)
+        entries += self._finished_changes(turn)
+        if kill := self._finished_kill(turn):
+            entries.append(kill)
+        return entries
 
     def _note_level(self, sample: Sample, memory: Memory) -> None:
-        """One level a second is kept, and the latest."""
+        """Adds to the last minute's levels, of which one a second is kept, and the latest."""
         levels = self._levels
         if len(levels) > 1 and 0 <= levels[-1].time - levels[-2].time < 1:
             del levels[-1]
@@ -99,17 +108,17 @@ class Recorder:
 
     def _count_for_rollout(self, turn: Turn) -> None:
         sample, now_s = turn.sample, turn.sample.now_s
-        if not self._hook.settings.publish_only:
+        if not self._publish_only:
             if self._last_samples:
                 self._idle_core_s += self._idle_cores * (now_s - self._last_samples[-1].now_s)
-            self._idle_cores = rollout.idle_cores(sample, turn.verdict)
+            self._idle_cores = rollout.cores_kept_idle(sample, turn.verdict)
         elif refusals := self._refusals.count(sample.jobs, turn.verdict):
             if now_s - self._refused_s >= LONGEST_GAP_S:
                 self._gap_s = _FIRST_GAP_S
             self._refused_jobs, self._refused_s = self._refused_jobs + refusals, now_s
 
     def _count_loans(self, sample: Sample) -> None:
-        if cores := sum(job.cpus for job in sample.jobs if job.is_borrower):
+        if cores := sum(job.cpus for job in sample.borrowers):
             if sample.now_s - self._borrowed_s >= LONGEST_GAP_S:
                 self._gap_s = _FIRST_GAP_S
             self._borrowed_core_s += cores * sample.gap_s
@@ -117,7 +126,7 @@ class Recorder:
 
     def _bare_entry(self, turn: Turn, event: str) -> Entry:
         # Until the startd has answered, the config must give the very name that it will.
-        node = turn.sample.slots.node if turn.sample.slots else self._hook.config.startd_name
+        node = turn.sample.slots.node if turn.sample.slots else self._startd_name
         return Entry(turn.sample.wall_time, event, turn.verdict.state, node)
 
     def _full_entry(self, turn: Turn, event: str) -> Entry:
@@ -137,11 +146,14 @@ class Recorder:
 
     def _tally(self, turn: Turn) -> Entry:
         self._gap_s = min(1.5 * self._gap_s, LONGEST_GAP_S)
-        # Only the startd knows if an owner has come, so each tally of a long incident asks anew.
-        is_settled = self._gap_s >= _SETTLED_GAP_S and not turn.next_sample.scan
-        turn.next_sample.slots |= is_settled and not self._hook.settings.publish_only
         entry = self._bare_entry(turn, "tally")._replace(samples=(self._levels[-1],))
         return self._with_counts(entry, turn.sample.now_s)
+
+    def _after_tally(self, turn: Turn) -> Wishes:
+        """Asks for the slots in a long incident, since only they show if an owner has come."""
+        if self._publish_only or self._gap_s < _SETTLED_GAP_S or turn.wishes.scan:
+            return NO_WISHES
+        return Wishes(slots_since_s=turn.sample.now_s)
 
     def _begin_change(self, turn: Turn) -> None:
         entry = self._full_entry(turn, "start" if self._state == UNKNOWN else "state")
@@ -161,12 +173,13 @@ class Recorder:
         self._lowest_mib = min(self._lowest_mib, entry.samples[-1].available_mib)
         self._lowest_s = sample.now_s
 
-    def _finished_changes(self, sample: Sample) -> list[Entry]:
+    def _finished_changes(self, turn: Turn) -> list[Entry]:
+        sample = turn.sample
         looked_s = min(sample.scanned_s, sample.ranked_s)
         ready = [(entry, then) for entry, then in self._changes if then.now_s <= looked_s]
         del self._changes[: len(ready)]
         return [
-            self._with_users_of_memory(entry, sample._replace(node=then.node))
+            self._with_users_of_memory(entry, sample._replace(node=then.node), turn.verdict)
             for entry, then in ready
         ]
 
@@ -174,51 +187,50 @@ class Recorder:
         sample, recent = turn.sample, self._last_samples or [turn.sample]
         if not self._kill:
             # A kill frees memory, so the lower of the readings before it tells most.
-            before = min(reversed(recent), key=lambda each: each.node.available_mib or 0)
+            before = min(reversed(recent), key=_available_mib)
             levels = tuple(dict.fromkeys([*self._levels[:-1], *level_before, self._levels[-1]]))
             reason = f"{size(before.node.available_mib)} available, and the kernel killed a process"
             entry = self._full_entry(turn, "kill")._replace(
                 reason=reason + outside.clause(before), samples=levels
             )
             self._kill = Kill(entry, before, set(self._refusals.refused_keys))
-        self._kill.add(self._hook.gate.new_kills, sample.kills, recent, sample.now_s)
+        self._kill.add(turn.new_kills, sample.kills, recent, sample.now_s)
 
-    def _finished_kill(self, sample: Sample) -> list[Entry]:
-        kill = self._kill
+    def _finished_kill(self, turn: Turn) -> Entry | None:
+        kill, sample = self._kill, turn.sample
         if not (kill and (entry := kill.entry(sample))):
-            return []
+            return None
         entry = entry._replace(refused_at_kill=len(kill.refused_keys - self._counted_at_kill))
         self._kill, self._counted_at_kill = None, kill.refused_keys
         # The outsider that took the memory may have gone by now, or may only now be known.
         is_recent = kill.killed_s - kill.before.ranked_s <= _LEVELS_KEPT_S
         outsiders = [*kill.before.outsiders, *sample.outsiders] if is_recent else sample.outsiders
-        return [
-            self._with_users_of_memory(entry, kill.before._replace(outsiders=_largest(outsiders)))
-        ]
+        seen = kill.before._replace(outsiders=_largest(outsiders))
+        return self._with_users_of_memory(entry, seen, turn.verdict)
 
     def _shedding(self, turn: Turn) -> list[Entry]:
         entries = []
-        for kind, job, cause, then in turn.events:
+        for kind, job, cause, then in turn.wishes.events:
             if kind == "not-shed":
                 entry = self._bare_entry(turn, kind)
             else:
                 # The job has gone by now, so the memory is shown as it was at the order.
                 seen = (then or turn.sample)._replace(outsiders=turn.sample.outsiders)
-                entry = self._with_users_of_memory(self._full_entry(turn, kind), seen)
+                entry = self._with_users_of_memory(self._full_entry(turn, kind), seen, turn.verdict)
             if kind == "shed" and job.is_borrower:
-                entry = entry._replace(redone_core_s=round((job.age_s or 0) * job.cpus, 1))
+                entry = entry._replace(redone_core_s=round(job.age_s * job.cpus, 1))
                 entry = self._with_counts(entry, turn.sample.now_s)
             entries.append(entry._replace(reason=cause, victims=(Victim.of(job),)))
         return entries
 
-    def _with_users_of_memory(self, entry: Entry, sample: Sample) -> Entry:
+    def _with_users_of_memory(self, entry: Entry, sample: Sample, verdict: Verdict) -> Entry:
         """Adds where the memory is, the largest jobs and outsiders, and the culprit."""
         if (entry.event, entry.state) == ("start", HEALTHY):
             return entry._replace(samples=())
         is_recovery = (entry.event, entry.state) == ("state", HEALTHY)
-        culprit = None if is_recovery else self._culprit(sample)
+        culprit = None if is_recovery else self._culprit(sample, verdict)
         largest = sorted(sample.jobs, key=lambda job: -job.used_mib)[:_MOST_JOBS]
-        holdings = {"jobs": outside.jobs_mib(sample) or 0, **outside.by_kind(sample)}
+        holdings = {"jobs": outside.jobs_mib(sample), **outside.by_kind(sample)}
         return entry._replace(
             culprit=culprit.name if culprit else None,
             culprit_kind=culprit.kind if culprit else None,
@@ -229,33 +241,40 @@ class Recorder:
             swap_mib=sample.node.used_swap_mib,
         )
 
-    def _culprit(self, sample: Sample) -> Culprit | None:
-        """While the outside and the jobs keep to what is theirs, only loans can run a node out."""
+    def _culprit(self, sample: Sample, verdict: Verdict) -> Culprit | None:
+        """Who took the memory. On a node that is not short, only loans can have run it out."""
         has_lent = sample.now_s - self._borrowed_s <= _LEVELS_KEPT_S
-        if has_lent and self._hook.gate.verdict.usable_mib is None:
+        if has_lent and not verdict.is_short:
             return Culprit(LENDING, LENDING, 0)
-        return self._hook.gate.culprits.find(sample)
+        return self._find_culprit(sample)
 
-    def _newest_event_s(self) -> float:
+    def _look_for_waiting_entries(self, sample: Sample) -> Wishes:
+        """Asks for the look at the jobs and the outsiders that some entries wait for."""
         times_s = [then.now_s for _, then in self._changes]
-        return max([*times_s, self._kill.killed_s] if self._kill else times_s)
+        if self._kill:
+            times_s.append(self._kill.killed_s)
+        if not times_s:
+            return NO_WISHES
+        return Wishes(
+            scan=self._kill is not None or sample.scanned_s < max(times_s),
+            outsiders=sample.ranked_s < max(times_s),
+        )
 
-    def _write(self, entry: Entry) -> None:
-        self._files.add(entry)
-        self._recent.add(entry)
-        if entry.is_news:
-            files.note_in_startd_log(self._hook.config.startd_log, entry)
+    def _advertise(self, sample: Sample) -> Wishes:
+        values, last = self._recent.attributes(sample.wall_time), self._advertised
+        if sample.slots is None or values == last:
+            return NO_WISHES
+        self._advertised = values
+        # These go on the first slot alone, to spare the collector.
+        wishes = Wishes(ads=ads.for_first_slot("story", sample.slots.first, values))
+        # A new victim's owner may be about to ask.
+        if any(values.get(name) != last.get(name) for name in VICTIM_LISTS):
+            return wishes | Wishes(updates=(AT_ONCE,))
+        return wishes
 
-    def _advertise(self, turn: Turn) -> None:
-        slots, values = turn.sample.slots, self._recent.attributes(turn.sample.wall_time)
-        if slots and values != self._advertised:
-            # These go on the first slot alone, to spare the collector.
-            self._hook.startd.tell(ads.for_first_slot("story", slots.first, values))
-            # A new victim's owner may be about to ask.
-            turn.push.now |= any(
-                values.get(name) != self._advertised.get(name) for name in VICTIM_LISTS
-            )
-            self._advertised = values
+
+def _available_mib(sample: Sample) -> float:
+    return sample.node.memory.available_mib if sample.node.memory else math.inf
 
 
 def _largest(outsiders: Sequence[Outsider]) -> list[Outsider]:

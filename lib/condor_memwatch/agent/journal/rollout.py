@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .. import gate
 from ..accounting import Job
-from ..gate import Verdict
-from ..sampling import Sample
+from ..sample import Sample
+from ..verdict import Verdict, idle_cores
 
 
 class Refusals:
-    """Under publish-only, this keeps the ledger that the gate would have kept."""
+    """The ledger that the gate would have kept, under publish-only."""
 
     def __init__(self) -> None:
         self.refused_keys: set[str] = set()  # The running jobs that the gate would have kept out.
@@ -35,7 +34,7 @@ class Refusals:
             return 0
         promised_mib = sum(mib for key, mib in requests_mib.items() if key not in self._limits_mib)
         refusals = 0
-        for job in sorted(others, key=lambda job: job.age_s or 0, reverse=True):
+        for job in sorted(others, key=lambda job: job.age_s, reverse=True):
             if job.key not in self._limits_mib:
                 continue
             if promised_mib + requests_mib[job.key] > self._limits_mib.pop(job.key):
@@ -46,13 +45,13 @@ class Refusals:
         return refusals
 
 
-def idle_cores(sample: Sample, verdict: Verdict) -> int:
+def cores_kept_idle(sample: Sample, verdict: Verdict) -> int:
     """The cores that the gate keeps from jobs now, whether or not any job wants them."""
     limit_mib = verdict.limit_mib(if_healthy=None)
     if limit_mib is None or sample.slots is None:
         return 0
     slots = [slot for slot in sample.slots.fixed if not slot.is_backfill]
-    return gate.idle_cores(
+    return idle_cores(
         free_cores=min(sample.free_cores, sum(slot.cpus for slot in slots if not slot.is_closed)),
         free_mib=sample.slots.offer.total_mib - sample.promised_mib,
         headroom_mib=limit_mib - sample.promised_mib,

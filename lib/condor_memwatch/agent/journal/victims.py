@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...attributes import INCIDENTS_ADVERTISED_S, Value
 from ...linux.kills import Kills
 from ..accounting import NOTICEABLE_MIB, Job
-from ..sampling import Sample
+from ..sample import Sample
 from .entries import Entry, Victim
 
 _SETTLING_S = 3  # By then, a job that the kernel killed has let go of its memory.
@@ -28,10 +28,10 @@ class Kill:
         self._is_explained = True
 
     def add(self, count: int, kills: Kills, recent: Sequence[Sample], now_s: float) -> None:
-        """The last of the `recent` samples may be from after the victim's death."""
+        """Takes in more kills. The last of the `recent` samples may be from after them."""
         self._entry = self._entry._replace(oom_kills=self._entry.oom_kills + count)
         self.killed_s = now_s
-        for job in (job for sample in recent for job in sample.jobs if job.age_s is not None):
+        for job in (job for sample in recent for job in sample.jobs if job.has_process):
             known = self._jobs.get(job.key, job)
             named = job if job.name else known
             self._jobs[job.key] = named._replace(used_mib=max(job.used_mib, known.used_mib))
@@ -39,14 +39,14 @@ class Kill:
         self._possible_keys.update(kills.possible_victims)
         # A job without a cgroup of its own, as in a pilot, leaves no trace in the counters.
         are_all_counted = all(
-            job.cgroup for sample in recent for job in sample.scan.jobs if job.age_s
+            job.cgroup for sample in recent for job in sample.scan.jobs if job.has_process
         )
         self._is_explained &= count <= kills.of_shortage and (
             are_all_counted or bool(kills.victims)
         )
 
     def entry(self, sample: Sample) -> Entry | None:
-        """None until the jobs and the outsiders have had a look that is late enough."""
+        """The entry, or None until the jobs and the outsiders have had a late enough look."""
         for job in sample.jobs:  # The startd may only now have told us a dead job's name.
             if job.name and (known := self._jobs.get(job.key)):
                 self._jobs[job.key] = job._replace(used_mib=known.used_mib, age_s=known.age_s)
@@ -69,7 +69,7 @@ class Kill:
 
 def _collapsed(before: Sequence[Job], after: Sequence[Job]) -> set[str]:
     """The keys of those that have ended, or lost half their memory."""
-    left_mib = {job.key: job.used_mib for job in after if job.age_s is not None}
+    left_mib = {job.key: job.used_mib for job in after if job.has_process}
     return {
         job.key
         for job in before

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..accounting import Job
-from ..sampling import Sample
+from ..sample import Sample
 from ..startd import Slots
 from .terms import VALID_S
 
@@ -17,7 +17,7 @@ ON_OFFER_S = 120
 
 
 class Places:
-    """A job has a place once the requests of the jobs up to it fit. It keeps it after a while."""
+    """Who has a place. A job gets one once the requests up to it fit, and in time keeps it."""
 
     def __init__(self, placed: Iterable[str] = (), unplaced: Iterable[str] = ()) -> None:
         # All of these go by the jobs' keys. A job that the startd has not listed may be in neither.
@@ -29,8 +29,8 @@ class Places:
         self._last_limit_mib = math.inf
 
     @property
-    def borrowers(self) -> set[str]:
-        return {key for key, since_s in self.unplaced.items() if since_s is None}
+    def borrowers(self) -> frozenset[str]:
+        return frozenset(key for key, since_s in self.unplaced.items() if since_s is None)
 
     def can_be_displaced(self, key: str, now_s: float) -> bool:
         since_s = self.unplaced.get(key, -math.inf)
@@ -65,11 +65,11 @@ class Places:
         self.placed &= running
         self.unplaced = {key: since_s for key, since_s in self.unplaced.items() if key in running}
         known = {key: mib for key, mib in self._first_limits_mib.items() if key in running}
-        new = sorted((job for job in jobs if job.key not in known), key=lambda j: -(j.age_s or 0))
+        new = sorted((job for job in jobs if job.key not in known), key=lambda j: -j.age_s)
         self._first_limits_mib = known | {job.key: limit_mib for job in new}
 
     def _in_order(self, jobs: Sequence[Job]) -> list[Job]:
-        """Those that have a place, or never borrow, come first. The rest come as they started."""
+        """The jobs as they started, but first those that have a place or never borrow."""
         by_key = {job.key: job for job in jobs}
         as_started = (by_key[key] for key in self._first_limits_mib)
         return sorted(as_started, key=lambda job: job.may_borrow and job.key not in self.placed)

@@ -45,13 +45,13 @@ def rules_ads(config: Config, ram_mib: int, offer_mib: int | None) -> str:
 
 
 def figures_ad(config: Config, figures: Mapping[str, Value]) -> str:
-    """These go on the first slot alone, to spare the collector."""
+    """What is lent. It goes on the first slot alone, to spare the collector."""
     is_first = f"TARGET.SlotID == 1 && {config.fill('WhenLending')}"
     return ads.tagged("lent", figures, SlotMergeConstraint=is_first)
 
 
 def terms_ad(config: Config, first_slot: str, terms: Terms | None, wall_time: float) -> str:
-    """Without `terms`, it ends the lending."""
+    """The terms, or with none the end of the lending."""
     capacity, credit, unplaced = literal(None), "0", "0"
     if terms:
         times = {"printed_at": str(int(wall_time) - 1), "expires_at": str(int(wall_time) + VALID_S)}
@@ -69,10 +69,11 @@ def terms_ad(config: Config, first_slot: str, terms: Terms | None, wall_time: fl
 
 
 def _sum_while_running(config: Config, mib_by_slot: Mapping[str, int], seen_at: float) -> str:
-    """If the line would be too long, the smallest are left out, and the node takes less."""
+    """Their sum. If the line would be too long, the smallest are left out, and less is lent."""
     parts, length, when = ["0"], 0, str(int(seen_at))
     for slot, mib in sorted(mib_by_slot.items(), key=lambda each: -each[1]):
         parts.append(config.fill("WhileRunning", slot=literal(slot), seen_at=when, mib=str(mib)))
-        if (length := length + len(parts[-1]) + 1) > _LONGEST_SUM:
+        length += len(parts[-1]) + 1
+        if length > _LONGEST_SUM:
             break
     return f"sum({{{','.join(parts)}}})"

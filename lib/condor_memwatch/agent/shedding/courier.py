@@ -3,28 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
 
 from ...attributes import literal
 from .. import ads
 from ..accounting import Job
 from ..config import Config
-from ..sampling import Sample
-
-if TYPE_CHECKING:
-    from ..main import Hook
+from ..turn import Turn, Wishes
 
 # The startd ignores an older order, so that one which has stalled ends no job on an old reading.
 ORDER_S = 5
 _LONGEST_GAP_S = 25
 _RENEWAL_S = 1.5
+_PROMPT_S = 1
 MOST_ORDERS = 128  # The startd cuts a cron job's line at 64 KiB.
 _SLOW = "shedding is slow: {}, or set POLLING_INTERVAL = 1"
 
 
 def orders_ad(config: Config, jobs: Sequence[Job], seen_at: float, expires_at: float) -> str:
-    """For every slot, each of which works out whether its job is meant. The times are Unix time."""
+    """The orders, from which each slot works out if its job is meant. The times are Unix time."""
     expression = literal(None)
     for job in jobs:
         hold_reason = ""
@@ -50,37 +47,36 @@ def orders_ad(config: Config, jobs: Sequence[Job], seen_at: float, expires_at: f
 
 
 class Courier:
-    def __init__(self, hook: Hook) -> None:
-        self._startd, self._config, self._problems = hook.startd, hook.config, hook.problems
+    def __init__(self, config: Config, has_read: Callable[[int], bool]) -> None:
+        self._config, self.has_read = config, has_read
         self._printed: Sequence[Job] = ()
-        self._printed_s, self._told_bytes = -math.inf, 0
+        self._printed_s = -math.inf
+        self.told_bytes = 0  # The startd has the latest orders once it has read this much.
         self._has_tried_push = False
 
-    @property
-    def delay_s(self) -> float:
-        """Without a push, the startd looks at its policy only at each poll."""
-        return self._config.polling_interval_s if self._startd.push_failed else 0
+    def delay_s(self, turn: Turn) -> float:
+        """How long an order may wait to be read. Without a push, that is until the next poll."""
+        return self._config.polling_interval_s if turn.push_failure else 0
 
-    @property
-    def is_prompt(self) -> bool:
-        return self.delay_s <= 1
+    def slowness(self, turn: Turn) -> str:
+        """The problem of orders that wait too long, if they do."""
+        return _SLOW.format(turn.push_failure) if self.delay_s(turn) > _PROMPT_S else ""
 
-    def deliver(self, jobs: Sequence[Job], sample: Sample) -> None:
-        """These are all the jobs whose orders stand, and the sample's scan has seen them."""
+    def deliver(self, jobs: Sequence[Job], turn: Turn) -> Wishes:
+        """Tells of all the jobs whose orders stand. The turn's scan has seen them."""
+        sample, ad = turn.sample, ""
         is_due = bool(jobs) and sample.now_s - self._printed_s >= _RENEWAL_S
         # A startd that wakes from a stall looks at its policy before it has read all that waits.
         # It must not find a fresh order there, ahead of the withdrawal.
-        is_due = is_due and self._startd.has_read(self._told_bytes)
+        is_due = is_due and self.has_read(self.told_bytes)
         wakes_startd = is_due or any(job not in self._printed for job in jobs)
         if is_due or list(jobs) != list(self._printed):
             # On a node that thrashes, the hook will be as slow to renew an order as it just was.
             expires_at = sample.wall_time + ORDER_S + min(sample.gap_s, _LONGEST_GAP_S)
-            self._startd.tell(orders_ad(self._config, jobs, sample.scan.began_at, expires_at))
+            ad = orders_ad(self._config, jobs, sample.scan.began_at, expires_at)
             self._printed, self._printed_s = jobs, sample.now_s
-            self._told_bytes = self._startd.told_bytes
+            self.told_bytes = turn.told_bytes + len(ad.encode())
         # A push is tried at the start too, so that the admin hears of a refusal before it matters.
-        if wakes_startd or (sample.slots and not self._has_tried_push):
-            self._startd.push()
-            self._has_tried_push = True
-        slowness = "" if self.is_prompt else _SLOW.format(self._config.push_refusal)
-        self._problems.set("orders", slowness)
+        wakes_startd |= sample.slots is not None and not self._has_tried_push
+        self._has_tried_push |= wakes_startd
+        return Wishes(ads=ad, wakes_startd=wakes_startd)

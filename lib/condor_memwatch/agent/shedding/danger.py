@@ -9,12 +9,14 @@ from typing import NamedTuple
 from ...linux.node import Memory
 from ...text import size
 from ..accounting import MARGIN_MIB, NOTICEABLE_MIB, healthy_mib, within_requests_mib
-from ..sampling import Sample
+from ..sample import Sample
 from ..settings import Settings
 from ..startd import Offer
 from .fall import Fall
 
 _FLOOR_SHARE = 0.02  # This holds two steps of 1% of RAM. A third makes them a fall.
+_UNSCANNED_SHARE = 0.1  # Jobs take this share of a fall between their scan and the node's reading.
+_NEAR_LEADS = 4  # A danger is near if the fall would reach the floor within this many lead times.
 _DIP_S = 2  # A program may take the floor for a moment, and give it back.
 _PRESSURE_S = 10  # The kernel's figure is an average over this long.
 
@@ -55,19 +57,19 @@ class Watch:
         self._relieved_s = -math.inf
 
     def note_relief(self, now_s: float) -> None:
-        """The pressure shows only slowly that a job has gone."""
+        """Notes that a job has gone, which the pressure shows only slowly."""
         self._relieved_s = now_s
 
     def assess(self, sample: Sample, memory: Memory, room_mib: int, lead_s: float) -> Danger | None:
-        """`fall` must end with this sample. What ordered jobs still hold is not counted as room."""
+        """The danger, if any. `fall` must end with this sample. Ordered jobs' memory is no room."""
         fall, settings = self.fall, self._settings
         room_mib += fall.returning_mib
         available_mib = memory.available_mib + fall.returning_mib
-        # Jobs grow a little between their scan and the reading of the node.
-        with_doubt = memory._replace(available_mib=available_mib + round(fall.expected_mib / 10))
+        doubt_mib = round(_UNSCANNED_SHARE * fall.expected_mib)
+        with_doubt = memory._replace(available_mib=available_mib + doubt_mib)
         fit = promises_fit(sample, with_doubt, settings)
         floor_mib = floor_of(memory.ram_mib, settings)
-        self.is_near = fall.goes_on and room_mib - 4 * fall.recent_mib < floor_mib
+        self.is_near = fall.goes_on and room_mib - _NEAR_LEADS * fall.recent_mib < floor_mib
         if fit:
             floor_mib = min(settings.reserve_of(memory.ram_mib) // 2, MARGIN_MIB)
 
@@ -93,8 +95,8 @@ class Watch:
         return now_s - self._low_since_s >= _DIP_S
 
     def _is_pressed(self, sample: Sample) -> bool:
-        """An average stays high after its cause has gone, but more than halves in _PRESSURE_S."""
-        now_s, percent = sample.now_s, sample.node.pressure_full_percent or 0
+        """Whether the pressure is high, and is not just fading, which halves it in _PRESSURE_S."""
+        now_s, percent = sample.now_s, sample.node.stalled_percent
         self._pressures.append((now_s, percent))
         while now_s - self._pressures[0][0] > _PRESSURE_S:
             self._pressures.popleft()

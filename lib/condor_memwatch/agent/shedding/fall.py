@@ -7,8 +7,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ..accounting import NOTICEABLE_MIB, Job
-from ..sampling import Sample
+from ..accounting import NOTICEABLE_MIB, Job, shown_mib
+from ..sample import Sample
 
 # From Linux 6.7, freed pages can stay for many seconds on lists that MemAvailable leaves out, and
 # are given out first. So they are awaited for the longer time, unless the room shrinks again.
@@ -38,7 +38,7 @@ class _Step(NamedTuple):
 
 
 class Fall:
-    """The next `lead_s` seconds are expected to take as much as the last did."""
+    """The forecast: the next `lead_s` seconds will take as much as the last did."""
 
     def __init__(self) -> None:
         self._points: collections.deque[_Point] = collections.deque()
@@ -65,7 +65,7 @@ class Fall:
     def add(
         self, sample: Sample, room_mib: int, lead_s: float, released_mib: int, owed_mib: int
     ) -> None:
-        """Ordered jobs have just let go of `released_mib`, and still hold `owed_mib`."""
+        """Takes in a sample. Ordered jobs have just freed `released_mib`, and hold `owed_mib`."""
         now_s = sample.now_s
         last = self._points[-1] if self._points else _Point(now_s, room_mib, 0)
         now = _Point(now_s, room_mib, last.taken_mib)
@@ -84,7 +84,7 @@ class Fall:
         self._forecast(now_s - lead_s)
 
     def expected_without_promised_mib(self, jobs: Sequence[Job], promises_fit: bool) -> float:
-        """A job that grows into its request stops there. If the promises fit, that is no danger."""
+        """The forecast, less the jobs' growth that stops at requests for which there is room."""
         if not self._scans:
             return self.expected_mib
         # The first scan can be much older than the fall, so all that has changed since is scaled.
@@ -109,7 +109,7 @@ class Fall:
         rise_mib: float = now.room_mib - last.room_mib
         if self._returning_mib > 0 and last.now_s - self._last_return.now_s < _SHORTEST_RETURN_S:
             rise_mib += self.expected_mib * (now.now_s - last.now_s) / self._lead_s
-        returned_mib = max(min(rise_mib, self._returning_mib + owed_mib), 0)
+        returned_mib = shown_mib(self._returning_mib + owed_mib, rise_mib)
         # A rise may show before a scan does, and then leaves this below zero.
         self._returning_mib -= returned_mib
         if returned_mib >= NOTICEABLE_MIB:
@@ -131,7 +131,7 @@ class Fall:
             steps.popleft()
 
     def _forecast(self, since_s: float) -> None:
-        """One step alone is no trend, so the largest counts only if others like it have come."""
+        """Adds up the steps since then. The largest counts only if others like it have come."""
         steps_mib = []
         for before, after in _pairs(self._points):
             share = 1.0

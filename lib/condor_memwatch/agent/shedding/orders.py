@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ..accounting import NOTICEABLE_MIB, Job
-from ..features import JobEvent
-from ..sampling import Sample
+from ..sample import Sample
 from ..startd import JobName, Slots
+from ..turn import JobEvent
 from .courier import ORDER_S
 
 # A job that has not begun to go by this long after its order last stood has been spared.
 _AFTERMATH_S = 2 * ORDER_S
+_GOING_SHARE = 0.9  # A job that has less than this left of its memory has begun to go.
 _ANSWERS = 5  # A startd that has answered fewer queries since an order may only have stalled.
 
 
@@ -54,7 +55,7 @@ class Orders:
         return sum(order.left_mib for order in self.by_key.values())
 
     def stand(self, jobs: Sequence[Job], cause: str, sample: Sample) -> list[Order]:
-        """Withdraws the orders for all other jobs. Returns those that are new."""
+        """Orders these jobs, and withdraws all other orders. Returns those that are new."""
         keys = {job.key for job in jobs}
         new = [Order(j, cause, sample.now_s, sample) for j in jobs if j.key not in self.by_key]
         self.by_key |= {order.job.key: order for order in new}
@@ -70,7 +71,7 @@ class Orders:
         self, sample: Sample, patience_s: float, has_read: Callable[[int], bool]
     ) -> tuple[int, list[JobEvent]]:
         """What the ordered jobs have let go of since the last sample, and the orders that ended."""
-        running = {job.key: job for job in sample.jobs if job.age_s is not None}
+        running = {job.key: job for job in sample.jobs if job.has_process}
         killed = {*sample.kills.victims, *sample.kills.possible_victims}
         has_answered, self._slots = sample.slots is not self._slots, sample.slots
         released_mib, events = 0, []
@@ -81,7 +82,7 @@ class Orders:
             released_mib += freed_mib
             # After a long gap, the order may have run out before the startd saw it.
             order.answers = order.answers + has_answered if sample.gap_s < ORDER_S else 0
-            if freed_mib >= NOTICEABLE_MIB and left_mib < 0.9 * order.job.used_mib:
+            if freed_mib >= NOTICEABLE_MIB and left_mib < _GOING_SHARE * order.job.used_mib:
                 order.active_s, order.answers = sample.now_s, 0
             if job and not order.job.name:
                 order.job = order.job._replace(name=job.name)

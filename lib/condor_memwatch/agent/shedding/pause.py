@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ...linux.node import Memory
-from ..gate import Gate
 from ..settings import Settings
+from ..turn import Wishes
 
 
 class Pause(NamedTuple):
@@ -18,10 +18,9 @@ class Pause(NamedTuple):
         would_fit = settings.spare_of(memory.available_mib, memory.ram_mib) >= self.wanted_mib
         return waited_s >= settings.oom_hold_s and (would_fit or waited_s >= settings.hold_s)
 
-    def restrain(self, gate: Gate, now_s: float, settings: Settings) -> None:
-        """The node first takes nothing, and then what really fits."""
+    def restraint(self, now_s: float, settings: Settings) -> Wishes:
+        """What it asks of the gate: first to take nothing, and then only what really fits."""
         waited_s = now_s - self.since_s
         if waited_s < settings.oom_hold_s:
-            gate.keep_closed("just after a job was shed")
-        elif waited_s < settings.hold_s:
-            gate.stop_overcommitting()
+            return Wishes(closed_for="just after a job was shed")
+        return Wishes(no_overcommit=waited_s < settings.hold_s)

@@ -12,7 +12,7 @@ _JOB_S = 0.25  # A job that a fall would replace sooner than this is too small t
 
 def can_go(job: Job) -> bool:
     # The startd tells a job from the next by its start, which it knows only to the second.
-    is_known = job.slot is not None and (job.age_s or 0) >= 1
+    is_known = job.slot is not None and job.age_s >= 1
     # Evicting one rank of a parallel job ends that rank for good, and the job goes on without it.
     least_mib = 1 if job.is_borrower else NOTICEABLE_MIB
     return is_known and job.used_mib >= least_mib and not job.is_parallel
@@ -23,7 +23,7 @@ def can_help(jobs: Iterable[Job], need_mib: int, fall_mib_s: float) -> bool:
 
 
 def rank(jobs: Iterable[Job], need_mib: int, fall_mib_s: float = 0) -> list[Job]:
-    """The first to go comes first."""
+    """The jobs in the order in which they should go."""
 
     def place(job: Job) -> tuple[int, float, int, str]:
         tier = _tier(job, fall_mib_s)
@@ -33,7 +33,7 @@ def rank(jobs: Iterable[Job], need_mib: int, fall_mib_s: float = 0) -> list[Job]
             cost = -job.excess_mib
         else:
             # Memory beyond the need, and the next second's fall, is no reason to end a job.
-            cost = (job.age_s or 0) * job.cpus / min(job.used_mib, max(need_mib + fall_mib_s, 1))
+            cost = job.age_s * job.cpus / min(job.used_mib, max(need_mib + fall_mib_s, 1))
         return tier, cost, -job.used_mib, job.key
 
     return sorted(jobs, key=place)

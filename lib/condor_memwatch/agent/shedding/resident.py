@@ -9,20 +9,27 @@ import re
 import resource
 import sys
 
+from ..errands import Chore
 from ..tools import Tools
+from ..turn import NO_WISHES, Wishes
 
-NEEDED_MIB = 256  # The limit counts address space, of which a thread reserves 72 MiB.
+NEEDED_MIB = 256  # The limit counts address space, of which a thread reserves 8 MiB.
 _MCL_CURRENT, _MCL_ONFAULT = (0x2000, 0x8000) if os.uname().machine.startswith("ppc") else (1, 4)
 
+_mappings: list[mmap.mmap] = []  # The files' pages stay for every process while these are kept.
 
-def may_lock() -> bool:
-    """The hook inherits this limit from the unit's LimitMEMLOCK."""
+
+def locking(programs: list[str]) -> Wishes:
+    """The chore of locking them, if the limit allows it. That is the unit's LimitMEMLOCK."""
     limit = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
-    return limit == resource.RLIM_INFINITY or limit >= NEEDED_MIB << 20
+    if limit != resource.RLIM_INFINITY and limit < NEEDED_MIB << 20:
+        return NO_WISHES
+    return Wishes(
+        chores=(Chore("lock shedding's code in RAM", "mlockall", lambda: lock(programs)),)
+    )
 
 
-def lock(programs: list[str]) -> list[mmap.mmap]:
-    """The files' pages stay for every process, for as long as the caller keeps the result."""
+def lock(programs: list[str]) -> None:
     listing = Tools().run("ldd", *programs)
     paths = {*programs, sys.executable, *re.findall(r"(?m)^\t.*?(/.*) \(0x", listing)}
     mappings = []
@@ -34,4 +41,4 @@ def lock(programs: list[str]) -> list[mmap.mmap]:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     for mapping in mappings:
         mapping[:: mmap.PAGESIZE]  # A page is locked once it has been read.
-    return mappings
+    _mappings[:] = mappings

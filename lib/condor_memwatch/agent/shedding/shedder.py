@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
+from ...linux.node import NodeReading
 from .. import debug
 from ..accounting import Job
-from ..features import JobEvent, Turn
-from ..sampling import Sample
+from ..config import Config
+from ..errands import Chore
+from ..sample import Sample
+from ..sensors import Scan
+from ..settings import Settings
 from ..statefile import StateFile
+from ..turn import NO_WISHES, Feature, JobEvent, Turn, Wishes
 from . import ranking, resident
 from .courier import MOST_ORDERS, Courier
 from .danger import Danger, Watch
 from .orders import Orders
 from .pause import Pause
-
-if TYPE_CHECKING:
-    from ..main import Hook
 
 _LEAD_S = 2  # This covers the next sample, the startd's work, and the job's exit.
 _LONGEST_POLL_S = 10
@@ -27,69 +29,83 @@ _OLDEST_READING_S = 2
 _FASTEST_MIB_S = 10_000  # The next sample comes before a fall this fast could take all the room.
 _SHORTEST_WAIT_S = 0.1
 _RANKING_S = 2
+_ASKING_S = 2  # While an order stands, the startd is asked this often what has become of the job.
 _LONGEST_HANDOVER_S = 60
 _IGNORED = "the startd ignored an order to shed a job"
 _ONLY_PARALLEL = "shedding cannot help: the memory is held by parallel jobs, which it leaves alone"
 
 
-class Shedder:
-    def __init__(self, hook: Hook) -> None:
-        self._hook, self._settings = hook, hook.settings
-        self._courier = Courier(hook) if hook.settings.sheds else None  # A dry run has none.
-        self._watch, self._orders = Watch(hook.settings), Orders()
-        self._is_obeyed = not hook.config.policies_without_shedding()
+class Shedder(Feature):
+    def __init__(
+        self,
+        config: Config,
+        settings: Settings,
+        usable_swap_mib: Callable[[NodeReading, Scan], int],
+        has_read: Callable[[int], bool],
+        now_s: float,
+    ) -> None:
+        self._settings, self._usable_swap_mib = settings, usable_swap_mib
+        self._courier = Courier(config, has_read) if settings.sheds else None  # A dry run has none.
+        self._watch, self._orders = Watch(settings), Orders()
+        self._is_obeyed = not config.policies_without_shedding()
         self._pause: Pause | None = None
-        self._file = StateFile(hook.config.state_folder, "shedding")
+        self._file = StateFile(config.state_folder, "shedding", "the orders to shed")
         if self._courier:
-            self._take_over()
-        if self._courier and resident.may_lock():
-            with hook.problems.catching("locking shedding's code in RAM"):
-                self._locked = resident.lock(hook.config.programs)
+            self._take_over(now_s)
+            self.first_wishes = self._restraint(now_s) | resident.locking(config.programs)
         self._saved: object = self._pause, list(self._orders.by_key)
 
-    def update(self, turn: Turn) -> None:
-        sample, memory = turn.sample, turn.sample.node.memory
+    def update(self, turn: Turn) -> Wishes:
+        sample, memory, courier = turn.sample, turn.sample.node.memory, self._courier
         if memory is None:
             self._watch = Watch(self._settings)
-            return
-        swap_mib = self._hook.sensors.usable_swap_mib(sample.node, sample.scan)
-        delay_s = min(self._courier.delay_s, _LONGEST_POLL_S) if self._courier else 0
-        room_mib, lead_s = memory.available_mib + swap_mib, _LEAD_S + delay_s
+            return NO_WISHES
+        delay_s = min(courier.delay_s(turn), _LONGEST_POLL_S) if courier else 0
+        room_mib = memory.available_mib + self._usable_swap_mib(sample.node, sample.scan)
+        lead_s = _LEAD_S + delay_s
 
-        released_mib = self._follow_orders(turn, delay_s)
+        released_mib, ended = self._follow_orders(sample, delay_s)
         self._watch.fall.add(sample, room_mib, lead_s, released_mib, self._orders.owed_mib)
         danger = self._watch.assess(sample, memory, room_mib, lead_s)
         wanted = self._choose(sample, danger) if danger else []
+        wishes = Wishes(
+            events=ended,
+            problems=(self._limit_of_reach(sample, danger, wanted),),
+            sample_within_s=_wait_s(room_mib) if sample.jobs else math.inf,
+        )
         if sample.age_s <= _OLDEST_READING_S and (sample.is_scanned or not wanted):
-            self._give_orders(turn, wanted, danger.cause if danger else "")
+            wishes |= self._give_orders(turn, wanted, danger.cause if danger else "")
 
-        self._hook.problems.set("shedding's reach", self._limit_of_reach(sample, danger, wanted))
-        self._make_wishes(turn, room_mib, is_in_danger=bool(wanted))
-        if self._courier:
-            if self._pause and self._pause.is_over(sample.now_s, memory, self._settings):
-                self._pause = None
-            self._restrain_gate(sample.now_s)
-            self._hand_over(sample)
-            is_prompt = self._courier.is_prompt and not self._orders.ignored_keys
-            turn.shedding.works = self._is_obeyed and is_prompt
+        is_near = self._watch.is_near and bool(sample.jobs)
+        if courier is None:
+            # A dry run's orders stand for as long as the shortage, which may be days.
+            return wishes | Wishes(scan=is_near or (bool(wanted) and not self._orders.standing))
+        if self._pause and self._pause.is_over(sample.now_s, memory, self._settings):
+            self._pause = None
+        slowness = courier.slowness(turn)
+        can_shed = self._is_obeyed and not (slowness or self._orders.ignored_keys)
+        wishes |= Wishes(problems=(slowness,), can_shed=can_shed, chores=self._hand_over(sample))
+        return (
+            wishes | self._attention(sample, is_near, bool(wanted)) | self._restraint(sample.now_s)
+        )
 
-    def _follow_orders(self, turn: Turn, delay_s: float) -> int:
-        if not self._courier:
-            return self._orders.follow(turn.sample, math.inf, has_read=lambda _: True)[0]
-        has_read = self._hook.startd.has_read
-        released_mib, events = self._orders.follow(turn.sample, _PATIENCE_S + delay_s, has_read)
+    def _follow_orders(self, sample: Sample, delay_s: float) -> tuple[int, tuple[JobEvent, ...]]:
+        """What the ordered jobs have let go of, and the orders that have ended."""
+        if self._courier is None:
+            return self._orders.follow(sample, math.inf, has_read=lambda _: True)[0], ()
+        has_read = self._courier.has_read
+        released_mib, events = self._orders.follow(sample, _PATIENCE_S + delay_s, has_read)
         for event in events:
             debug.log("%s: %s; %s", event.kind, event.job, event.cause)
             if event.kind == "shed":
-                self._watch.note_relief(turn.sample.now_s)
+                self._watch.note_relief(sample.now_s)
                 # A held job does not come back, and lending makes a borrower wait by itself.
                 if not (event.job.is_far_over or event.job.is_borrower):
-                    self._pause = Pause(turn.sample.now_s, event.job.used_mib)
-        turn.events.extend(events)
-        return released_mib
+                    self._pause = Pause(sample.now_s, event.job.used_mib)
+        return released_mib, tuple(events)
 
     def _choose(self, sample: Sample, danger: Danger) -> list[Job]:
-        """Jobs that were ordered before come first, since the startd may be ending them already."""
+        """The jobs that must go. Those under orders come first, since they may be going already."""
         orders, need_mib = self._orders, danger.need_mib
         free = {job.key: job for job in sample.jobs if ranking.can_go(job)}
         debug.log("in danger: %s; %d jobs could go", danger, len(free))
@@ -105,7 +121,7 @@ class Shedder:
         return chosen[:MOST_ORDERS]
 
     def _candidates(self, free: dict[str, Job], chosen: list[Job]) -> list[Job]:
-        """While a borrower is left, even under orders, no job within its request goes."""
+        """The jobs to choose from. While a borrower is left, none within its request is one."""
         ignored_keys = self._orders.ignored_keys
         heeded = [job for key, job in free.items() if key not in ignored_keys]
         if any(job.is_borrower and job.key not in ignored_keys for job in [*chosen, *heeded]):
@@ -120,59 +136,63 @@ class Shedder:
             return _ONLY_PARALLEL
         return ""
 
-    def _give_orders(self, turn: Turn, jobs: list[Job], cause: str) -> None:
+    def _give_orders(self, turn: Turn, jobs: list[Job], cause: str) -> Wishes:
         new = self._orders.stand(jobs, cause, turn.sample)
-        if self._courier:
-            self._courier.deliver([order.job for order in self._orders.standing], turn.sample)
         for order in new:
             debug.log("ordered: %s", order.job)
-            order.told_bytes = self._hook.startd.told_bytes
-            if not self._courier:
-                turn.events.append(JobEvent("would-shed", order.job, cause))
+        if self._courier is None:
+            return Wishes(events=tuple(JobEvent("would-shed", order.job, cause) for order in new))
+        wishes = self._courier.deliver([order.job for order in self._orders.standing], turn)
+        for order in new:
+            order.told_bytes = self._courier.told_bytes
+        return wishes
 
-    def _make_wishes(self, turn: Turn, room_mib: int, is_in_danger: bool) -> None:
-        sample, wishes = turn.sample, turn.next_sample
-        if sample.jobs:
-            wait_s = max(room_mib / _FASTEST_MIB_S, _SHORTEST_WAIT_S)
-            wishes.within_s = min(wishes.within_s, wait_s)
-        is_near = self._watch.is_near and bool(sample.jobs)
-        if not self._courier:
-            # A dry run's orders stand for as long as the shortage, which may be days.
-            wishes.scan |= is_near or (is_in_danger and not self._orders.standing)
-            return
-        if is_near or is_in_danger or self._orders.by_key:
-            wishes.scan = wishes.no_restart = True
+    def _attention(self, sample: Sample, is_near: bool, is_in_danger: bool) -> Wishes:
+        """What the hook is to look at next, and what it is to leave until the danger has passed."""
+        orders, now_s = self._orders, sample.now_s
+        if not (is_near or is_in_danger or orders.by_key):
+            return NO_WISHES
         # On a node that thrashes, any other work can take longer than an order lasts.
-        is_urgent = is_in_danger and not self._orders.ignored_keys
-        wishes.no_ranking = is_urgent
-        wishes.outsiders |= is_near and sample.now_s - sample.ranked_s >= _RANKING_S
-        # A push or a query keeps a large startd busy for longer than a new order can wait.
-        turn.push.not_now = is_near or is_urgent
-        ages_s = [sample.now_s - order.given_s for order in self._orders.standing]
-        wishes.no_query = any(age_s < _LEAD_S for age_s in ages_s)
-        wishes.slots |= bool(ages_s)
+        is_urgent = is_in_danger and not orders.ignored_keys
         # Only the startd can tell whether it had begun to evict before an order was withdrawn.
-        is_in_doubt = self._hook.startd.asked_s <= self._orders.last_withdrawn_s <= sample.now_s
-        wishes.slots_now = is_in_doubt and not ages_s
+        withdrawn_s = orders.last_withdrawn_s if orders.last_withdrawn_s <= now_s else -math.inf
+        return Wishes(
+            scan=True,
+            no_restart=True,
+            no_ranking=is_urgent,
+            outsiders=is_near and now_s - sample.ranked_s >= _RANKING_S,
+            slots_since_s=now_s - _ASKING_S if orders.standing else withdrawn_s,
+            # An update or a query keeps a large startd busy for longer than a new order can wait.
+            no_update=is_near or is_urgent,
+            no_query=any(now_s - order.given_s < _LEAD_S for order in orders.standing),
+        )
 
-    def _restrain_gate(self, now_s: float) -> None:
+    def _restraint(self, now_s: float) -> Wishes:
+        """What the orders and the pause ask of the gate."""
+        wishes = NO_WISHES
         if self._orders.by_key:
-            self._hook.gate.keep_closed("while a job is being shed")
+            wishes = Wishes(closed_for="while a job is being shed")
         if self._pause:
-            self._pause.restrain(self._hook.gate, now_s, self._settings)
+            wishes |= self._pause.restraint(now_s, self._settings)
+        return wishes
 
-    def _hand_over(self, sample: Sample) -> None:
-        """The next hook must record what becomes of the orders, and must keep the pause."""
+    def _hand_over(self, sample: Sample) -> tuple[Chore, ...]:
+        """Saves any change, since the next hook must follow the orders, and must keep the pause."""
         state = self._pause, list(self._orders.by_key)
-        if state != self._saved:
-            self._saved, pause = state, self._pause._asdict() if self._pause else {}
-            self._file.save({"ordered_s": sample.now_s, "orders": self._orders.to_save(), **pause})
+        if state == self._saved:
+            return ()
+        self._saved, pause = state, self._pause._asdict() if self._pause else {}
+        fields = {"ordered_s": sample.now_s, "orders": self._orders.to_save(), **pause}
+        return (self._file.saving(fields),)
 
-    def _take_over(self) -> None:
-        saved, now_s = self._file.load(), self._hook.clock.monotonic()
+    def _take_over(self, now_s: float) -> None:
+        saved = self._file.load()
         with contextlib.suppress(KeyError, TypeError, ValueError):  # There may be no orders.
             if now_s - float(saved["ordered_s"]) < _LONGEST_HANDOVER_S:
                 self._orders.restore(saved["orders"], now_s)
         with contextlib.suppress(KeyError, TypeError, ValueError):  # There may be no pause.
             self._pause = Pause(float(saved["since_s"]), int(saved["wanted_mib"]))
-        self._restrain_gate(now_s)
+
+
+def _wait_s(room_mib: int) -> float:
+    return max(room_mib / _FASTEST_MIB_S, _SHORTEST_WAIT_S)

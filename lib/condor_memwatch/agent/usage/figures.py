@@ -25,7 +25,7 @@ class Usage(NamedTuple):
     swap_mib: float = 0  # A job needs this too, so it is part of `memory_mib`.
 
     def figures(self) -> dict[str, int | float | None]:
-        """By the keys of attributes.JOB, in its order."""
+        """The figures, by the keys of attributes.JOB, in its order."""
         memory, pss = self.memory_mib, self.pss_mib
         return {
             # The gate takes this one for the RAM that the job would give back.
@@ -74,8 +74,8 @@ def extend(series: Series | None, value: float, now_s: float, unseen_s: float = 
 
 
 def after_scan(last: Usage | None, job: JobReading, now_s: float, gap_s: float) -> Usage | None:
-    """`gap_s` is the time since the last scan. A job that began since is covered from its start."""
-    if job.age_s is None:  # The job has yet to start, or its output is being transferred.
+    """Adds a scan, which came `gap_s` after the last. A new job is covered from its start."""
+    if not job.has_process:  # The job has yet to start, or its output is being transferred.
         return last
     memory, pss = (last.memory_mib, last.pss_mib) if last else (None, None)
     memory = extend(memory, (job.used_kib + job.swap_kib) / 1024, now_s, min(job.age_s, gap_s))

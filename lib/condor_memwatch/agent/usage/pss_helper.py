@@ -21,7 +21,7 @@ from ...errors import MemwatchError
 from ...files import opened_folder
 from ...linux import processes
 from ...linux.families import Families
-from ...linux.kernel import Kernel, field
+from ...linux.kernel import Kernel, counter
 from .. import tools
 from .sandbox import Sandboxes
 
@@ -90,7 +90,7 @@ class Helper:
         if key in self._measured and self._measured[key][0] == before:
             return self._measured[key]
         rollups = (self._kernel.read_or_empty(f"/proc/{pid}/smaps_rollup") for pid in before)
-        kib = sum(field(rollup, b"Pss:") or 0 for rollup in rollups)
+        kib = sum(counter(rollup, b"Pss:") for rollup in rollups)
         # When a process exits meanwhile, its share of the pages is counted a second time.
         return before, kib if len(self._activity(pids)) == len(before) else 0
 

@@ -20,7 +20,7 @@ class Sandboxes:
         self._inner = "/htcondor" if is_nested else ""
 
     def deliver(self, job_key: str, lines: Iterable[str]) -> bool:
-        """Whether it worked. The hook may write only in a nested sandbox, or in a pilot's.
+        """Returns whether it could. The hook may write only in a nested sandbox, or a pilot's.
 
         The PSS helper may write anywhere, and both the job and user condor can lay traps for it.
         So no link is followed, and only a plain file of the job's, or of ours, is written.

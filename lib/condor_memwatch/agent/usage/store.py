@@ -11,7 +11,7 @@ import contextlib
 import os
 from collections.abc import Mapping
 
-from ...files import write_atomically
+from ...files import read_bounded, write_atomically
 from ..statefile import make_state_folder
 from .figures import Usage
 
@@ -24,10 +24,10 @@ class Store:
 
     def load(self) -> dict[str, Usage]:
         """The figures that an earlier hook of this startd left."""
-        make_state_folder(self.folder)
-        for name in os.listdir(self.folder):
-            if name.startswith("usage.") and not os.path.exists(f"/proc/{name[6:]}"):
-                os.unlink(f"{self.folder}/{name}")
+        with contextlib.suppress(OSError):  # The next save reports a folder that is of no use.
+            for name in os.listdir(self.folder):
+                if name.startswith("usage.") and not os.path.exists(f"/proc/{name[6:]}"):
+                    os.unlink(f"{self.folder}/{name}")
         usages = {}
         for key, *pairs in _rows(self._usage_path):
             with contextlib.suppress(ValueError, KeyError):
@@ -40,6 +40,7 @@ class Store:
         for key, usage in usages.items():
             pss_s = usage.pss_mib.covered_s if usage.pss_mib else 0
             lines.append(f"{key} {' '.join(usage.assignments())} PssSeconds={pss_s:.0f}\n")
+        make_state_folder(self.folder)
         write_atomically(self._usage_path, "".join(lines))
         if for_helper:
             write_atomically(f"{self.folder}/pss.request", "".join(lines))
@@ -56,7 +57,6 @@ class Store:
 
 def _rows(path: str) -> list[list[str]]:
     try:
-        with open(path, encoding="ascii", errors="replace") as file:
-            return [line.split() for line in file if line.strip()]
-    except FileNotFoundError:
+        return [line.split() for line in read_bounded(path).splitlines() if line.strip()]
+    except OSError:
         return []

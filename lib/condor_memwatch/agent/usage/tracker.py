@@ -2,97 +2,112 @@
 
 from __future__ import annotations
 
+import collections
+import functools
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from ...attributes import IMAGE_SIZE_IS_PEAK, literal
 from ...linux.jobs import JobReading
-from .. import ads, versions
+from .. import ads
+from ..config import Config
+from ..errands import Chore
+from ..sample import Sample
+from ..turn import NO_WISHES, Feature, Turn, Wishes
 from . import figures
 from .figures import Usage
-from .pushes import Pusher
+from .pushes import Deliveries
 from .sandbox import Sandboxes
 from .store import Store
-
-if TYPE_CHECKING:
-    from ..features import Turn
-    from ..main import Hook
 
 _PRINT_INTERVAL_S = 4  # Each ad that we print costs the startd a pass over all its slots.
 _LONGEST_TABLE = 59_800  # The startd splits a line at 64 KiB.
 
 
-class Tracker:
-    def __init__(self, hook: Hook) -> None:
-        self._hook, self._with_pss = hook, hook.settings.pss
-        self._sandboxes = Sandboxes(hook.config.execute_folders, hook.config.sandboxes_are_nested)
-        self._store = Store(hook.config.state_folder, hook.sensors.startd_pid)
-        self._store_failure = f"cannot keep job usage in {self._store.folder}"
-        self.usages: dict[str, Usage] = {}  # These are by the jobs' keys.
+class Tracker(Feature):
+    def __init__(
+        self, config: Config, startd_pid: int | None, with_pss: bool, image_size_is_peak: bool
+    ) -> None:
+        self._with_pss, self._execute_folders = with_pss, " or ".join(config.execute_folders)
+        self._sandboxes = Sandboxes(config.execute_folders, config.sandboxes_are_nested)
+        self._deliveries = Deliveries(image_size_is_peak, config.update_interval_s)
+        self._store = Store(config.state_folder, startd_pid)
+        self.usages = self._store.load()  # These are by the jobs' keys.
         self._scanned_s: float | None = None
-        self._pusher = Pusher(hook, _announce_image_size(hook))
-        self._is_saved = self._is_printed = False
-        self._printed_s = -math.inf
-        with hook.problems.using_files("usage", self._store_failure):
-            self.usages = self._store.load()
+        self._gap_s = 0.0  # The time between the last two scans.
+        self._is_printed, self._printed_s = False, -math.inf
+        if image_size_is_peak:
+            self.first_wishes = Wishes(ads=_image_size_ad(config))
+        # The chores leave their results in these two.
+        self._unreached_keys: frozenset[str] = frozenset()
+        self._pss_answers: collections.deque[dict[str, float]] = collections.deque(maxlen=1)
 
-    def update(self, turn: Turn) -> None:
-        sample, jobs = turn.sample, turn.sample.scan.jobs
+    def update(self, turn: Turn) -> Wishes:
+        sample, wishes = turn.sample, NO_WISHES
         if sample.is_scanned:
-            gap_s = 0 if self._scanned_s is None else sample.now_s - self._scanned_s
-            self._scanned_s = sample.now_s
-            if jobs or self.usages or not self._is_saved:
-                self._measure(jobs, sample.now_s, gap_s)
-                self._pusher.plan(turn, self._hand_to_starters(jobs), gap_s)
-                self._save()
-                self._is_printed = False
-        is_due = self._pusher.is_due or sample.now_s - self._printed_s >= _PRINT_INTERVAL_S
-        if sample.slots and not self._is_printed and is_due:
-            by_slot = {j.slot: self.usages[j.key] for j in jobs if j.slot and j.key in self.usages}
-            self._hook.startd.tell(table_ad(sample.slots.first, by_slot, sample.scan.began_at))
-            self._is_printed, self._printed_s = True, sample.now_s
-        if self._is_printed:
-            self._pusher.push(turn)
+            wishes |= self._follow_scan(sample.scan.jobs, sample.now_s)
+        if self._with_pss and self.usages:
+            wishes |= Wishes(
+                chores=(Chore("read the jobs' PSS", self._store.folder, self._read_pss),)
+            )
+        return wishes | self._advertise(sample)
 
-    def _measure(self, jobs: Sequence[JobReading], now_s: float, gap_s: float) -> None:
-        pss_mib = self._store.new_pss_mib() if self._with_pss else {}
-        last_usages, self.usages = self.usages, {}
+    def _follow_scan(self, jobs: Sequence[JobReading], now_s: float) -> Wishes:
+        is_first = self._scanned_s is None
+        self._gap_s = 0 if self._scanned_s is None else now_s - self._scanned_s
+        self._scanned_s = now_s
+        if not (jobs or self.usages or is_first):
+            return NO_WISHES
+        self.usages = usages = self._measure(jobs, now_s)
+        self._deliveries.note_scan(jobs, usages)
+        self._is_printed = False
+        deliver = functools.partial(self._hand_to_starters, usages)
+        save = functools.partial(self._store.save, usages, for_helper=self._with_pss)
+        delivering = Chore("hand job usage to the starters", self._execute_folders, deliver)
+        return Wishes(chores=(delivering, Chore("keep job usage", self._store.folder, save)))
+
+    def _measure(self, jobs: Sequence[JobReading], now_s: float) -> dict[str, Usage]:
+        pss_mib = self._pss_answers.pop() if self._pss_answers else {}
+        usages = {}
         for job in jobs:
-            usage = figures.after_scan(last_usages.get(job.key), job, now_s, gap_s)
+            usage = figures.after_scan(self.usages.get(job.key), job, now_s, self._gap_s)
             if usage is None:
                 continue
             if job.key in pss_mib:
                 pss = figures.extend(usage.pss_mib, pss_mib[job.key], now_s)
                 usage = usage._replace(pss_mib=pss)
-            self.usages[job.key] = usage
+            usages[job.key] = usage
+        return usages
 
-    def _hand_to_starters(self, jobs: Sequence[JobReading]) -> list[tuple[JobReading, Usage]]:
-        """Returns the jobs whose starters were out of reach."""
-        measured = [(job, self.usages[job.key]) for job in jobs if job.key in self.usages]
-        unreached = [
-            (job, usage)
-            for job, usage in measured
-            if not self._sandboxes.deliver(job.key, usage.assignments())
-        ]
-        # The PSS helper can write in the sandboxes that the hook cannot.
-        return [] if self._with_pss else unreached
+    def _advertise(self, sample: Sample) -> Wishes:
+        """The table of the jobs' figures, and the updates that take them to the starters."""
+        if sample.slots is None:
+            return NO_WISHES
+        updates = self._deliveries.updates(self._unreached_keys, self._gap_s)
+        is_due = bool(updates) or sample.now_s - self._printed_s >= _PRINT_INTERVAL_S
+        if self._is_printed or not is_due:
+            return Wishes(updates=updates) if updates else NO_WISHES
+        self._is_printed, self._printed_s = True, sample.now_s
+        jobs = sample.scan.jobs
+        by_slot = {j.slot: self.usages[j.key] for j in jobs if j.slot and j.key in self.usages}
+        table = table_ad(sample.slots.first, by_slot, sample.scan.began_at)
+        return Wishes(ads=table, updates=updates)
 
-    def _save(self) -> None:
-        with self._hook.problems.using_files("usage", self._store_failure):
-            self._store.save(self.usages, for_helper=self._with_pss)
-            self._is_saved = True
+    def _read_pss(self) -> None:
+        if answer := self._store.new_pss_mib():
+            self._pss_answers.append(answer)
+
+    def _hand_to_starters(self, usages: Mapping[str, Usage]) -> None:
+        deliver = self._sandboxes.deliver
+        unreached = [key for key, usage in usages.items() if not deliver(key, usage.assignments())]
+        if not self._with_pss:  # The PSS helper can write in the sandboxes that the hook cannot.
+            self._unreached_keys = frozenset(unreached)
 
 
-def _announce_image_size(hook: Hook) -> bool:
-    """Nothing else in a job's ad tells whether its ImageSize is a peak. Returns if it is."""
-    has_cache = versions.has_fault(hook.config.version, versions.CACHE_IN_IMAGE_SIZE)
-    if has_cache or not hook.sensors.has_v2_job_cgroups():
-        return False
-    for_slots = hook.config.fill("SlotMergeConstraint")
+def _image_size_ad(config: Config) -> str:
+    """Marks the node's jobs. Nothing else in a job's ad tells whether its ImageSize is a peak."""
     values = {IMAGE_SIZE_IS_PEAK.name: True}
-    hook.startd.tell(ads.tagged("image", values, SlotMergeConstraint=for_slots))
-    return True
+    return ads.tagged("image", values, SlotMergeConstraint=config.fill("SlotMergeConstraint"))
 
 
 def table_ad(first_slot: str, by_slot: Mapping[str, Usage], sampled_at: float) -> str:
