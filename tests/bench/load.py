@@ -6,7 +6,7 @@ import re
 import time
 
 from testbed import roots
-from testbed.pool import HOOK_PATTERN, Pool, wait_until
+from testbed.pool import HOOK_PATTERN, Guest, Pool, wait_until
 
 from . import cpu_s, row
 
@@ -109,18 +109,29 @@ def brief():
         list(threads.map(lambda case: _brief(*case), cases))
 
 
-def _brief(version, slots):
+def brief_in_guests():
+    """A guest has cgroup v2, so there ImageSize holds each job's peak."""
+    for version in ("24.0", "25.0"):
+        _brief(version, 8, lambda version: Guest(4096, version), MEMORY="")
+
+
+def _brief(version, slots, node=Pool, **macros):
     """Jobs of about a minute, which take more memory half-way."""
     job = "/share/hold sleep=$RANDOM_INTEGER(25,35) mib=40 sleep=30"
-    with Pool(version) as stock, Pool(version) as ours:
-        for pool in (stock, ours):
-            pool.start(plugin=pool is ours, NUM_CPUS=slots, **PLAIN)
-            pool.submit(run=job, memory=128, count=10 * slots)
+
+    def load(pool, plugin):
+        pool.start(plugin=plugin, NUM_CPUS=slots, **PLAIN, **macros)
+        pool.submit(run=job, memory=128, count=10 * slots)
+
+    with node(version) as stock, node(version) as ours:
+        with concurrent.futures.ThreadPoolExecutor() as threads:  # A guest takes minutes to start.
+            list(threads.map(load, (stock, ours), (False, True)))
         time.sleep(120)
         spent = _growth(_bytes_and_jobs, (stock, ours), 300)  # one UPDATE_INTERVAL
     stock_bytes, our_bytes = (sent / jobs for sent, jobs in spent)
     result = f"{our_bytes / stock_bytes:.2f}x ({our_bytes:.0f} against {stock_bytes:.0f} a job)"
-    row(f"collector bytes, one-minute jobs on {slots} slots, HTCondor {version}", result, "2x")
+    goal = "a push for each peak" if node is Pool else "1.5x"
+    row(f"collector bytes, one-minute jobs on {slots} slots, HTCondor {version}", result, goal)
 
 
 def lent():

@@ -110,7 +110,7 @@ def test_colour_on_a_terminal(no_color, coloured):
 def test_the_rows_add_up_and_a_tmpfs_has_its_own(memwatch, tree):
     sizes = {"Shmem": 900, "AnonPages": 500, "Hugetlb": 2048, "SwapTotal": 1024, "SwapFree": 624}
     lines = "".join(f"{name}: {mib << 10} kB\n" for name, mib in sizes.items())
-    tree.write("proc/meminfo", lines + meminfo(4000))
+    tree.write("proc/meminfo", meminfo(4000) + lines)
     tree.write("sys/block/zram0/mm_stat", f"{400 << 20} {90 << 20} {100 << 20} 0 0 0 0\n")
     tree.mount_cgroups("/daemons")
     tree.starter(20)
