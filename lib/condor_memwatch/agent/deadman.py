@@ -1,4 +1,4 @@
-"""Has the kernel kill a hook that is stopped or stuck, so that the startd starts a new one."""
+"""Has the kernel kill a hook that has fallen silent, so that the startd starts a new one."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import ctypes
 import signal
 import time
 
-_LONGEST_START_S = 360  # On a node that thrashes, reading the config may take five minutes.
+# Before its first word, a hook waits for two tools. On a thrashing node, each can take five minutes.
+LONGEST_START_S = 360
 _TimerSpec = ctypes.c_long * 4  # An interval and a delay, each in seconds and nanoseconds.
 
 
@@ -21,7 +22,7 @@ class DeadmanSwitch:
         event[ctypes.sizeof(ctypes.c_void_p) // ctypes.sizeof(ctypes.c_int)] = signal.SIGKILL
         status = self._librt.timer_create(time.CLOCK_MONOTONIC, event, ctypes.byref(self._timer))
         self._has_timer = status == 0
-        self.postpone(_LONGEST_START_S)
+        self.postpone(LONGEST_START_S)
 
     def postpone(self, seconds: int) -> None:
         if self._has_timer:

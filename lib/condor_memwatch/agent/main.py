@@ -14,7 +14,7 @@ from ..linux.kernel import Kernel
 from ..linux.node import NodeSensor
 from . import ads, debug
 from .config import Config
-from .deadman import DeadmanSwitch
+from .deadman import LONGEST_START_S, DeadmanSwitch
 from .errands import Spawn, Writer, in_thread
 from .features import Features, Supplies
 from .gate import Gate
@@ -156,10 +156,12 @@ def _run(tools: Tools, deadman: DeadmanSwitch) -> None:
     hook.writer.finish(_LONGEST_HANDOVER_S)
     reconfigs_s: list[float] = []
     signal.signal(signal.SIGHUP, lambda *_: reconfigs_s.append(time.monotonic()))
-    longest_turn_s = max(4 * hook.settings.silence_s, 60)
+    longest_silence_s = max(4 * hook.settings.silence_s, 60)
+    deadman.postpone(LONGEST_START_S)
     while True:
-        deadman.postpone(longest_turn_s)
         turn = hook.step()
+        if turn.has_told_figures:
+            deadman.postpone(longest_silence_s)
         if reconfigs_s:
             may_stay = turn.sample.now_s - reconfigs_s[0] < _LONGEST_STAY_S
             if not (turn.wishes.no_restart and may_stay):

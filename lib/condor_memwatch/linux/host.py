@@ -5,7 +5,6 @@ psutil would give 0 for a missing field of /proc/meminfo, and raises on some rea
 
 from __future__ import annotations
 
-import collections
 import glob
 import re
 from typing import NamedTuple
@@ -15,12 +14,15 @@ from .kernel import PAGE_KIB, Kernel, Reader, field
 PRESSURE_PATH = "/proc/pressure/memory"
 _MEMINFO_PATH = "/proc/meminfo"
 _VMSTAT_PATH = "/proc/vmstat"
-_SIZE = re.compile(rb"(?m)^([^:\n]+):[ \t]*(\d{1,20}) ?(?:kB)?\n")
 _ALWAYS_THERE = {b"MemTotal", b"MemFree", b"SwapFree"}
 _OF_CACHE_ADJUSTED = {b"MemFree", b"Buffers", b"Cached", b"Shmem", b"SReclaimable"}
 _ON_FILE_LISTS = {b"Active(file)", b"Inactive(file)"}
 # A line with one of these names must be whole, since its figure counts in what is available.
 _NEEDED = {*_OF_CACHE_ADJUSTED, *_ON_FILE_LISTS, b"MemAvailable", b"SwapTotal", b"AnonHugePages"}
+_OF_THE_KERNEL = {b"Slab", b"KernelStack", b"PageTables"}
+_OF_CONTENTS = {b"AnonPages", b"Hugetlb", b"HugePages_Total", b"Hugepagesize", b"Zswap"}
+_ZEROS = dict.fromkeys(sorted(_ALWAYS_THERE | _NEEDED | _OF_THE_KERNEL | _OF_CONTENTS), 0)
+_SIZE = re.compile(rb"\n(%b):[ \t]*(\d{1,20})(?: kB)?(?=\n)" % b"|".join(map(re.escape, _ZEROS)))
 _PRESSURE = re.compile(rb"(?m)^(some|full) avg10=(100\.00|\d\d?\.\d+) ")
 _RECLAIMS = re.compile(rb"\nallocstall\w* (\d{1,20})(?=\n)")
 
@@ -71,46 +73,46 @@ def read_meminfo(reader: Reader) -> Meminfo:
     text = reader.required(_MEMINFO_PATH)
     if text is None:
         return Meminfo()
-    # A size that is missing is None to `get`, and 0 to an index.
-    kib = collections.Counter({name: int(size) for name, size in _SIZE.findall(text)})
-    total = kib.get(b"MemTotal") or None
-    is_whole = text.endswith(b"\n") and total is not None and kib.keys() >= _ALWAYS_THERE
-    if not is_whole or any(b"\n%b:" % name in text for name in _NEEDED - kib.keys()):
+    found = {name: int(size) for name, size in _SIZE.findall(b"\n" + text)}
+    kib = _ZEROS | found  # This is for the sizes that count as 0 where the kernel lacks them.
+    total = found.get(b"MemTotal") or None
+    is_whole = text.endswith(b"\n") and total is not None and found.keys() >= _ALWAYS_THERE
+    if not is_whole or any(b"\n%b:" % name in text for name in _NEEDED - found.keys()):
         is_whole = False
         reader.note_garbled(_MEMINFO_PATH)
 
-    swap_free = kib.get(b"SwapFree")
-    if kib[b"SwapFree"] > kib.get(b"SwapTotal", kib[b"SwapFree"]):
+    swap_free = found.get(b"SwapFree")
+    if kib[b"SwapFree"] > found.get(b"SwapTotal", kib[b"SwapFree"]):
         swap_free = 0  # A container's runtime has subtracted its way below zero.
     used_swap_kib = 0 if swap_free is None else max(kib[b"SwapTotal"] - swap_free, 0)
 
     cache_kib, slab_kib = kib[b"Buffers"] + kib[b"Cached"] - kib[b"Shmem"], kib[b"SReclaimable"]
     cache_adjusted = None
-    if kib.keys() >= _OF_CACHE_ADJUSTED:
+    if found.keys() >= _OF_CACHE_ADJUSTED:
         cache_adjusted = max(kib[b"MemFree"] + cache_kib + slab_kib, 0)
-    available = kib.get(b"MemAvailable")
+    available = found.get(b"MemAvailable")
     # A container's runtime can show the host's MemAvailable beside the container's MemTotal.
     if available is None or (total is not None and available > total):
         available, file_kib = None, max(cache_kib, 0)
-        if kib.keys() & _ON_FILE_LISTS:
+        if found.keys() & _ON_FILE_LISTS:
             file_kib = sum(kib[name] for name in _ON_FILE_LISTS)
         if is_whole:
             available = _estimate_available(reader.kernel, kib[b"MemFree"], file_kib, slab_kib)
 
-    kernel_kib = kib[b"Slab"] + kib[b"KernelStack"] + kib[b"PageTables"]
+    kernel_kib = sum(kib[name] for name in _OF_THE_KERNEL)
     contents = Contents(
-        anon_kib=kib.get(b"AnonPages"),
+        anon_kib=found.get(b"AnonPages"),
         shared_kib=kib[b"Shmem"],
         huge_kib=kib[b"Hugetlb"] or kib[b"HugePages_Total"] * kib[b"Hugepagesize"],
         compressed_kib=kib[b"Zswap"] + _zram_kib(reader.kernel) if used_swap_kib else 0,
     )
     return Meminfo(
         total_kib=total,
-        free_kib=kib.get(b"MemFree"),
+        free_kib=found.get(b"MemFree"),
         available_kib=available,
         cache_adjusted_kib=cache_adjusted,
         swap_free_kib=swap_free,
-        huge_anon_kib=kib.get(b"AnonHugePages"),
+        huge_anon_kib=found.get(b"AnonHugePages"),
         reclaimable_slab_kib=slab_kib,
         fixed_kernel_kib=max(kernel_kib - slab_kib, 0),
         used_swap_kib=used_swap_kib,

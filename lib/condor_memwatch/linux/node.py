@@ -149,7 +149,9 @@ class NodeSensor:
             return []
         if self._mounts is None:
             self._mounts = cgroup.read_mounts(reader)
-        startds = cgroup.of_process(self._kernel, self._mounts or [], self.confinement.pid)
+        if not self._mounts:
+            return []
+        startds = cgroup.of_process(self._kernel, self._mounts, self.confinement.pid)
         if startds is None:
             return []
         around_jobs = cgroup.of_jobs(self._kernel, startds, self.confinement.placement)
