@@ -38,7 +38,9 @@ def memwatch():
         return subprocess.run(
             [sys.executable, "-m", "condor_memwatch", *map(str, arguments)],
             env={**os.environ, "PYTHONPATH": str(lib), "CONDOR_CONFIG": "ONLY_ENV", **environment},
-            capture_output=True, text=True, check=False,
-        )  # fmt: skip
+            capture_output=True,
+            text=True,
+            check=False,
+        )
 
     return run

@@ -9,6 +9,8 @@ import pytest
 from condor_memwatch.admin import choices
 from testbed.roots import CHECKOUT, quietly
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def packages(tmp_path_factory):

@@ -3,13 +3,22 @@
 import classad2
 
 SLOT = {
-    "State": "Unclaimed", "Cpus": 8, "Memory": 8192, "TotalMemory": 8192,
-    "PartitionableSlot": True, "TotalSlotMemory": 8192, "TotalSlotCpus": 8,
-}  # fmt: skip
+    "State": "Unclaimed",
+    "Cpus": 8,
+    "Memory": 8192,
+    "TotalMemory": 8192,
+    "PartitionableSlot": True,
+    "TotalSlotMemory": 8192,
+    "TotalSlotCpus": 8,
+}
 FIGURES = {
-    "DetectedFreeMemory": 7900, "MemoryHeadroom": 8192, "MemorySampleTime": 95,
-    "MemwatchMode": "gate", "MemwatchVersion": "1.1.0", "MemwatchWithheld": 0,
-}  # fmt: skip
+    "DetectedFreeMemory": 7900,
+    "MemoryHeadroom": 8192,
+    "MemorySampleTime": 95,
+    "MemwatchMode": "gate",
+    "MemwatchVersion": "1.1.0",
+    "MemwatchWithheld": 0,
+}
 
 
 def slot(name, *figures, start="true", **more):

@@ -29,10 +29,14 @@ def mixed_pool(monkeypatch):
 def test_each_node_once_and_worst_first(mixed_pool):
     found = nodes.worst_first(Daemons(1), [])
     assert [(node.node[:4], node.status, node.cores_idle_for_memory) for node in found] == [
-        ("sick", "starved", 16), ("mute", "stale", 0), ("sile", "stale", 0),
-        ("type", "bad-attributes", 0), ("shor", "short", 6), ("bare", "no-plugin", 0),
+        ("sick", "starved", 16),
+        ("mute", "stale", 0),
+        ("sile", "stale", 0),
+        ("type", "bad-attributes", 0),
+        ("shor", "short", 6),
+        ("bare", "no-plugin", 0),
         ("ok", "ok", 0),
-    ]  # fmt: skip
+    ]
 
 
 def test_a_node_that_is_shutting_down_is_not_blamed_for_its_silence(show):
@@ -95,10 +99,13 @@ def test_static_slots_that_are_withheld_whole_are_idle_whole(show):
 def test_modes_and_versions_are_tallied_where_they_are_advertised(show):
     first = {"DetectedFreeMemory": 7900, "MemorySampleTime": 95}
     ads = [
-        slot("a", FIGURES), slot("b", FIGURES, MemwatchMode="shed"), slot("bare"),
-        slot("old", first), slot("old-gate", first, MemwatchWithheld=0),
+        slot("a", FIGURES),
+        slot("b", FIGURES, MemwatchMode="shed"),
+        slot("bare"),
+        slot("old", first),
+        slot("old-gate", first, MemwatchWithheld=0),
         slot("odd", FIGURES, MemwatchMode=["x"], MemwatchVersion="\x1b[2J"),
-    ]  # fmt: skip
+    ]
     report = show(ads, "--json")
     assert report["modes"] == {"gate": 1, "shed": 1}
     assert report["versions"] == {"1.1.0": 2, "\x1b[2J": 1}
@@ -126,8 +133,9 @@ def test_one_node_in_full_by_any_of_its_names(show, typed):
     job = {"DynamicSlot": True, "DSlotId": 1, "JobId": "7.0", "RemoteUser": "a\nb", "Memory": 512}
     ads = [
         slot("n1.example.org", STARVED | job, Name="slot1_1@n1.example.org", State="Claimed"),
-        slot("n1.example.org", STARVED), slot("n10.example.org", FIGURES),
-    ]  # fmt: skip
+        slot("n1.example.org", STARVED),
+        slot("n10.example.org", FIGURES),
+    ]
     [node] = show(ads, typed, "--json")["nodes"]
     assert [(s["name"], s["job"]) for s in node["slots"]] == [("slot1", None), ("slot1_1", "7.0")]
     assert (node["cores_idle_for_memory"], node["ad"]["MemoryStarved"]) == (8, True)

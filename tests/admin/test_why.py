@@ -14,12 +14,16 @@ JOB = """[ClusterId = 1; ProcId = 0; JobStatus = 1; RequestMemory = 1000; Reques
     Requirements = TARGET.Licensed && TARGET.Memory >= RequestMemory]"""
 POLICY = """[Requirements = Start; Start = Allowed && MemwatchWithheld == 0; Cpus = 1;
     DetectedFreeMemory = 5000; MemorySampleTime = 1; MemoryStale = false]"""
-SLOTS = st.fixed_dictionaries({
-    "State": st.sampled_from(["Claimed", "Claimed", "Unclaimed", "Owner", "Drained"]),
-    "PartitionableSlot": st.booleans(), "Memory": st.sampled_from([2000, 500]),
-    "Licensed": st.sampled_from([True, False]), "Allowed": st.sampled_from([True, False]),
-    "MemwatchWithheld": st.sampled_from([0, 2000]),
-})  # fmt: skip
+SLOTS = st.fixed_dictionaries(
+    {
+        "State": st.sampled_from(["Claimed", "Claimed", "Unclaimed", "Owner", "Drained"]),
+        "PartitionableSlot": st.booleans(),
+        "Memory": st.sampled_from([2000, 500]),
+        "Licensed": st.sampled_from([True, False]),
+        "Allowed": st.sampled_from([True, False]),
+        "MemwatchWithheld": st.sampled_from([0, 2000]),
+    }
+)
 
 
 class OneNode(Daemons):
@@ -46,6 +50,7 @@ class OneNode(Daemons):
 @settings(max_examples=400)
 @pytest.mark.parametrize("most_named", [0, 1])
 @given(st.lists(SLOTS, min_size=1, max_size=4), st.booleans())
+@pytest.mark.slow
 def test_skipping_taken_slots_changes_no_cause(most_named, slots, starved):
     collector = OneNode(slots, starved)
     every = collector.slots("true")
@@ -57,9 +62,14 @@ def test_skipping_taken_slots_changes_no_cause(most_named, slots, starved):
 
 
 FREE = {
-    "State": "Unclaimed", "PartitionableSlot": True, "Memory": 2000, "TotalSlotMemory": 2000,
-    "Licensed": True, "Allowed": True, "MemwatchWithheld": 0,
-}  # fmt: skip
+    "State": "Unclaimed",
+    "PartitionableSlot": True,
+    "Memory": 2000,
+    "TotalSlotMemory": 2000,
+    "Licensed": True,
+    "Allowed": True,
+    "MemwatchWithheld": 0,
+}
 ROUNDED = {"MODIFY_REQUEST_EXPR_REQUESTMEMORY": classad2.ExprTree("quantize(RequestMemory, {128})")}
 SHUT_WHOLE = {"MemwatchWithheld": 2000, "PartitionableSlot": False}
 SMALL = {"Memory": 500, "TotalSlotMemory": 500}
@@ -86,7 +96,7 @@ SMALL = {"Memory": 500, "TotalSlotMemory": 500}
         ([SHUT_WHOLE, {**SMALL, "Memory": 0}], False, "real-memory", False),
         ([{**SMALL, "Allowed": False}], False, "slot-memory", False),
     ],
-)  # fmt: skip
+)
 def test_asking_for_less_is_advised_only_where_it_would_help(slots, starved, cause, advises_less):
     [found] = why.explain(OneNode([FREE | slot for slot in slots], starved), JobId(1, 0)).nodes
     assert found.cause == cause

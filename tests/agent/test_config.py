@@ -43,9 +43,17 @@ def test_where_jobs_are_placed(tree, macros, is_root, expected):
 @pytest.mark.parametrize("prefix", ["", "STARTER."])
 @pytest.mark.parametrize(
     ("typed", "value"),
-    [("true", True), ("True", True), ("1", True), ("2 > 1", True), ("$(ON)", True),
-     ("false", False), ("0", False), ('"a" == "a"', True)],
-)  # fmt: skip
+    [
+        ("true", True),
+        ("True", True),
+        ("1", True),
+        ("2 > 1", True),
+        ("$(ON)", True),
+        ("false", False),
+        ("0", False),
+        ('"a" == "a"', True),
+    ],
+)
 def test_htcondors_own_switches_are_read_as_the_starter_reads_them(prefix, typed, value):
     site = "ON = true\nMEMWATCH_PSS = true\n"
     for name in ("STARTER_NESTED_SCRATCH", "USE_PSS"):

@@ -84,6 +84,39 @@ def test_a_write_that_hangs_is_named_and_the_gate_and_shedding_work_on(
     assert [problem.partition(": ")[0] for problem in hung] == [f"cannot {purpose}"]
 
 
+def under_a_cap(script):
+    """A read without a bound would meet this cap, and not the end of this machine's RAM."""
+    cap = "import resource; resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))\n"
+    command = [sys.executable, "-c", cap + script]
+    return subprocess.check_output(command, cwd=CHECKOUT / "tests", text=True)
+
+
+def test_files_without_end_are_read_in_part_and_the_journal_is_a_problem(tmp_path):
+    (tmp_path / "memwatch").mkdir()
+    for name in (*FILES.values(), "memwatch/gate.json", "memwatch/pss"):
+        (tmp_path / name.format(startd_pid=1)).symlink_to("/dev/full")
+    settings = {"textfile": f"{tmp_path}/x.prom", "pss": "true", **ALL_ON}
+    settings["macros"] = {"LOG": str(tmp_path), "LOCK": str(tmp_path)}
+    shown = under_a_cap(
+        "from agent.world import World\n"
+        f"world = World(**{settings}).leave(20).run(5)\n"
+        "print(world.verdict.state, len(world.hook.features.running), *world.problems, sep='\\n')"
+    ).splitlines()
+    assert shown[:2] == ["starved", str(len(NAMES))]
+    full = f"cannot write the journal: {tmp_path}/MemwatchJournal: No space left on device"
+    assert [line for line in shown if line.startswith("cannot")] == [full]
+
+
+def test_a_kernels_file_without_end_is_a_fault(tmp_path):
+    (tmp_path / "proc").mkdir()
+    (tmp_path / "proc/meminfo").symlink_to("/dev/full")
+    shown = under_a_cap(
+        "from condor_memwatch.linux import kernel, node\n"
+        f"print(node.NodeSensor(kernel.Kernel('{tmp_path}'), None).read().faults[0].message)"
+    )
+    assert shown == "/proc/meminfo: File too large\n"
+
+
 def test_a_feature_that_fails_lets_go_of_the_gate_and_of_the_collector(monkeypatch):
     world = World(shed="true", exit_s=99).run(10).leave(50).run(5)
     assert world.times_s("- orders") and world.turns[-1].wishes.no_update
@@ -174,10 +207,15 @@ def test_the_debug_log_says_what_was_read_what_was_decided_and_why(debugged):
     world = debugged(shed="true").run(3).grow("mat\nlab", 1100, 50).run(20).leave(600).run(25)
     log = (world.folder / debug.NAME).read_text()
     for words in (
-        "available_mib=871", "is left for requests; a healthy node has 1536", "decided short",
-        "just after a job was shed", "MiB a second", "shed: Job(key='1.3'",
-        "pushed to the collector: there is urgent news", "scanned 4 jobs",
-    ):  # fmt: skip
+        "available_mib=871",
+        "is left for requests; a healthy node has 1536",
+        "decided short",
+        "just after a job was shed",
+        "MiB a second",
+        "shed: Job(key='1.3'",
+        "pushed to the collector: there is urgent news",
+        "scanned 4 jobs",
+    ):
         assert words in log
     assert all(line[:2] == "20" and line.isprintable() for line in log.splitlines())
 

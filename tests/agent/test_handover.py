@@ -1,6 +1,7 @@
 """A reconfig starts a new hook, which must go on where the last one stopped."""
 
 import json
+import math
 
 import pytest
 
@@ -40,6 +41,18 @@ def test_a_short_node_that_stops_being_starved_waits_for_the_slots():
     assert "healthy" not in {turn.verdict.state for turn in world.turns}
 
 
+def test_version_1_of_the_gates_file_is_read():
+    world = World(8192, jobs=0).run(10)
+    path = world.folder / "memwatch/startd.json"
+    heading = {key: json.loads(path.read_text())[key] for key in ("version", "boot")}
+    rises = ("small_since_s", "small_lowest", "large_since_s", "large_lowest")
+    figure = {"value": 100, **dict.fromkeys(rises, math.inf)}
+    names = ("available", "for_requests", "shared_for_requests", "calm_percent")
+    saved = {**heading, "saved_s": 9, "killed_s": -math.inf, **dict.fromkeys(names, figure)}
+    path.with_name("gate.json").write_text(json.dumps(saved))
+    assert "still recovering from 100 MiB" in world.restart_hook().run(2).verdict.reason
+
+
 def test_a_healthy_node_leaves_nothing_that_could_close_it():
     world = killed_at_10_s().run(90)
     assert not (world.folder / "memwatch/gate.json").exists()
@@ -47,10 +60,17 @@ def test_a_healthy_node_leaves_nothing_that_could_close_it():
 
 @pytest.mark.parametrize(
     "change",
-    [{"boot": "an earlier one"}, {"version": 2}, {"saved_s": 1e9}, {"saved_s": -1e9},
-     {"killed_s": "soon"}, {"available": None}, {"available": {"value": []}}],
+    [
+        {"boot": "an earlier one"},
+        {"version": 2},
+        {"saved_s": 1e9},
+        {"saved_s": -1e9},
+        {"killed_s": "soon"},
+        {"available": None},
+        {"available": {"value": []}},
+    ],
     ids=str,
-)  # fmt: skip
+)
 def test_a_file_that_is_old_or_damaged_closes_no_healthy_node(change):
     world = killed_at_10_s().run(6)
     path = world.folder / "memwatch/gate.json"
@@ -72,9 +92,13 @@ def test_a_reconfig_in_a_shortage_makes_one_incident_whatever_uname_says():
 
 @pytest.mark.parametrize(
     ("configured", "name"),
-    [("", "n1.example.org"), ("n1", "n1.example.org"), ("pilot", "pilot@n1.example.org"),
-     ("pilot@elsewhere", "pilot@elsewhere")],
-)  # fmt: skip
+    [
+        ("", "n1.example.org"),
+        ("n1", "n1.example.org"),
+        ("pilot", "pilot@n1.example.org"),
+        ("pilot@elsewhere", "pilot@elsewhere"),
+    ],
+)
 def test_the_startds_name_is_known_before_it_answers(configured, name):
     macros = {"STARTD_NAME": configured, "FULL_HOSTNAME": "n1.example.org"}
     assert Config(macros).startd_name == name

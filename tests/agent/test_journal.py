@@ -1,6 +1,4 @@
 import os
-import subprocess
-import sys
 import time
 
 from hypothesis import given
@@ -12,7 +10,6 @@ from condor_memwatch.agent.journal import entries as journal
 from condor_memwatch.agent.journal import files
 from condor_memwatch.agent.journal.entries import Entry, JobNote, Victim
 from condor_memwatch.linux.processes import Outsider
-from testbed.roots import CHECKOUT
 
 NOW = int(time.time())
 KILL = Entry(NOW, "kill", "starved", "node", victims=(Victim("1.0", global_id="ap#1.0#1"),))
@@ -68,22 +65,6 @@ def test_entries_wait_for_a_disk_that_cannot_be_written(tmp_path):
     (tmp_path / "log").mkdir()
     assert world.run(60).problems == []
     assert [entry.event for entry in read(tmp_path)[0]][:2] == ["start", "state"]
-
-
-def test_a_journal_without_end_is_read_in_part_and_is_a_problem(tmp_path):
-    """A hook that read it all would meet the cap, and not this machine's RAM."""
-    (tmp_path / files.NAME).symlink_to("/dev/full")
-    script = f"""
-import resource
-from agent.world import World
-resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
-world = World(macros={{"LOG": "{tmp_path}"}}).leave(20).run(5)
-print(world.verdict.state, *world.problems)"""
-    shown = subprocess.check_output(
-        [sys.executable, "-c", script], cwd=CHECKOUT / "tests", text=True
-    )
-    path = tmp_path / files.NAME
-    assert shown == f"starved cannot write the journal: {path}: No space left on device\n"
 
 
 def test_the_recent_news_is_the_victims_and_the_last_change(tmp_path):

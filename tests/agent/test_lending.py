@@ -201,6 +201,7 @@ def test_a_push_that_fails_once_is_tried_again_and_blames_no_setting():
     assert world.problems == []
 
 
+@pytest.mark.slow
 def test_a_steady_node_sends_the_collector_nothing_more():
     world = node(itertools.repeat(steady())).run(900)
     world.hear = lambda ad, hear=world.hear: (world.printed.append((0, ad)), hear(ad))
@@ -220,6 +221,7 @@ def test_each_partitionable_slot_has_its_own_share_and_some_jobs_never_borrow():
 
 
 @pytest.mark.parametrize(("ram_gib", "cores"), [(16, 32), (1024, 256)])
+@pytest.mark.slow
 def test_mixed_jobs_do_more_work_and_lose_no_job_that_has_a_place(ram_gib, cores):
     def jobs():
         chance = random.Random(1)

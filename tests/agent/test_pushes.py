@@ -64,14 +64,21 @@ def test_a_late_peak_is_sent_within_seconds(version):
 
 @pytest.mark.parametrize(
     ("version", "has_cgroups", "is_peak"),
-    [("23.0.28", True, True), (ONE_SLOT, True, True), (ONE_SLOT, False, False),
-     (ALL_SLOTS, True, False), ("24.0.1", True, False), ("25.14.1", True, True)],
-)  # fmt: skip
+    [
+        ("23.0.28", True, True),
+        (ONE_SLOT, True, True),
+        (ONE_SLOT, False, False),
+        (ALL_SLOTS, True, False),
+        ("24.0.1", True, False),
+        ("25.14.1", True, True),
+    ],
+)
 def test_the_node_says_if_image_size_is_a_peak(version, has_cgroups, is_peak):
     assert bool(node(version, has_cgroups).times_s("ImageSizeIsPeakUsage = true")) == is_peak
 
 
 @pytest.mark.parametrize("slots", [8, 256])
+@pytest.mark.slow
 def test_pushes_of_all_slots_cost_less_than_the_jobs_own_ads(slots):
     world, jobs = node(ALL_SLOTS, ram_mib=1 << 20), 0
     for jobs in range(10 * slots):
@@ -91,8 +98,16 @@ def test_steady_jobs_cost_no_push():
 
 @pytest.mark.parametrize(
     ("version", "can"),
-    [("23.0.28", False), ("23.10.29", False), ("24.0.17", False), ("24.0.18", True),
-     ("24.12.17", False), ("25.0.8", True), ("25.6.1", False), ("25.7.2", True)],
-)  # fmt: skip
+    [
+        ("23.0.28", False),
+        ("23.10.29", False),
+        ("24.0.17", False),
+        ("24.0.18", True),
+        ("24.12.17", False),
+        ("25.0.8", True),
+        ("25.6.1", False),
+        ("25.7.2", True),
+    ],
+)
 def test_the_versions_that_push_one_slot(version, can):
     assert config(version=version).can_push_one_slot == can

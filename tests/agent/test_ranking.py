@@ -11,13 +11,23 @@ from condor_memwatch.linux.node import Memory
 
 JOBS = st.lists(
     st.builds(
-        Job, st.uuids().map(str), st.just("slot1"), st.integers(16, 4000),
-        st.none() | st.integers(128, 6000), st.integers(1, 100_000), st.integers(1, 8),
-        st.sampled_from([False, False, False, True]), st.none(), st.just(0), st.just(False),
-        st.just(True), st.just(False),
+        Job,
+        st.uuids().map(str),
+        st.just("slot1"),
+        st.integers(16, 4000),
+        st.none() | st.integers(128, 6000),
+        st.integers(1, 100_000),
+        st.integers(1, 8),
+        st.sampled_from([False, False, False, True]),
+        st.none(),
+        st.just(0),
+        st.just(False),
+        st.just(True),
+        st.just(False),
     ),
-    max_size=12, unique_by=lambda job: job.key,
-)  # fmt: skip
+    max_size=12,
+    unique_by=lambda job: job.key,
+)
 NEED = st.integers(1, 8000)
 
 

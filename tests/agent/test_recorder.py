@@ -169,6 +169,7 @@ def test_the_gates_cost_is_tallied_in_few_lines(available, cores):
     assert len(world.entries()) < 20
 
 
+@pytest.mark.slow
 def test_the_time_that_an_owner_is_at_the_desk_is_no_cost_of_the_gate():
     world = World(8192, jobs=0).leave(100).run(1800)
     world.is_closed = True

@@ -30,9 +30,15 @@ def test_jobs_are_scanned_in_turn_and_a_short_host_for_other_startds(
 
 @pytest.mark.parametrize(
     ("before", "jobs_mib", "after", "is_scanned"),
-    [(7900, (), 7700, False), (7900, (), 7600, True), (7400, (500,), 7200, False),
-     (7400, (500,), 7100, True), (3700, (500,), 3690, False), (3700, (500,), 3680, True)],
-)  # fmt: skip
+    [
+        (7900, (), 7700, False),
+        (7900, (), 7600, True),
+        (7400, (500,), 7200, False),
+        (7400, (500,), 7100, True),
+        (3700, (500,), 3690, False),
+        (3700, (500,), 3680, True),
+    ],
+)
 def test_a_fall_is_scanned_at_once_if_it_could_change_the_verdict(
     before, jobs_mib, after, is_scanned
 ):

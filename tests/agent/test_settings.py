@@ -16,12 +16,21 @@ def test_sizes_as_people_type_them(text):
 @pytest.mark.parametrize(
     ("macro", "text"),
     [
-        ("RESERVE_MIB", "-1"), ("RESERVE_MIB", "5000"), ("RESERVE_MIB", "1,024"),
-        ("STALE_S", "0"), ("STALE_S", "nan"), ("PUBLISH_ONLY", "ture"), ("TEXTFILE", "x.prom"),
-        ("RESERVE", "1"), ("RESERVE_MIB", "51%"), ("ALLOWANCE_MIB", "101%"), ("STALE_S", "9%"),
-        ("RESERVE_MIB", "%"), ("RESERVE_MIB", "2,5%"),
+        ("RESERVE_MIB", "-1"),
+        ("RESERVE_MIB", "5000"),
+        ("RESERVE_MIB", "1,024"),
+        ("STALE_S", "0"),
+        ("STALE_S", "nan"),
+        ("PUBLISH_ONLY", "ture"),
+        ("TEXTFILE", "x.prom"),
+        ("RESERVE", "1"),
+        ("RESERVE_MIB", "51%"),
+        ("ALLOWANCE_MIB", "101%"),
+        ("STALE_S", "9%"),
+        ("RESERVE_MIB", "%"),
+        ("RESERVE_MIB", "2,5%"),
     ],
-)  # fmt: skip
+)
 def test_a_bad_value_is_named_and_ignored(macro, text):
     chosen, [complaint] = parse(expanded.macros(f"MEMWATCH_{macro} = {text}"), 8192)
     assert chosen == Settings() and complaint.startswith(f"MEMWATCH_{macro} ")

@@ -8,6 +8,7 @@ import pytest
 from agent.mortal import GIB, MortalNode, sawtooth, steady, stepped
 from agent.world import Process
 
+pytestmark = pytest.mark.slow
 SEEDS = range(24)
 
 

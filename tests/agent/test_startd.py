@@ -48,11 +48,18 @@ def test_the_slot_listing(tools, macros, memory, overcommit):
     slots = Startd(tool, Config({**macros, "MEMORY": memory}), in_thread).list_slots(())
     assert list(slots.by_name.values()) == [
         Slot("slot1", 4096, is_partitionable=True, cpus=6),
-        Slot("slot1_1", 1024, 2, is_dynamic=True, is_parallel=True, is_evicting=True,
-             job=JobName("7.1", "A Lee@ap", "ap#7.1#9")),
+        Slot(
+            "slot1_1",
+            1024,
+            2,
+            is_dynamic=True,
+            is_parallel=True,
+            is_evicting=True,
+            job=JobName("7.1", "A Lee@ap", "ap#7.1#9"),
+        ),
         Slot("gpu-slot2", 2048, number=2, lacks_gate=True),
         Slot("slot3", 5000, is_backfill=True, is_closed=True, number=3),
-    ]  # fmt: skip
+    ]
     assert slots.offer == Offer(4096 + 2048, *overcommit)
     assert [slot.name for slot in slots.fixed] == ["slot1", "gpu-slot2", "slot3"]
 

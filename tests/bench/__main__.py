@@ -18,19 +18,32 @@ from . import (
 )
 
 BENCHMARKS = {
-    "reaction": hook.reaction, "crowded": hook.crowded,
-    "idle": hook.idle, "busy": hook.busy, "leak": hook.leak,
-    "throughput": load.throughput, "collector": load.collector,
-    "brief": load.brief, "brief-in-guests": load.brief_in_guests,
-    "lent": load.lent, "lent-brief": load.lent_brief,
+    "reaction": hook.reaction,
+    "crowded": hook.crowded,
+    "idle": hook.idle,
+    "busy": hook.busy,
+    "leak": hook.leak,
+    "throughput": load.throughput,
+    "collector": load.collector,
+    "brief": load.brief,
+    "brief-in-guests": load.brief_in_guests,
+    "lent": load.lent,
+    "lent-brief": load.lent_brief,
     "fetching": incidents.fetching,
-    "pss": usage.pss, "reports": reports.reports,
-    "logs": reading.logs, "waste": reading.waste, "advice": advice.traces,
+    "pss": usage.pss,
+    "reports": reports.reports,
+    "logs": reading.logs,
+    "waste": reading.waste,
+    "advice": advice.traces,
     "kinds": kinds.made_up,
-    "rates": shedding.rates, "orders": shedding.orders, "watch": shedding.watch,
-    "lending": lending.loads, "lending-sizes": lending.sizes,
-    "guards": guards.guards, "thrash": thrash.thrash,
-}  # fmt: skip
+    "rates": shedding.rates,
+    "orders": shedding.orders,
+    "watch": shedding.watch,
+    "lending": lending.loads,
+    "lending-sizes": lending.sizes,
+    "guards": guards.guards,
+    "thrash": thrash.thrash,
+}
 
 if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
     sys.exit(f"No benchmark {', '.join(unknown)}. There are: {', '.join(BENCHMARKS)}.")

@@ -55,10 +55,14 @@ def logs():
         return subprocess.check_output([sys.executable, "-c", MEASURE, command], env=environment)
 
     for jobs, updates, write in (
-        (10_000, 2, made_up.classic), (10_000, 50, made_up.classic), (100_000, 2, made_up.classic),
-        (10_000, 2, made_up.as_json), (10_000, 2, made_up.as_xml), (10_000, 2, a_kind_each),
+        (10_000, 2, made_up.classic),
+        (10_000, 50, made_up.classic),
+        (100_000, 2, made_up.classic),
+        (10_000, 2, made_up.as_json),
+        (10_000, 2, made_up.as_xml),
+        (10_000, 2, a_kind_each),
         (100_000, 2, dag_of_samples),
-    ):  # fmt: skip
+    ):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "job.log"
             with open(path, "w") as log:
@@ -67,9 +71,12 @@ def logs():
                     log.write(write(made_up.story(proc=proc, peaks=peaks)))
             ours = f"{sys.executable} -m condor_memwatch job {path}"
             (bare_s, _), (text_s, _), (json_s, peak_mib) = best_of(
-                3, run, shlex.join([sys.executable, "-c", BARE_LOOP, str(path)]), ours,
+                3,
+                run,
+                shlex.join([sys.executable, "-c", BARE_LOOP, str(path)]),
+                ours,
                 f"{ours} --json",
-            )  # fmt: skip
+            )
             row(
                 f"{jobs:,} jobs, {path.stat().st_size >> 20} MiB, {write.__name__}",
                 f"{text_s / bare_s:.2f}x, with --json {json_s / bare_s:.2f}x "
@@ -96,9 +103,12 @@ def waste():
         size_mib = (pool.share / "history").stat().st_size >> 20
         theirs = "condor_history -file /share/history"
         (table_s, _), (bare_s, _), (ours_s, peak_mib) = best_of(
-            3, run, theirs, f"{theirs} -af Owner RequestMemory MemoryUsage RemoteWallClockTime",
+            3,
+            run,
+            theirs,
+            f"{theirs} -af Owner RequestMemory MemoryUsage RemoteWallClockTime",
             "condor_memwatch waste /share/history",
-        )  # fmt: skip
+        )
         result = (
             f"{ours_s / table_s:.2f}x (condor_history {table_s:.1f} s), "
             f"{ours_s / bare_s:.2f}x of it with -af, {peak_mib:.0f} MiB"
@@ -124,8 +134,12 @@ def copies(real, count):
         owner = 0 if cluster % 2 else chance.randrange(1, 50)
         node = "" if owner else f"{''.join(chance.choices('ACGT', k=12))}_{STEPS[kind % 4]}"
         yield template.format(
-            ClusterId=cluster, Owner=f'"user{owner}"', JobBatchName=f'"kind{kind}"',
+            ClusterId=cluster,
+            Owner=f'"user{owner}"',
+            JobBatchName=f'"kind{kind}"',
             DAGNodeName=f'"{node}"',
-            RequestMemory=8192, MemoryProvisioned=8192, ResidentSetSize_RAW=1024 * mib,
+            RequestMemory=8192,
+            MemoryProvisioned=8192,
+            ResidentSetSize_RAW=1024 * mib,
             RealMemoryUsage=mib,
-        )  # fmt: skip
+        )

@@ -97,9 +97,11 @@ def watch():
             for pool, setting in ((off, "false"), (on, "true")):
                 pool.run("umount /proc/meminfo")
                 pool.start(  # each is outside use to the other, and that must not make it short
-                    MEMORY="", STARTD_ENVIRONMENT="", MEMWATCH_ALLOWANCE_MIB=4096,
+                    MEMORY="",
+                    STARTD_ENVIRONMENT="",
+                    MEMWATCH_ALLOWANCE_MIB=4096,
                     MEMWATCH_SHED=setting,
-                )  # fmt: skip
+                )
                 pool.submit(run="/share/hold mib=20 sleep=999", memory=128, count=8)
             time.sleep(45)
             watched = [(p, name) for name in (HOOK_PATTERN, "^condor_startd") for p in (on, off)]

@@ -35,9 +35,11 @@ def is_as_expected(found, expected):
 @pytest.mark.parametrize(("command", "folder", "answers"), CASES)
 def test_cases(command, folder, answers):
     output = subprocess.check_output(
-        f"{sys.executable} -m condor_memwatch {command}", shell=True, cwd=folder,
+        f"{sys.executable} -m condor_memwatch {command}",
+        shell=True,
+        cwd=folder,
         env={**os.environ, "PYTHONPATH": str(CHECKOUT / "lib")},
-    )  # fmt: skip
+    )
     for path, expected in answers.items():
         found = json.loads(output)
         for step in path.split("."):

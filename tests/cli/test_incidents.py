@@ -67,10 +67,15 @@ def test_the_story_has_a_chart_the_culprit_and_the_victim(ask):
 
 @pytest.mark.parametrize(
     ("options", "found"),
-    [("--since 2027-01-15T08:30", 1), ("--until 2027-01-14", 0),
-     ("--since 2027-01-15 --until 2027-01-15", 2), (f"--until {EPOCH + 30}", 1),
-     ("--since 2027-01-15T10:00:30+02:00", 2), ("--since 2027-01-16", 0)],
-)  # fmt: skip
+    [
+        ("--since 2027-01-15T08:30", 1),
+        ("--until 2027-01-14", 0),
+        ("--since 2027-01-15 --until 2027-01-15", 2),
+        (f"--until {EPOCH + 30}", 1),
+        ("--since 2027-01-15T10:00:30+02:00", 2),
+        ("--since 2027-01-16", 0),
+    ],
+)
 def test_a_period_gives_the_incidents_that_touch_it(ask, options, found):
     assert len(ask("--json", *options.split())["incidents"]) == found
 
@@ -78,25 +83,34 @@ def test_a_period_gives_the_incidents_that_touch_it(ask, options, found):
 @pytest.mark.parametrize(
     "saved",
     [
-        "\ufeff" + TEXT.replace("\n", "\r\n"), TEXT.rstrip(), TEXT.replace("\n", "\n\n"), TEXT * 2,
-        "".join(reversed(TEXT.splitlines(keepends=True))), TEXT.replace("\n", "\n\0\0\0"),
+        "\ufeff" + TEXT.replace("\n", "\r\n"),
+        TEXT.rstrip(),
+        TEXT.replace("\n", "\n\n"),
+        TEXT * 2,
+        "".join(reversed(TEXT.splitlines(keepends=True))),
+        TEXT.replace("\n", "\n\0\0\0"),
         TEXT.replace('"event"', '"a later field":[1],"event"'),
     ],
     ids=["windows", "no-end", "spaced", "twice", "reversed", "zeros", "newer"],
-)  # fmt: skip
+)
 def test_a_copy_gives_the_same_however_it_was_saved(ask, saved):
     assert ask("--json", text=saved) == ask("--json")
 
 
 @pytest.mark.parametrize(
     "flaw",
-    ['{"version":1,"ti', "[1]", '{"version":2,"time":1}', "[" * 99_999,
-     '{"version":1,"time":"x","event":"kill","state":"short"}',
-     '{"version":1,"time":1e99,"event":"kill","state":"short"}',
-     '{"version":1,"time":1,"event":"kill","state":"short","victims":[{"job":3}]}',
-     '{"version":1,"time":1,"event":"kill","state":"short","samples":[[1]]}'],
+    [
+        '{"version":1,"ti',
+        "[1]",
+        '{"version":2,"time":1}',
+        "[" * 99_999,
+        '{"version":1,"time":"x","event":"kill","state":"short"}',
+        '{"version":1,"time":1e99,"event":"kill","state":"short"}',
+        '{"version":1,"time":1,"event":"kill","state":"short","victims":[{"job":3}]}',
+        '{"version":1,"time":1,"event":"kill","state":"short","samples":[[1]]}',
+    ],
     ids=range(8),
-)  # fmt: skip
+)
 def test_a_bad_line_is_named_and_the_rest_is_read(tmp_path, flaw):
     (tmp_path / "copy").write_text(f"{flaw}\n{TEXT}")
     entries, _, warnings = journals.read(tmp_path / "copy")

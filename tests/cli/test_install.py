@@ -117,9 +117,13 @@ def test_a_missing_folder_is_named(memwatch, folder):
 def test_a_failed_write_leaves_no_part_of_a_file(folder):
     command = f"ulimit -f 8; exec {sys.executable} -Bm condor_memwatch install --config-dir ."
     done = subprocess.run(
-        ["sh", "-c", command], cwd=folder, env={"PYTHONPATH": roots.CHECKOUT / "lib"},
-        capture_output=True, text=True, check=False,
-    )  # fmt: skip
+        ["sh", "-c", command],
+        cwd=folder,
+        env={"PYTHONPATH": roots.CHECKOUT / "lib"},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
     assert done.returncode == 1 and "zz-memwatch.gate.conf: File too large" in done.stderr
     assert contents(folder).keys() == {"99-memwatch.conf"}
 
@@ -133,10 +137,17 @@ def test_a_path_that_config_would_expand_is_refused(folder, monkeypatch):
 @pytest.mark.skipif(os.geteuid() != 0, reason="the guard is for an install by root")
 @pytest.mark.parametrize(
     ("name", "mode", "owner"),
-    [(HELPER, 0o664, 0), (HELPER, 0o646, 0), (HELPER, 0o644, 1234),
-     ("hooks/memwatch_pss", 0o757, 0),
-     ("lib", 0o775, 0), ("lib", 0o1777, 0), (".", 0o775, 0), (".", 0o755, 1234)],
-)  # fmt: skip
+    [
+        (HELPER, 0o664, 0),
+        (HELPER, 0o646, 0),
+        (HELPER, 0o644, 1234),
+        ("hooks/memwatch_pss", 0o757, 0),
+        ("lib", 0o775, 0),
+        ("lib", 0o1777, 0),
+        (".", 0o775, 0),
+        (".", 0o755, 1234),
+    ],
+)
 def test_privilege_is_refused_to_code_that_others_can_change(folder, name, mode, owner):
     source = roots.copy_of_checkout(folder)
     roots.quietly("chmod", "-R", "go=rX", source)
@@ -160,6 +171,7 @@ def test_without_htcondor_it_says_that_the_admins_settings_are_unknown(folder, m
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.slow
 def test_an_installed_copy_carries_its_files_and_points_at_itself(tmp_path, folder, source):
     checkout = roots.copy_of_checkout(tmp_path)
     if source == "git":
@@ -173,8 +185,9 @@ def test_an_installed_copy_carries_its_files_and_points_at_itself(tmp_path, fold
     roots.pip("install", "--no-deps", "--target", tmp_path / "site", package)
     subprocess.run(
         [sys.executable, "-m", "condor_memwatch", "install", "--config-dir", folder],
-        cwd=tmp_path / "site", check=True,
-    )  # fmt: skip
+        cwd=tmp_path / "site",
+        check=True,
+    )
     hooks = tmp_path / "site/condor_memwatch/hooks"
     assert f"MEMWATCH_HOOKS = {hooks}\n" in contents(folder)["zz-memwatch.conf"]
     assert roots.quietly(sys.executable, "-IS", hooks / "memwatch", "--version").strip()

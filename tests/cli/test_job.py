@@ -75,9 +75,14 @@ def test_a_last_event_cut_anywhere_is_mentioned_and_never_misread(write):
 
 @pytest.mark.parametrize(
     "flaw",
-    ["006 (007.000.000) gibberish\n...\n", "some note\n", "{\n  broken\n}\n", "<c>\n<a\n</c>\n",
-     "005 (007.000.000) 2026-03-01 10:00:00 Job terminated.\n"],
-)  # fmt: skip
+    [
+        "006 (007.000.000) gibberish\n...\n",
+        "some note\n",
+        "{\n  broken\n}\n",
+        "<c>\n<a\n</c>\n",
+        "005 (007.000.000) 2026-03-01 10:00:00 Job terminated.\n",
+    ],
+)
 def test_a_flaw_in_the_middle_is_named_and_the_rest_is_read(report, flaw):
     head = logs.classic(EVENTS[:3])
     found = report(head + flaw + logs.classic(EVENTS[3:]), "--json")
@@ -115,9 +120,12 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
     terminal, its_end = pty.openpty()
     done = subprocess.run(
         [sys.executable, "-m", "condor_memwatch", "job", "--json", tmp_path / "job.log"],
-        env={"TERM": "xterm", "LANG": "C.UTF-8", "CONDOR_CONFIG": "ONLY_ENV"}, cwd=CHECKOUT / "lib",
-        stdout=subprocess.PIPE, stderr=its_end, check=True,
-    )  # fmt: skip
+        env={"TERM": "xterm", "LANG": "C.UTF-8", "CONDOR_CONFIG": "ONLY_ENV"},
+        cwd=CHECKOUT / "lib",
+        stdout=subprocess.PIPE,
+        stderr=its_end,
+        check=True,
+    )
     assert b"100%" in os.read(terminal, 1 << 16) and peaks(json.loads(done.stdout)) == PEAKS
 
 
@@ -128,11 +136,15 @@ def test_many_jobs_show_the_spread_and_the_waste(report):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"", "holds no events"), (b"executable = x\nqueue\n", "not a job event log"),
-     (bytes(range(256)) * 9999, "not a job event log"), (b'{"a": 1}\n', "no job's events"),
-     (None, "No such file")],
+    [
+        (b"", "holds no events"),
+        (b"executable = x\nqueue\n", "not a job event log"),
+        (bytes(range(256)) * 9999, "not a job event log"),
+        (b'{"a": 1}\n', "no job's events"),
+        (None, "No such file"),
+    ],
     ids=["empty", "text", "binary", "other-json", "missing"],
-)  # fmt: skip
+)
 def test_what_is_no_log_gets_one_line(memwatch, tmp_path, content, message):
     if content is not None:
         (tmp_path / "x").write_bytes(content)

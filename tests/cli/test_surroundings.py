@@ -19,10 +19,14 @@ from testbed.roots import CHECKOUT
 def in_shell(tmp_path, arguments):
     (tmp_path / "job.log").write_text(logs.classic(logs.story()))
     return subprocess.run(
-        ["sh", "-c", f"exec {sys.executable} {arguments}"], cwd=tmp_path, timeout=120,
+        ["sh", "-c", f"exec {sys.executable} {arguments}"],
+        cwd=tmp_path,
+        timeout=120,
         env={**os.environ, "PYTHONPATH": str(CHECKOUT / "lib"), "CONDOR_CONFIG": "ONLY_ENV"},
-        capture_output=True, text=True, check=False,
-    )  # fmt: skip
+        capture_output=True,
+        text=True,
+        check=False,
+    )
 
 
 @pytest.mark.parametrize("closed", ["<&-", ">&-", "2>&-", "<&- >&- 2>&-"])
@@ -52,9 +56,22 @@ def test_a_uid_without_a_name_is_told_what_to_do(monkeypatch, capsys):
 
 
 TIMES = st.sampled_from(
-    ["999999999w", "999999999.9d", "0001-01-01", "0001-01-01T00:00+14:00", "9999-12-31 23:59:59",
-     "9999-12-31T23:59-12:00", "0", "9999999999", "03:00", "99:99", "yesterday", "now", "2h"]
-)  # fmt: skip
+    [
+        "999999999w",
+        "999999999.9d",
+        "0001-01-01",
+        "0001-01-01T00:00+14:00",
+        "9999-12-31 23:59:59",
+        "9999-12-31T23:59-12:00",
+        "0",
+        "9999999999",
+        "03:00",
+        "99:99",
+        "yesterday",
+        "now",
+        "2h",
+    ]
+)
 
 
 @given(TIMES, TIMES)

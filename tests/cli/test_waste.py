@@ -65,9 +65,16 @@ def test_selection(waste):
 @pytest.mark.parametrize("command", ["job", "waste"])
 def test_names_stay_text(memwatch, tmp_path, command):
     cells = {
-        "=1+1": "'=1+1", " @x": "' @x", "-x": "'-x", "1e5": "'1e5", "TRUE": "'TRUE",
-        'a,"b"': 'a,"b"', "a;=1": "a;'=1", "\t\x1b[2J": "??[2J", "3d-model": "3d-model",
-    }  # fmt: skip
+        "=1+1": "'=1+1",
+        " @x": "' @x",
+        "-x": "'-x",
+        "1e5": "'1e5",
+        "TRUE": "'TRUE",
+        'a,"b"': 'a,"b"',
+        "a;=1": "a;'=1",
+        "\t\x1b[2J": "??[2J",
+        "3d-model": "3d-model",
+    }
     ads = [ad(n, name, JobBatchName=name) for n, name in enumerate(cells)]
     (tmp_path / "history").write_text(as_history(ads))
     rows = csv.DictReader(io.StringIO(memwatch(command, tmp_path, "--csv").stdout))

@@ -104,9 +104,13 @@ def test_a_slot_gets_its_own_row_of_the_usage_table(job_start, is_its_own):
     other = figures._replace(cpu_cores=9)
     table = tracker.table_ad("slot1", {"slot1_11": other, "slot1_1": figures}, 100)
     ad = expanded.slot_ad(
-        expanded.macros("MEMWATCH_PSS = true"), table,
-        Name="slot1_1@node", State="Claimed", Activity="Busy", JobStart=job_start,
-    )  # fmt: skip
+        expanded.macros("MEMWATCH_PSS = true"),
+        table,
+        Name="slot1_1@node",
+        State="Claimed",
+        Activity="Busy",
+        JobStart=job_start,
+    )
     found = {key: ad.eval(attribute.name) for key, attribute in attributes.JOB.items()}
     unknown = dict.fromkeys(found, classad2.Value.Undefined)
     assert found == (figures.figures() if is_its_own else unknown)

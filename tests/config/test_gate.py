@@ -146,9 +146,13 @@ def test_running_totals_put_the_partitionable_slots_first():
 
 @pytest.mark.parametrize(
     ("verdict", "site", "expected"),
-    [(HEALTHY, "", 1200), (SHORT, "CLAIM_WORKLIFE = 60 // or so", 60), (STARVED, "", 0),
-     (Verdict(False, "", 2047), "", 0)],
-)  # fmt: skip
+    [
+        (HEALTHY, "", 1200),
+        (SHORT, "CLAIM_WORKLIFE = 60 // or so", 60),
+        (STARVED, "", 0),
+        (Verdict(False, "", 2047), "", 0),
+    ],
+)
 def test_a_claim_ends_with_its_job_only_if_the_next_would_be_refused(verdict, site, expected):
     for read in ({"site": site}, {"late": site}):
         assert worklife(slot(verdict, kind=STATIC, **read, **CLEANING, **WORKING_COPY)) == expected
@@ -172,9 +176,13 @@ def test_nor_where_the_slot_is_not_told_whether_its_job_checkpoints():
 
 @pytest.mark.parametrize(
     ("verdict", "idle_s", "has_run", "expected"),
-    [(SHORT, 40, True, 0), (SHORT, 20, True, 1200), (SHORT, 40, False, 1200),
-     (HEALTHY, 40, True, 1200)],
-)  # fmt: skip
+    [
+        (SHORT, 40, True, 0),
+        (SHORT, 20, True, 1200),
+        (SHORT, 40, False, 1200),
+        (HEALTHY, 40, True, 1200),
+    ],
+)
 def test_a_short_node_ends_a_claim_that_stays_idle(verdict, idle_s, has_run, expected):
     since = expanded.now() - idle_s
     state = {"EnteredCurrentState": since - has_run, "EnteredCurrentActivity": since}
@@ -194,9 +202,17 @@ def test_so_does_a_node_that_has_been_short_during_that_claim(recovered_s_ago, e
 
 @pytest.mark.parametrize(
     ("wait", "uptime_s", "expected"),
-    [("", 10, False), ("", 25, True), ("120", 100, False), ("0", 0, True),
-     ("2m", 10, False), ("2m", 25, True), ('"30"', 10, False), ('"30"', 25, True)],
-)  # fmt: skip
+    [
+        ("", 10, False),
+        ("", 25, True),
+        ("120", 100, False),
+        ("0", 0, True),
+        ("2m", 10, False),
+        ("2m", 25, True),
+        ('"30"', 10, False),
+        ('"30"', 25, True),
+    ],
+)
 def test_row_2_a_new_startd_waits_for_the_hook(wait, uptime_s, expected):
     site = f"MEMWATCH_STARTUP_WAIT_S = {wait}"
     assert starts(slot(None, site, uptime_s=uptime_s)) is expected
@@ -281,9 +297,14 @@ def test_row_7_a_job_may_replace_another_if_it_fits_in_what_is_free(spare, held,
 
 @pytest.mark.parametrize(
     ("rounding", "expected"),
-    [("RequestMemory + 3000 // a", False), ("max({RequestMemory, TARGET.TotalSlotMemory})", False),
-     ("MY.Unset", True), ("RequestMemory * 9.5", True), ("", True)],
-)  # fmt: skip
+    [
+        ("RequestMemory + 3000 // a", False),
+        ("max({RequestMemory, TARGET.TotalSlotMemory})", False),
+        ("MY.Unset", True),
+        ("RequestMemory * 9.5", True),
+        ("", True),
+    ],
+)
 def test_row_8_the_negotiator_rounds_as_the_startd_will(rounding, expected):
     site = f"{expanded.ROUNDING} = {rounding}"
     assert starts(advertised(slot(SHORT, site))) is expected

@@ -65,10 +65,13 @@ def test_nothing_is_lent_without_a_fresh_word(changes):
 @pytest.mark.parametrize(
     "job",
     [
-        {"MemwatchBorrow": False}, {"MemwatchBorrow": "false"}, {"MemwatchBorrow": 0},
-        {"JobUniverse": 11}, {"NumJobStarts": 2},
+        {"MemwatchBorrow": False},
+        {"MemwatchBorrow": "false"},
+        {"MemwatchBorrow": 0},
+        {"JobUniverse": 11},
+        {"NumJobStarts": 2},
     ],
-)  # fmt: skip
+)
 def test_a_job_that_never_borrows_waits_for_a_place_of_its_own(job):
     assert largest_request(slot(), **job) == 0
     assert largest_request(slot(promised=6144), **job) == 2048

@@ -11,10 +11,16 @@ from condor_memwatch.agent.shedding.courier import MOST_ORDERS, ORDER_S, orders_
 from condor_memwatch.agent.startd import JobName
 
 SITE = {
-    "PREEMPT": "mine", "WANT_SUSPEND": "my suspension", "MAXJOBRETIREMENTTIME": 3600,
-    "WANT_VACATE": "my vacation", "KILL": "my kill", "WANT_HOLD": "my hold",
-    "WANT_HOLD_REASON": "my reason", "WANT_HOLD_SUBCODE": 7, "PREEMPT_VANILLA": "vanilla",
-}  # fmt: skip
+    "PREEMPT": "mine",
+    "WANT_SUSPEND": "my suspension",
+    "MAXJOBRETIREMENTTIME": 3600,
+    "WANT_VACATE": "my vacation",
+    "KILL": "my kill",
+    "WANT_HOLD": "my hold",
+    "WANT_HOLD_REASON": "my reason",
+    "WANT_HOLD_SUBCODE": 7,
+    "PREEMPT_VANILLA": "vanilla",
+}
 SITE_TEXT = "".join(f"{name} = {attributes.literal(v)} // why\n" for name, v in SITE.items())
 ON = expanded.macros(SITE_TEXT + "MEMWATCH_SHED = true")
 SHED = dict(zip(SITE, [True, False, -1, False, True, False, "", 102, True]))
@@ -47,10 +53,15 @@ def test_only_a_job_far_over_its_request_is_held(used_mib, is_held):
 @pytest.mark.parametrize(
     "changes",
     [
-        {"Name": "slot1_11@node"}, {"JobId": "7.1"}, {"started_s": 0}, {"GlobalJobId": "the last"},
-        {"age_s": ORDER_S + 1}, {"age_s": -900}, {"universe": 11},
+        {"Name": "slot1_11@node"},
+        {"JobId": "7.1"},
+        {"started_s": 0},
+        {"GlobalJobId": "the last"},
+        {"age_s": ORDER_S + 1},
+        {"age_s": -900},
+        {"universe": 11},
     ],
-)  # fmt: skip
+)
 def test_any_other_job_meets_the_sites_own_policy(changes):
     assert policy(JOB, **changes) == policy() == SITE
 

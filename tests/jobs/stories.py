@@ -82,10 +82,19 @@ def record(*events):
 
 def ad(cluster, owner="ann", request=4096, peak=1024, hours=1, **others):
     return {
-        "ClusterId": cluster, "ProcId": 0, "Owner": owner, "JobStatus": 4, "Cmd": "/bin/work",
-        "RequestMemory": request, "MemoryUsage": peak, "QDate": 1000, "JobCurrentStartDate": 1000,
-        "CompletionDate": 1000 + 3600 * hours, "ExitCode": 0, **others,
-    }  # fmt: skip
+        "ClusterId": cluster,
+        "ProcId": 0,
+        "Owner": owner,
+        "JobStatus": 4,
+        "Cmd": "/bin/work",
+        "RequestMemory": request,
+        "MemoryUsage": peak,
+        "QDate": 1000,
+        "JobCurrentStartDate": 1000,
+        "CompletionDate": 1000 + 3600 * hours,
+        "ExitCode": 0,
+        **others,
+    }
 
 
 def as_long(ads, after="\n"):

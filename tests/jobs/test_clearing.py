@@ -30,10 +30,17 @@ class Pool(Schedd):
     has_collector = True
 
     def __init__(self, victims, **job):
-        ad = classad2.ClassAd({
-            "ClusterId": 7, "ProcId": 0, "GlobalJobId": "ap#7.0#1", "RequestMemory": 256,
-            "MemoryUsage": 240, "JobCurrentStartDate": END - 100, "EnteredCurrentStatus": END + 2,
-        })  # fmt: skip
+        ad = classad2.ClassAd(
+            {
+                "ClusterId": 7,
+                "ProcId": 0,
+                "GlobalJobId": "ap#7.0#1",
+                "RequestMemory": 256,
+                "MemoryUsage": 240,
+                "JobCurrentStartDate": END - 100,
+                "EnteredCurrentStatus": END + 2,
+            }
+        )
         ad.update(job)
         super().__init__(queued=[ad])
         self._victims = victims

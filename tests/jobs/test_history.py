@@ -84,9 +84,11 @@ def test_the_schedds_limit_is_not_taken_for_no_such_job():
 def test_a_dag_means_its_nodes_and_theirs():
     dagman = {"JobUniverse": 7, "Cmd": "/usr/bin/condor_dagman"}
     ended = [
-        job(ClusterId=8, DAGManJobId=7, Owner="ann"), job(ClusterId=9, DAGManJobId=7, **dagman),
-        job(ClusterId=10, DAGManJobId=9, Owner="bo"), job(ClusterId=11),
-    ]  # fmt: skip
+        job(ClusterId=8, DAGManJobId=7, Owner="ann"),
+        job(ClusterId=9, DAGManJobId=7, **dagman),
+        job(ClusterId=10, DAGManJobId=9, Owner="bo"),
+        job(ClusterId=11),
+    ]
     for own_ad in ([job(**dagman)], []):
         assert gathered(Schedd(ended + own_ad), JobId(7, 0)) == (["8.0", "10.0"], [])
     assert gathered(Schedd(ended), JobId(7, None), owners=["bo"]) == (["10.0"], [])

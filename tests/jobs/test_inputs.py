@@ -92,10 +92,12 @@ def test_rotated_logs_in_any_order(read, names):
 @pytest.mark.parametrize("cut", range(1, len(STORY)))
 def test_a_job_that_is_in_several_logs_counts_once(read, cut):
     files = {
-        "job.log": WHOLE, "twice.log": WHOLE * 2,
-        "EventLog.old": log(*STORY[:cut]), "EventLog": log(*STORY[cut:], from_minute=cut),
+        "job.log": WHOLE,
+        "twice.log": WHOLE * 2,
+        "EventLog.old": log(*STORY[:cut]),
+        "EventLog": log(*STORY[cut:], from_minute=cut),
         "tail.log": log(*STORY[cut:], from_minute=cut),
-    }  # fmt: skip
+    }
     [record], _ = read(files)
     assert (endings(record), record.peak_mib) == ([(128, "held"), (512, "succeeded")], 210)
 

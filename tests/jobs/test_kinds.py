@@ -94,8 +94,10 @@ WORKFLOWS = {
     "samples in chunks": (sized("call_{}_{}", TREES, N), {"call": 220}),
     "chromosomes": (sized("call_chr{}_{}", range(1, 23), WELLS), {"call_chr": 2112}),
     "two parts that both matter": (
-        jobs("sort_bam_{}", 9000, N) + jobs("sort_vcf_{}", 900, N)
-        + jobs("index_bam_{}", 500, N) + jobs("index_vcf_{}", 50, N),
+        jobs("sort_bam_{}", 9000, N)
+        + jobs("sort_vcf_{}", 900, N)
+        + jobs("index_bam_{}", 500, N)
+        + jobs("index_vcf_{}", 50, N),
         {"sort_bam": 20, "sort_vcf": 20, "index_bam": 20, "index_vcf": 20},
     ),
     "hashes with two requests": (
@@ -129,7 +131,7 @@ WORKFLOWS = {
         {"/a/run/go.sh": 20, "/b/go.sh": 5},
     ),
     "any alphabet": (jobs("{}_{}", 900, ["größe", "对齐"], N), {"größe": 20, "对齐": 20}),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("workflow", WORKFLOWS)
@@ -150,10 +152,16 @@ def test_nodes_of_one_name_that_run_two_programs_are_two_kinds():
 @pytest.mark.parametrize(
     ("by", "kind"),
     [
-        ("auto", "a"), ("node", "a"), ("batch", "b+5"), ("executable", "python3 c.py"),
-        ("cluster", "cluster 5"), (r"_\d", "_1"), (r"(\w)\+(\d)", "b_5"), (r"--size (\d+)", "9"),
+        ("auto", "a"),
+        ("node", "a"),
+        ("batch", "b+5"),
+        ("executable", "python3 c.py"),
+        ("cluster", "cluster 5"),
+        (r"_\d", "_1"),
+        (r"(\w)\+(\d)", "b_5"),
+        (r"--size (\d+)", "9"),
     ],
-)  # fmt: skip
+)
 def test_the_way_to_group_can_be_chosen(by, kind):
     command = {"executable": "/bin/python3", "arguments": "-u /x/c.py --size 9"}
     assert found([Record("5.1", names=Names("a_1", "b+5", **command))], by) == {kind: 1}

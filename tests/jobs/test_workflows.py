@@ -67,6 +67,7 @@ def check_every_source(folder, jobs, has_names_in_log):
 
 @pytest.mark.parametrize("naming", workflows.SAMPLES)
 @pytest.mark.parametrize("scheme", workflows.SCHEMES)
+@pytest.mark.slow
 def test_one_workflow(tmp_path, scheme, naming, pytestconfig):
     for seed in range(pytestconfig.getoption("--runs")):
         jobs = workflows.make(random.Random(f"{scheme} {naming} {seed}"), scheme, naming)
@@ -74,6 +75,7 @@ def test_one_workflow(tmp_path, scheme, naming, pytestconfig):
 
 
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.slow
 def test_an_owner_with_two_workflows_of_the_same_samples(tmp_path, seed):
     chance = random.Random(seed)
     steps, naming = chance.sample(workflows.STEPS, 8), chance.choice(list(workflows.SAMPLES))

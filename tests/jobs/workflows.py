@@ -9,9 +9,21 @@ from dataclasses import dataclass, field
 from jobs import stories
 
 STEPS = [
-    "trim", "align", "count", "call", "plot", "fastqc", "fastqc_after_clipping", "bowtie2",
-    "samtools_sort", "samtools_index", "bwa_mem", "markDuplicates", "bam2fq", "merge",
-]  # fmt: skip
+    "trim",
+    "align",
+    "count",
+    "call",
+    "plot",
+    "fastqc",
+    "fastqc_after_clipping",
+    "bowtie2",
+    "samtools_sort",
+    "samtools_index",
+    "bwa_mem",
+    "markDuplicates",
+    "bam2fq",
+    "merge",
+]
 _SYLLABLES = ["ba", "ko", "ri", "mu", "sel", "tan", "vi", "zo", "pe", "lur"]
 SAMPLES = {
     "numbers": lambda n, chance: str(n),
@@ -38,22 +50,27 @@ SCHEMES = {
         "DAGNodeName": f"{uuid.UUID(_hash(chance))}_{step}_{sample}_{n % 7}"
     },
     "pegasus": lambda step, sample, n, chance: {
-        "DAGNodeName": f"{step}_ID{n:07}", "Cmd": f"/wf/00/{n // 256:02X}/{step}_ID{n:07}.sh",
+        "DAGNodeName": f"{step}_ID{n:07}",
+        "Cmd": f"/wf/00/{n // 256:02X}/{step}_ID{n:07}.sh",
     },
     "snakemake": lambda step, sample, n, chance: {
-        "JobBatchName": f"{step}-{n}", "Cmd": "/usr/bin/python3", "Arguments": "-m snakemake",
+        "JobBatchName": f"{step}-{n}",
+        "Cmd": "/usr/bin/python3",
+        "Arguments": "-m snakemake",
     },
     "hashed nodes": lambda step, sample, n, chance: {
-        "DAGNodeName": _hash(chance), "Cmd": f"/opt/bin/{step}",
+        "DAGNodeName": _hash(chance),
+        "Cmd": f"/opt/bin/{step}",
     },
     "folder for each task": lambda step, sample, n, chance: {
         "Cmd": f"/work/{_hash(chance, 2)}/{_hash(chance, 30)}/{step}.run"
     },
     "folder for each sample": lambda step, sample, n, chance: {"Cmd": f"/data/{sample}/{step}.sh"},
     "hashes alone": lambda step, sample, n, chance: {
-        "DAGNodeName": _hash(chance), "Cmd": f"/work/{_hash(chance)}/.command.run",
+        "DAGNodeName": _hash(chance),
+        "Cmd": f"/work/{_hash(chance)}/.command.run",
     },
-}  # fmt: skip
+}
 NAMED_IN_LOGS = ["step first", "step last", "splice", "uuid", "pegasus", "hashes alone"]
 
 KILL = (
@@ -187,16 +204,27 @@ def ad_of(job):
     *_, (last, start, end, after) = _timed(job)
     kib = max(run.peak_kib for run in job.runs)
     ad = {
-        "ClusterId": job.cluster, "ProcId": 0, "Owner": "ann", "QDate": START + job.cluster,
-        "Cmd": "/wf/run.sh", "JobUniverse": 11 if job.nodes > 1 else 5, "MaxHosts": job.nodes,
-        "JobStatus": 3 if last.stop else 4, "LastJobStatus": 5 if last.stop else 2,
-        "RequestMemory": last.request_mib, "MemoryProvisioned": last.request_mib,
-        "ResidentSetSize_RAW": kib, "ResidentSetSize": rounded_kib(kib),
-        "JobCurrentStartDate": start, "EnteredCurrentStatus": after,
-        "CompletionDate": 0 if last.stop else end, "NumJobStarts": len(job.runs),
+        "ClusterId": job.cluster,
+        "ProcId": 0,
+        "Owner": "ann",
+        "QDate": START + job.cluster,
+        "Cmd": "/wf/run.sh",
+        "JobUniverse": 11 if job.nodes > 1 else 5,
+        "MaxHosts": job.nodes,
+        "JobStatus": 3 if last.stop else 4,
+        "LastJobStatus": 5 if last.stop else 2,
+        "RequestMemory": last.request_mib,
+        "MemoryProvisioned": last.request_mib,
+        "ResidentSetSize_RAW": kib,
+        "ResidentSetSize": rounded_kib(kib),
+        "JobCurrentStartDate": start,
+        "EnteredCurrentStatus": after,
+        "CompletionDate": 0 if last.stop else end,
+        "NumJobStarts": len(job.runs),
         "RemoteWallClockTime": sum(run.seconds for run in job.runs),
-        "LastRemoteWallClockTime": last.seconds, **job.names,
-    }  # fmt: skip
+        "LastRemoteWallClockTime": last.seconds,
+        **job.names,
+    }
     for run in [run for run in job.runs if run.stop][-1:]:
         code, subcode, reason = run.stop
         ad["LastHoldReason"] = reason.format(run.request_mib)

@@ -210,9 +210,15 @@ def test_a_reused_session_number_is_not_the_jobs(tree, sensor):
 
 @pytest.mark.parametrize(
     ("job_mounts", "mounts", "sandbox", "parent", "is_the_jobs"),
-    [(7, 7, None, 1, True), (5, 5, None, 1, False), (7, 8, None, 1, False), (5, 5, 20, 1, True),
-     (5, 5, 200, 1, False), (7, 7, 20, 30, False)],
-)  # fmt: skip
+    [
+        (7, 7, None, 1, True),
+        (5, 5, None, 1, False),
+        (7, 8, None, 1, False),
+        (5, 5, 20, 1, True),
+        (5, 5, 200, 1, False),
+        (7, 7, 20, 30, False),
+    ],
+)
 def test_a_detached_worker(tree, sensor, job_mounts, mounts, sandbox, parent, is_the_jobs):
     tree.process(21, "job", 20, mib=10, session=21)
     tree.process(30, "sshd", 1, session=30, started=2)

@@ -75,10 +75,12 @@ class Host:
 
     def read(self, after_s=0.25):
         self.now_s += after_s
-        self.sensor.watch([
-            JobReading(key, key, 1, 1, cgroup=Cgroup(self.version, "/sys/fs/cgroup", path))
-            for key, path in self.jobs.items()
-        ])  # fmt: skip
+        self.sensor.watch(
+            [
+                JobReading(key, key, 1, 1, cgroup=Cgroup(self.version, "/sys/fs/cgroup", path))
+                for key, path in self.jobs.items()
+            ]
+        )
         found = self.sensor.read(self.node.read(), self.now_s)
         return (*found[:2], set(found.victims), set(found.possible_victims)) if found else None
 

@@ -23,6 +23,7 @@ def broken(faults):
     return tuple(fault for fault in faults if not fault.is_absence)
 
 
+@pytest.mark.slow
 def test_the_live_host_agrees_with_free():
     def free():
         row = subprocess.check_output(["free", "-m"], text=True).split("\n")[1].split()
@@ -189,10 +190,14 @@ def test_the_part_of_the_arc_that_is_reclaimable_slab_counts_once(
 
 @pytest.mark.parametrize(
     ("allowed", "policy", "expected"),
-    [("0-2", "default", (8192, 6000)), ("0,2", "default", (4000, 1400)),
-     ("0-2", "bind:1-2", (4000, 1400)), ("0-1", "bind=static:1-2", (2000, 700)),
-     ("0-2", "prefer:1", (8192, 6000))],
-)  # fmt: skip
+    [
+        ("0-2", "default", (8192, 6000)),
+        ("0,2", "default", (4000, 1400)),
+        ("0-2", "bind:1-2", (4000, 1400)),
+        ("0-1", "bind=static:1-2", (2000, 700)),
+        ("0-2", "prefer:1", (8192, 6000)),
+    ],
+)
 def test_a_numa_binding_is_the_nodes_size(tree, allowed, policy, expected):
     tree.numa_nodes(3)
     tree.write("proc/self/status", f"Name:\tx\nMems_allowed_list:\t{allowed}\n")

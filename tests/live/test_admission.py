@@ -73,13 +73,26 @@ def test_a_healthy_node_can_be_filled(pool):
 
 # What a probe requires. Each runs plain, and again with a clause on DetectedFreeMemory.
 PROBES = [
-    "true", "TARGET.Cpus >= 4", "TARGET.Cpus == 8", "TARGET.Memory >= 4096", "Memory > 8000",
-    "TARGET.PartitionableSlot", "TARGET.DynamicSlot =!= true", 'SlotType == "Partitionable"',
-    'State == "Unclaimed"', 'TARGET.Name == "slot1@node"', "TARGET.Disk > 100000",
-    "TARGET.NumDynamicSlots == 0", "TARGET.Start =!= false", "TARGET.LastHeardFrom > 0",
-    "TARGET.AuthenticatedIdentity =!= undefined", "SubmitterUserPrio > 0 || TARGET.Cpus > 1",
-    "TARGET.RemoteUser =?= undefined", "MY.Welcome", "MY.RequestMemory < TARGET.Memory / 2",
-]  # fmt: skip
+    "true",
+    "TARGET.Cpus >= 4",
+    "TARGET.Cpus == 8",
+    "TARGET.Memory >= 4096",
+    "Memory > 8000",
+    "TARGET.PartitionableSlot",
+    "TARGET.DynamicSlot =!= true",
+    'SlotType == "Partitionable"',
+    'State == "Unclaimed"',
+    'TARGET.Name == "slot1@node"',
+    "TARGET.Disk > 100000",
+    "TARGET.NumDynamicSlots == 0",
+    "TARGET.Start =!= false",
+    "TARGET.LastHeardFrom > 0",
+    "TARGET.AuthenticatedIdentity =!= undefined",
+    "SubmitterUserPrio > 0 || TARGET.Cpus > 1",
+    "TARGET.RemoteUser =?= undefined",
+    "MY.Welcome",
+    "MY.RequestMemory < TARGET.Memory / 2",
+]
 WELCOME = ["+Welcome = TARGET.Start"]
 IMPOSSIBLE = ["TARGET.Cpus >= 9", 'OpSys == "WINDOWS"', "NoSuchAttribute > 1"]
 SIZES = ["8192", "8100", "1", "TARGET.Memory", "ifThenElse(Cpus > 4, 5000, 100)"]

@@ -65,9 +65,12 @@ def test_a_held_job_finishes_after_the_commands_that_it_is_given(pool):
 
 def test_a_dag_and_every_source_give_the_same_jobs(pool):
     pool.start(
-        "EVENT_LOG = $(LOG)/EventLog", DAGMAN_USER_LOG_SCAN_INTERVAL=1, EVENT_LOG_MAX_SIZE=2000,
-        EVENT_LOG_MAX_ROTATIONS=50, **WATCHFUL,
-    )  # fmt: skip
+        "EVENT_LOG = $(LOG)/EventLog",
+        DAGMAN_USER_LOG_SCAN_INTERVAL=1,
+        EVENT_LOG_MAX_SIZE=2000,
+        EVENT_LOG_MAX_ROTATIONS=50,
+        **WATCHFUL,
+    )
     files = {
         "n.sub": "executable = /share/hold\narguments = mib=60 sleep=8\nrequest_memory = 1 GB\n"
         "transfer_executable = false\nshould_transfer_files = no\nlog = n.log\nqueue\n",
@@ -87,11 +90,18 @@ def test_a_dag_and_every_source_give_the_same_jobs(pool):
 
     job = "condor_memwatch job"
     for command in (
-        f"{job} 1", f"{job} 1.0 -name node", job, f"{job} -name node --since 1h", f"{job} .",
-        f"{job} --owner submitter", f"{job} -constraint 'JobUniverse == 5'",
-        f"{job} /var/log/condor/EventLog*", f"{job} $(condor_config_val HISTORY) n.log",
-        f"condor_history -long | {job} -", f"condor_history -json | gzip | {job} -",
-    ):  # fmt: skip
+        f"{job} 1",
+        f"{job} 1.0 -name node",
+        job,
+        f"{job} -name node --since 1h",
+        f"{job} .",
+        f"{job} --owner submitter",
+        f"{job} -constraint 'JobUniverse == 5'",
+        f"{job} /var/log/condor/EventLog*",
+        f"{job} $(condor_config_val HISTORY) n.log",
+        f"condor_history -long | {job} -",
+        f"condor_history -json | gzip | {job} -",
+    ):
         assert measured(command) == {"fit": 2, "merge": 1}, command
     assert len(pool.memwatch("job 1", "submitter")["jobs"]) == 3
     assert pool.memwatch("job")["jobs"] == []

@@ -80,10 +80,13 @@ def test_nodes_that_share_a_policy_each_get_their_own_cause(pool):
 
 def start_with_a_small_slot_and_a_taken_one(pool):
     pool.start(
-        SLOT_TYPE_1="cpus=1, memory=512", SLOT_TYPE_2="cpus=1, memory=4096",
-        NUM_SLOTS_TYPE_1=1, NUM_SLOTS_TYPE_2=1,
-        SLOT_TYPE_1_PARTITIONABLE=False, SLOT_TYPE_2_PARTITIONABLE=False,
-    )  # fmt: skip
+        SLOT_TYPE_1="cpus=1, memory=512",
+        SLOT_TYPE_2="cpus=1, memory=4096",
+        NUM_SLOTS_TYPE_1=1,
+        NUM_SLOTS_TYPE_2=1,
+        SLOT_TYPE_1_PARTITIONABLE=False,
+        SLOT_TYPE_2_PARTITIONABLE=False,
+    )
     cluster = pool.submit(memory=2000, count=2)
     wait_until(lambda: pool.slots("Activity") == [["Idle"], ["Busy"]])
     pool.stop_matching()

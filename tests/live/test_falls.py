@@ -14,9 +14,12 @@ GIB, OUTSIDE_MIB = 1024, 250
 def start(pool, ram_mib):
     pool.follow_processes(ram_mib, OUTSIDE_MIB)
     pool.start(
-        MEMORY=ram_mib, NUM_CPUS=128, MEMWATCH_SHED="true", STARTD_ENVIRONMENT="",
+        MEMORY=ram_mib,
+        NUM_CPUS=128,
+        MEMWATCH_SHED="true",
+        STARTD_ENVIRONMENT="",
         MODIFY_REQUEST_EXPR_REQUESTMEMORY="RequestMemory",
-    )  # fmt: skip
+    )
 
 
 def fill(pool, count, mib, request_mib):

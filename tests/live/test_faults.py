@@ -67,6 +67,16 @@ def test_jobs_run_when_the_whole_installation_is_deleted(pool):
     wait_until(lambda: pool.events(5))
 
 
+def test_a_hook_without_the_gates_rules_says_so_and_closes_no_node(pool):
+    pool.install()
+    pool.run(f"rm {CONFIG_DIR}/zz-memwatch.recheck.conf")
+    pool.start(plugin=False, MEMWATCH_STARTUP_WAIT_S=3)
+    wait_until(lambda: "run condor_memwatch install" in str(pool.live("MemwatchProblem")))
+    pool.submit()
+    pool.expect_starts(1, seconds=0)
+    assert pool.memwatch("check")["status"] == "CRITICAL"
+
+
 def test_a_new_startd_waits_for_the_first_sample(pool):
     pool.install()
     pool.write(

@@ -29,8 +29,10 @@ def incident(guest, name, hold_until_a_kill=False):
     last_step = f" until={release}" * hold_until_a_kill
     cluster = guest.submit(
         "periodic_remove = JobStatus == 5 || NumJobStarts > 1",  # a killed job gets no second try
-        run=f"{HOLD} sleep=8 mib=236 sleep=18{last_step}", memory=256, count=6,
-    )  # fmt: skip
+        run=f"{HOLD} sleep=8 mib=236 sleep=18{last_step}",
+        memory=256,
+        count=6,
+    )
     if hold_until_a_kill:
         wait_until(lambda: oom_kills(guest) > before, timeout=400, interval=2)
         guest.run(f"touch {release}")

@@ -55,9 +55,11 @@ def test_a_partitionable_slot_that_a_schedd_claims_whole_is_gated_without_a_cras
         pool.configure(name="zzz-late", MemwatchWithheld=0)
     # Stock HTCondor crashes if a second cycle comes before the collector has heard of the claim.
     pool.start(
-        available=3700, ENABLE_CLAIMABLE_PARTITIONABLE_SLOTS="true", NEGOTIATOR_CYCLE_DELAY=20,
+        available=3700,
+        ENABLE_CLAIMABLE_PARTITIONABLE_SLOTS="true",
+        NEGOTIATOR_CYCLE_DELAY=20,
         MEMWATCH_STALE_S=9,
-    )  # fmt: skip
+    )
     if ads == "outdated":  # With a silent hook, a new dynamic slot has a say too.
         pool.run(f"kill -STOP {pool.hook_pids()[0]}")
         wait_until(lambda: pool.live("MemoryStale"))

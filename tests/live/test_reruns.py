@@ -107,9 +107,11 @@ def test_a_parallel_job_that_runs_twice(pool):
 def test_our_retries_leave_a_job_on_hold_that_is_held_for_its_cores(pool):
     """The hold has memory's subcode, and the schedd rounds the job's size to above its slot's."""
     pool.start(
-        SYSTEM_PERIODIC_HOLD="MemoryUsage > 490", SYSTEM_PERIODIC_HOLD_SUBCODE=102,
-        SYSTEM_PERIODIC_HOLD_REASON='"Excessive CPU usage"', **WATCHFUL,
-    )  # fmt: skip
+        SYSTEM_PERIODIC_HOLD="MemoryUsage > 490",
+        SYSTEM_PERIODIC_HOLD_SUBCODE=102,
+        SYSTEM_PERIODIC_HOLD_REASON='"Excessive CPU usage"',
+        **WATCHFUL,
+    )
     pool.submit(*submitfile.lines_for_older_pools([512, 1024]), run="/share/hold mib=490 sleep=999")
     wait_until(
         lambda: pool.queue("JobStatus", "ResidentSetSize_RAW < 512 * 1024") == [[HELD, True]]

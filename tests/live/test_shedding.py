@@ -158,9 +158,11 @@ def test_an_order_that_is_left_standing_does_not_hit_the_slots_next_job(pool):
     pool.write("/share/print", "#!/bin/sh\ncat /share/order\n")
     pool.run("chmod 755 /share/print")
     pool.reconfigure(
-        STARTD_CRON_JOBLIST="ORDER", STARTD_CRON_ORDER_EXECUTABLE="/share/print",
-        STARTD_CRON_ORDER_PERIOD=1, name="zzz-order",
-    )  # fmt: skip
+        STARTD_CRON_JOBLIST="ORDER",
+        STARTD_CRON_ORDER_EXECUTABLE="/share/print",
+        STARTD_CRON_ORDER_PERIOD=1,
+        name="zzz-order",
+    )
     wait_until(lambda: pool.started() == 2)
     stays(lambda: starts(pool) == [[RUNNING, 2]], seconds=8)
 

@@ -36,7 +36,7 @@ def test_values_that_end_in_a_comment_survive_an_install_under_running_jobs(pool
         (f"{ROUND} = RequestMemory + 600\nMUST_MODIFY_REQUEST_EXPRS = true", 2),
     ],
     ids=["gpu-slot", "undefined", "by-the-slot", "by-the-slot-larger", "must-pad"],
-)  # fmt: skip
+)
 def test_burst(pool, config, admitted):
     pool.start(config, available=3700)
     pool.submit(count=8)

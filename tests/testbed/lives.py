@@ -9,9 +9,16 @@ from . import sites
 HEALTHY, A_LITTLE_SHORT, SHORT, STARVED = 7942, 2500, 700, 100
 KINDS = ("brief", "parallel", "checkpointing", "dag", "saving", "slow-input", "prepared")
 EVENTS = (
-    "nothing", "reconfig", "drain", "drain-with-start", "peaceful-restart", "suspension",
-    "preemption", "killed-hook", "flicker",
-)  # fmt: skip
+    "nothing",
+    "reconfig",
+    "drain",
+    "drain-with-start",
+    "peaceful-restart",
+    "suspension",
+    "preemption",
+    "killed-hook",
+    "flicker",
+)
 # These take a claim from a parallel job's rank, which crashes the schedd of a stock 23.0 too.
 _ENDS_CLAIMS = ("drain", "drain-with-start", "peaceful-restart", "preemption")
 # A stock startd cannot signal the starter of a slot that has a + in its name.

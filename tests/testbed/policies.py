@@ -3,10 +3,13 @@
 from testbed.pool import WHOLE, slot_type
 
 WATCHFUL = {
-    "STARTER_UPDATE_INTERVAL": 2, "SHADOW_QUEUE_UPDATE_INTERVAL": 2, "PID_SNAPSHOT_INTERVAL": 1,
-    "POLLING_INTERVAL": 1, "PERIODIC_EXPR_INTERVAL": 2,
+    "STARTER_UPDATE_INTERVAL": 2,
+    "SHADOW_QUEUE_UPDATE_INTERVAL": 2,
+    "PID_SNAPSHOT_INTERVAL": 1,
+    "POLLING_INTERVAL": 1,
+    "PERIODIC_EXPR_INTERVAL": 2,
     "CLAIM_WORKLIFE": 0,  # or a retry may get the larger slot of another job
-}  # fmt: skip
+}
 POLICIES = {
     "node": "use POLICY : Hold_If_Memory_Exceeded",
     "schedd": "SYSTEM_PERIODIC_HOLD = JobStatus == 2 && MemoryUsage > RequestMemory",
@@ -15,7 +18,9 @@ POLICIES = {
 DEDICATED = 'DedicatedScheduler = "DedicatedScheduler@node"\nSTARTD_ATTRS = DedicatedScheduler\n'
 
 BACKFILL = WHOLE + slot_type(
-    2, 1, "100%", True,
-    "SLOT_TYPE_2_BACKFILL = true\n"
-    "START = (BackfillSlot =?= true) == (TARGET.BackfillJob =?= true)",
-)  # fmt: skip
+    2,
+    1,
+    "100%",
+    True,
+    "SLOT_TYPE_2_BACKFILL = true\nSTART = (BackfillSlot =?= true) == (TARGET.BackfillJob =?= true)",
+)

@@ -28,10 +28,17 @@ IDLE, RUNNING, HELD = 1, 2, 5
 def meminfo(available, total=8192, cached=0):
     """Every line has a fixed width, so that the file can be rewritten in place."""
     sizes = {
-        "MemTotal": total, "MemFree": available - cached, "MemAvailable": available, "Buffers": 0,
-        "Cached": cached, "SwapTotal": 0, "SwapFree": 0, "Shmem": 0, "SReclaimable": 0,
+        "MemTotal": total,
+        "MemFree": available - cached,
+        "MemAvailable": available,
+        "Buffers": 0,
+        "Cached": cached,
+        "SwapTotal": 0,
+        "SwapFree": 0,
+        "Shmem": 0,
+        "SReclaimable": 0,
         "AnonHugePages": 0,
-    }  # fmt: skip
+    }
     return "".join(f"{name + ':':<16}{mib * 1024:>12} kB\n" for name, mib in sizes.items())
 
 
@@ -93,8 +100,9 @@ class Pool:
         )
         self._launcher = subprocess.Popen(
             [roots.HERE / "in-root", roots.root(self.version), self.share],
-            stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
-        )  # fmt: skip
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
         wait_until((self.share / "ready").exists, interval=0.1)
         self._init = next(p for p in self._processes() if p.parent().name() == "unshare")
 
@@ -112,11 +120,31 @@ class Pool:
 
     def _execute(self, script):
         return subprocess.run(
-            ["nsenter", f"--target={self._init.pid}", "-m", "-n", "-p", "-u", "-i", "-r", "-w",
-             "env", "-i", "PATH=/usr/local/bin:/usr/sbin:/usr/bin", "HOME=/root", "LANG=C.UTF-8",
-             "bash", "-c", script],
-            stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=600,
-        )  # fmt: skip
+            [
+                "nsenter",
+                f"--target={self._init.pid}",
+                "-m",
+                "-n",
+                "-p",
+                "-u",
+                "-i",
+                "-r",
+                "-w",
+                "env",
+                "-i",
+                "PATH=/usr/local/bin:/usr/sbin:/usr/bin",
+                "HOME=/root",
+                "LANG=C.UTF-8",
+                "bash",
+                "-c",
+                script,
+            ],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=600,
+        )
 
     def attempt(self, script, user=None):
         return self._execute(f"su {user} -c {shlex.quote('cd; ' + script)}" if user else script)
@@ -290,11 +318,18 @@ class Pool:
     def submit(self, *lines, run="/bin/sleep 1000", memory=1024, count=1):
         """Returns the cluster's number."""
         executable, _, arguments = run.partition(" ")
-        description = "\n".join([
-            f"executable = {executable}", f"arguments = {arguments}", f"request_memory = {memory}",
-            "transfer_executable = false", "should_transfer_files = no", "log = job.log",
-            *lines, f"queue {count}",
-        ])  # fmt: skip
+        description = "\n".join(
+            [
+                f"executable = {executable}",
+                f"arguments = {arguments}",
+                f"request_memory = {memory}",
+                "transfer_executable = false",
+                "should_transfer_files = no",
+                "log = job.log",
+                *lines,
+                f"queue {count}",
+            ]
+        )
         script = f"printf '%s\\n' {shlex.quote(description)} >job.sub; condor_submit -terse job.sub"
         return int(self.run(script, "submitter").split(".")[0])
 
@@ -376,8 +411,10 @@ class Guest(Pool):
     def _launch(self):
         return subprocess.Popen(
             [roots.HERE / "in-vm", roots.root("23"), self.share, str(self._ram_mib)],
-            stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
-        )  # fmt: skip
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
 
     def _halt(self):
         for process in self._processes():

@@ -95,11 +95,25 @@ def root(version):
         if not (path / ".ready").exists():
             quietly(HERE / "build-root", suite, path, "vm" if version == "23" else "")
             python = quietly("chroot", path, "python3", "-V").split()[1]
-            pip("download", "-d", path / "wheels", "--only-binary", ":all:",
-                "--python-version", python, wheel())  # fmt: skip
+            pip(
+                "download",
+                "-d",
+                path / "wheels",
+                "--only-binary",
+                ":all:",
+                "--python-version",
+                python,
+                wheel(),
+            )
             next((path / "wheels").glob("condor_memwatch*")).unlink()
-            quietly("chroot", path, "sh", "-ec", "python3 -m venv /opt/memwatch; "
-                    "/opt/memwatch/bin/pip install --isolated --no-index /wheels/*")  # fmt: skip
+            quietly(
+                "chroot",
+                path,
+                "sh",
+                "-ec",
+                "python3 -m venv /opt/memwatch; "
+                "/opt/memwatch/bin/pip install --isolated --no-index /wheels/*",
+            )
             if version == "23":
                 quietly(HERE / "in-vm", path, path / "wheels")
             (path / ".ready").touch()

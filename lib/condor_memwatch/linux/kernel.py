@@ -10,7 +10,7 @@ from typing import NamedTuple
 PAGE_KIB = os.sysconf("SC_PAGE_SIZE") // 1024
 # A kernel that was booted without psi=1 has the pressure files, but gives the second error.
 _ABSENT = (errno.ENOENT, errno.EOPNOTSUPP)
-# The kernel gives most files a page at a time, so a file may have 16 MiB, and at most 64.
+# A read ends after this many chunks. That is 16 MiB of a file that comes a page at a time.
 _CHUNK, _MOST_CHUNKS = 16384, 4096
 
 

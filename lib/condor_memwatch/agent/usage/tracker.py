@@ -14,6 +14,7 @@ from ..config import Config
 from ..errands import Chore
 from ..sample import Sample
 from ..turn import NO_WISHES, Feature, Turn, Wishes
+from ..updates import Update
 from . import figures
 from .figures import Usage
 from .pushes import Deliveries
@@ -38,6 +39,7 @@ class Tracker(Feature):
         self._is_printed, self._printed_s = False, -math.inf
         if image_size_is_peak:
             self.first_wishes = Wishes(ads=_image_size_ad(config))
+        self._planned_keys: frozenset[str] = frozenset()  # Updates were last planned for these.
         # The chores leave their results in these two.
         self._unreached_keys: frozenset[str] = frozenset()
         self._pss_answers: collections.deque[dict[str, float]] = collections.deque(maxlen=1)
@@ -83,7 +85,10 @@ class Tracker(Feature):
         """The table of the jobs' figures, and the updates that take them to the starters."""
         if sample.slots is None:
             return NO_WISHES
-        updates = self._deliveries.updates(self._unreached_keys, self._gap_s)
+        keys = self._unreached_keys
+        updates: tuple[Update, ...] = ()
+        if sample.is_scanned or keys != self._planned_keys:
+            updates, self._planned_keys = self._deliveries.updates(keys, self._gap_s), keys
         is_due = bool(updates) or sample.now_s - self._printed_s >= _PRINT_INTERVAL_S
         if self._is_printed or not is_due:
             return Wishes(updates=updates) if updates else NO_WISHES
