@@ -1,6 +1,5 @@
 import contextlib
 import os
-from pathlib import Path
 
 import psutil
 import pytest
@@ -28,8 +27,8 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(items):
-    """Lending's tests take minutes, so they start first and leave no worker busy at the end."""
-    items.sort(key=lambda item: item.path != Path(__file__).with_name("test_lending.py"))
+    """The tests that take minutes start first, and so leave no worker busy at the end."""
+    items.sort(key=lambda item: item.get_closest_marker("takes_minutes") is None)
 
 
 def close(pool):

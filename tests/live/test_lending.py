@@ -7,6 +7,7 @@ import pytest
 from testbed.policies import DEDICATED
 from testbed.pool import CONFIG_DIR, HOOK_PATTERN, RUNNING, slot_type, stays, wait_until
 
+pytestmark = pytest.mark.takes_minutes
 LENDER = {"MEMORY": 24576, "NUM_CPUS": 24, "flags": "--lend"}
 # These jobs use little, so that many pools can run side by side.
 SMALL = "/share/hold mib=20 until=/share/end.$(Cluster).$(Process)"

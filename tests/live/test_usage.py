@@ -81,6 +81,19 @@ def test_only_a_jobs_own_slot_is_pushed_where_htcondor_can(pool):
     assert pool.slots("UpdateSequenceNumber")[1] == idle_slots_update
 
 
+@pytest.mark.core
+@pytest.mark.takes_minutes
+def test_half_of_a_run_of_over_5_minutes_is_covered_without_any_routine_update(pool):
+    if pool.release >= NESTED_SCRATCH or not pool.has_trait("PUSHES_ONE_SLOT"):
+        pytest.skip("this version's figures do not come by pushes of one slot")
+    pool.start(UPDATE_INTERVAL=3000)
+    pool.submit(run="/share/hold mib=20 sleep=305")
+    wait_until(lambda: pool.history("ClusterId"), timeout=400, interval=5)
+    [job] = pool.memwatch("job 1.0", "submitter")["jobs"]
+    assert job["covered_s"] >= job["run_s"] / 2
+    assert 20 <= job["average_memory_mib"] <= 35
+
+
 def test_a_restart_of_the_hook_keeps_peak_and_average(pool):
     pool.start(flags="--pss")
     pool.submit(run="/share/hold mib=300 sleep=12 mib=20 until=/share/go sleep=6")

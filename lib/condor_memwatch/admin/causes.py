@@ -57,7 +57,7 @@ class SlotCause(NamedTuple):
 
 
 def best_of(findings: Sequence[SlotCause]) -> SlotCause:
-    """A smaller job could go to another of the node's slots than the one that is nearest."""
+    """The cause of the nearest slot. A smaller job could go to another of the node's slots."""
     best = min(findings, key=lambda finding: finding.rank)
     if len(findings) == 1:
         return best

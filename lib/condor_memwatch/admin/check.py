@@ -18,7 +18,7 @@ from .local import TOOLS, defined_at
 
 
 def findings(timeout_s: float) -> list[Finding]:
-    """Worst first."""
+    """All that is found on this node, worst first."""
     config = Config.read(TOOLS)
     if not config.is_installed:
         fix = "run `condor_memwatch install`, then condor_reconfig"

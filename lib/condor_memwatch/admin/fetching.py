@@ -59,7 +59,7 @@ def _source(node: str, slots: Sequence[Ad]) -> Source:
 
 
 def fetch(sources: Sequence[Source], pool: str | None, timeout_s: float) -> Iterator[Fetched]:
-    """Only a few nodes are fetched ahead of the reader, so that their files fill no disk."""
+    """The nodes' journals. Only a few are fetched ahead of the reader, so they fill no disk."""
     command = [_tool(), "-pool", pool, "-startd"] if pool else [_tool(), "-startd"]
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -80,7 +80,7 @@ def fetch(sources: Sequence[Source], pool: str | None, timeout_s: float) -> Iter
 
 
 def _tool() -> str:
-    """It is in SBIN, which an ordinary user's PATH often lacks."""
+    """The tool's path. It is in SBIN, which an ordinary user's PATH often lacks."""
     folders = [os.environ.get("PATH", os.defpath), str(htcondor2.param.get("SBIN", ""))]
     if found := shutil.which("condor_fetchlog", path=os.pathsep.join(folders)):
         return found

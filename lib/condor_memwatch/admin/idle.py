@@ -28,7 +28,7 @@ def cores(free: Sequence[Ad], headroom_mib: float) -> int:
 
 
 def gpus(free: Sequence[Ad], headroom_mib: float) -> int:
-    """By the same share as cores, but to the nearest: a node's only GPU needs little of its RAM."""
+    """The idle GPUs, by the cores' share but to the nearest: a lone GPU needs little RAM."""
     slots = [slot for slot in free if "GPUs" in slot and figure(slot, "GPUs")]
     if not (offered_mib := memory_mib(slots)):
         return 0
@@ -42,7 +42,7 @@ def memory_mib(slots: Sequence[Ad]) -> float:
 
 
 def _in_shut_slots(slots: Sequence[Ad], resource: str) -> int:
-    """A static slot is withheld whole, even where there is headroom for most of it."""
+    """How much of it is in slots that are withheld whole, as a static one always is."""
     shut = (s for s in slots if 0 < figure(s, "Memory") <= figure(s, "MemwatchWithheld"))
     return int(sum(figure(slot, resource) for slot in shut))
 

@@ -75,7 +75,7 @@ class Report:
 
 
 def _culprit(incident: Incident) -> tuple[str, str | None] | None:
-    """A job is a culprit only once, so jobs are ranked by their owners."""
+    """Whom the incident counts against. A job is a culprit only once, so its owner is."""
     if incident.culprit_owner:
         return f"jobs of {incident.culprit_owner}", JOB
     return (incident.culprit, incident.culprit_kind) if incident.culprit else None

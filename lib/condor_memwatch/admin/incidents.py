@@ -95,7 +95,7 @@ def _culprit_kind(entry: Entry) -> str | None:
 
 
 def _badness(entry: Entry) -> tuple[bool, float, bool, int]:
-    """Some entries only count, and say nothing of where the memory was."""
+    """How bad the entry's moment was. Some entries only count, and show no memory."""
     available_mib = _available_mib(entry)
     return (
         entry.event not in ("tally", "not-shed"),
@@ -110,7 +110,7 @@ def _weight_of_blame(entry: Entry) -> tuple[object, ...]:
 
 
 def _incident(entries: Iterable[Entry], keys: Sequence[EntryKey], has_ended: bool) -> Incident:
-    """A node can be short for months, so its entries are taken one at a time."""
+    """Sums up the entries. A node can be short for months, so they are taken one at a time."""
     worst = blaming = Entry(0, "tally", "healthy")
     losses: list[Loss] = []
     possible_victims: list[Victim] = []

@@ -49,7 +49,7 @@ class Rollout(NamedTuple):
 
 
 def temporary_database() -> contextlib.closing[sqlite3.Connection]:
-    """SQLite keeps one without a name on disk, and deletes it as it is closed."""
+    """A database without a name, which SQLite keeps on disk and deletes as it is closed."""
     return contextlib.closing(sqlite3.connect(""))
 
 
@@ -78,7 +78,7 @@ class Journals:
             raise failures[0]
 
     def add_file(self, path: str, name: str, node: str | None = None) -> None:
-        """With a `node`, the entries are that node's, whatever they say."""
+        """Adds a journal. With a `node`, the entries are that node's, whatever they say."""
         rows = (_row(entry, line, node) for entry, line in self._read(path, name))
         self._database.executemany(f"INSERT INTO entries VALUES ({', '.join('?' * 11)})", rows)
 
@@ -104,7 +104,7 @@ class Journals:
         self._listener.warnings += warnings
 
     def keys(self) -> Iterator[EntryKey]:
-        """Node by node, from old to new."""
+        """Every entry's key, node by node, from old to new."""
         query = f"SELECT node, time, event, state, number FROM {_DISTINCT} ORDER BY 1, 2, 5"
         for node, *others in self._database.execute(query):
             yield EntryKey(node.decode(errors="surrogatepass"), *others)

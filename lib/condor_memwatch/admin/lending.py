@@ -22,7 +22,7 @@ class Prospect(NamedTuple):
 
 
 def prospect(slots: Sequence[Ad]) -> Prospect:
-    """Only a partitionable slot can have free cores and no Memory."""
+    """What lending could gain. Only a partitionable slot can have free cores and no Memory."""
     cores, promised_mib = 0, 0.0
     for slot in slots:
         jobs = figure(slot, "NumDynamicSlots")

@@ -41,7 +41,7 @@ def pss_obstacle(python: str, hooks: Path) -> str | None:
 
 
 def _complaint_of(command: list[str]) -> str | None:
-    """Root runs it as user condor, since the point may be that others can change it."""
+    """Why the command fails, if it does. Root runs it as user condor, as others may change it."""
     condor = condor_account()
     try:
         done = subprocess.run(

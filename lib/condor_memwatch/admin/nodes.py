@@ -46,7 +46,7 @@ class Node(NamedTuple):
 
 
 def by_node(slots: Iterable[Ad]) -> dict[str, list[Ad]]:
-    """A node is one startd, so two pilots on a host are two nodes."""
+    """The slots of each node. A node is one startd, so two pilots on a host are two."""
     nodes: dict[str, list[Ad]] = {}
     for slot in slots:
         nodes.setdefault(str(value(slot, "Name")).split("@", 1)[-1], []).append(slot)
@@ -72,7 +72,7 @@ def taken_static_slots(
 
 
 def newest(slots: Sequence[Ad]) -> Ad:
-    """A slot is resent alone when its state changes, so some ads are newer than others."""
+    """The ad with the latest sample. A slot is resent alone when its state changes."""
     return max(slots, key=lambda s: figure(s, "MemorySampleTime")) if len(slots) > 1 else slots[0]
 
 
@@ -135,7 +135,7 @@ def worst_first(daemons: Daemons, constraints: Sequence[str]) -> list[Node]:
 
 
 def name_filter(daemons: Daemons, constraints: Sequence[str]) -> Callable[[str], bool]:
-    """This needs its own query, since a constraint may be true of only a dynamic slot."""
+    """A test of whether a node meets the constraints, be it only by a dynamic slot."""
     if not constraints:
         return lambda _: True
     constraint = " && ".join(f"({checked_constraint(text)})" for text in constraints)
@@ -144,7 +144,7 @@ def name_filter(daemons: Daemons, constraints: Sequence[str]) -> Callable[[str],
 
 
 def judged(daemons: Daemons, nodes: Mapping[str, Sequence[Ad]]) -> list[Node]:
-    """Worst first, each with what the gate keeps idle there."""
+    """The nodes, worst first, each with what the gate keeps idle there."""
     found, withholding = {}, {}
     for name, slots in nodes.items():
         found[name] = node = _with_lending(describe(name, slots), slots)

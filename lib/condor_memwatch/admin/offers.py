@@ -16,7 +16,7 @@ def figure(slot: Ad, name: str) -> float:
 
 
 def of_first_slot(slots: Sequence[Ad], name: str) -> object:
-    """Some figures of the whole node are advertised only once."""
+    """The value of a figure of the whole node, which is advertised only once."""
     return next((value(slot, name) for slot in slots if name in slot), None)
 
 
@@ -45,7 +45,7 @@ def is_shut(slot: Ad) -> bool:
 
 
 def is_shutting_down(slot: Ad) -> bool:
-    """Nothing in an ad says so. But no other cause makes Requirements false in these states."""
+    """Whether its startd is. No other cause makes Requirements false in these states."""
     is_settled = value(slot, "State") in ("Unclaimed", "Owner", "Claimed")
     return slot.get("Requirements") is False and is_settled and not is_draining(slot)
 
@@ -64,7 +64,7 @@ def closed_by_site(slot: Ad) -> str | None:
 
 
 def _refuses_every_job(slot: Ad) -> bool:
-    """A START like `TARGET.Wanted is true` is false too while there is no job to judge."""
+    """Whether START is false for any job, and not only for want of a job to judge."""
     if value(slot, "Start") != 0:
         return False
     clauses = map(expression, conjuncts(str(slot.lookup("Start"))))
@@ -78,12 +78,12 @@ def has_room(slot: Ad, withheld_mib: float) -> bool:
 
 
 def free_mib(slot: Ad) -> float:
-    """Memory is of use to a new job only beside a free core."""
+    """The Memory that a new job could have. It is of use only beside a free core."""
     return figure(slot, "Memory") if is_free(slot) and figure(slot, "Cpus") > 0 else 0
 
 
 def smallest_request_mib(slot: Ad) -> float:
-    """Once the startd has rounded it."""
+    """The smallest request there is, once the startd has rounded it."""
     if ROUNDING in slot and value(slot, "PartitionableSlot"):
         return number(slot.lookup(ROUNDING).eval(_SMALLEST_JOB, slot)) or 1
     return 1

@@ -218,7 +218,7 @@ def _next_step(best: causes.SlotCause) -> str:
 
 
 def _may_flock(daemons: Daemons, job: Ad) -> bool | None:
-    """None if the schedd does not say."""
+    """Whether the job may flock, or None if the schedd does not say."""
     try:
         return bool(
             value(job, "FlockTo")

@@ -6,7 +6,7 @@ import ctypes
 import signal
 import time
 
-# Before its first word, a hook waits for two tools. On a thrashing node, each can take five minutes.
+# Before its first word a hook waits for two tools. On a thrashing node each can take five minutes.
 LONGEST_START_S = 360
 _TimerSpec = ctypes.c_long * 4  # An interval and a delay, each in seconds and nanoseconds.
 

@@ -12,7 +12,7 @@ from .errands import Chore
 
 
 class LogFile:
-    """A full file replaces the one whose name ends in `suffix`, so there are two at most."""
+    """A file and its predecessor. When it is full, it is renamed to end in `suffix`."""
 
     def __init__(
         self,

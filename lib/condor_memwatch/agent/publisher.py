@@ -109,7 +109,7 @@ class Publisher:
         )
 
     def _note_what_collector_lacks(self, news: _News, sample: Sample) -> None:
-        """A change stays owed even if it is undone. The startd may have sent it meanwhile."""
+        """Asks for updates. A change that is undone stays owed: the startd may have sent it."""
         last, now_s = self._pushed, sample.now_s
         if last is None or news.changes_state_of(last):
             self._schedule.add(AT_ONCE, now_s)

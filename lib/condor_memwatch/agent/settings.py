@@ -13,7 +13,7 @@ _SET_BY_INSTALL = ("MEMWATCH_PYTHON", "MEMWATCH_HOOKS")
 
 
 class Settings(NamedTuple):
-    """Field `reserve_mib` is macro MEMWATCH_RESERVE_MIB, and so on."""
+    """The settings. Field `reserve_mib` is macro MEMWATCH_RESERVE_MIB, and so on."""
 
     publish_only: bool = False
     reserve_mib: int = 256

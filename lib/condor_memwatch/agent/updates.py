@@ -35,7 +35,7 @@ class Schedule:
         self._paid_until_s = -math.inf
 
     def add(self, update: Update, from_s: float) -> None:
-        """The news is there from that time on."""
+        """Takes a wish, whose news is there from `from_s` on."""
         if update.slot and self._can_push_one_slot:
             self._slots.add(update.slot)
             self._slots_due_s = min(self._slots_due_s, self._slots_pushed_s + update.within_s)

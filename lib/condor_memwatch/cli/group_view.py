@@ -30,14 +30,14 @@ def say_notes(notes: Iterable[str]) -> None:
 
 
 def table(rows: Sequence[Sequence[str]], on_the_left: Container[str]) -> None:
-    """The first row has the headings. A column with nothing under its heading is left out."""
+    """Prints rows under the headings of the first, but for columns that are empty."""
     columns = [column for column in zip(*rows) if set(column[1:]) - {"", "-"}]
     left = [number for number, column in enumerate(columns) if column[0] in on_the_left]
     terminal.table(list(zip(*columns)), left)
 
 
 def worth_showing(kinds: Sequence[JobGroup], most: int | None) -> list[JobGroup]:
-    """Kinds with jobs that were stopped come first. Those with no figure are only for `--all`."""
+    """The kinds to list, those with stopped jobs first. One with no figure is only for `--all`."""
     ranked = sorted(kinds, key=lambda kind: (not kind.stopped_jobs, not kind.measured_jobs))
     if most is None:
         return ranked

@@ -109,7 +109,7 @@ def _add_nodes(
 
 
 def _print_json(report: Report, warnings: list[str], unreached: list[str]) -> None:
-    """The incidents are printed one at a time, since a pool's may not fit in memory."""
+    """Prints the report, an incident at a time, since a pool's may not fit in memory."""
     print('{"incidents": [', end="")
     for number, incident in enumerate(report.oldest_first()):
         print(", " if number else "", json.dumps(_plain(incident)), sep="", end="")

@@ -100,7 +100,7 @@ def _print_csv(records: Sequence[Record], grouped: Grouped) -> None:
 
 
 def _follow(daemons: Daemons, job_ids: Sequence[JobId], as_json: bool) -> int:
-    """In JSON, one object a line."""
+    """Shows the jobs' progress until they end. In JSON, that is one object a line."""
 
     def in_queue() -> list[Record]:
         schedd = Schedd(daemons, Listener())

@@ -40,7 +40,7 @@ def ad(options: argparse.Namespace) -> int:
 
 
 def _rows(report: Mapping[str, Any]) -> Iterator[tuple[str, int | None, str]]:
-    """The rows that are not indented add up to the RAM."""
+    """Where the memory is. The rows that are not indented add up to the RAM."""
     yield "HTCondor's jobs", report["jobs_mib"], "blue"
     yield "outside HTCondor", report["outside_mib"], "yellow"
     for name, mib in outside.largest_first(report["outside_by_kind"]):

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class _Bar(Listener):
-    """It pulses while the size of the input is unknown."""
+    """A progress bar, which pulses while the size of the input is unknown."""
 
     def __init__(self, progress: Progress, label: str) -> None:
         super().__init__()

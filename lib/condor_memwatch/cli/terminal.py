@@ -64,7 +64,7 @@ def size_cell(mib: float | None) -> str:
 
 
 def table(rows: Sequence[Sequence[str]], on_the_left: Container[int]) -> None:
-    """The first row has the headings. Columns are aligned right, but for those named.
+    """Prints rows under the headings of the first, aligned right but for the columns named.
 
     rich's Table takes a millisecond a row, and `--all` can list 100,000.
     """

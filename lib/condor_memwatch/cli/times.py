@@ -40,7 +40,7 @@ def period(since: str | None, until: str | None, now: float) -> tuple[float, flo
 
 
 def _parse(typed: str, now: float) -> float:
-    """No job is older than Unix time, and a calendar cannot reckon near its own ends."""
+    """The time that the text means, kept within the years in which a calendar can reckon."""
     return min(max(_moment(typed, now), 0), _LATEST)
 
 

@@ -22,7 +22,7 @@ _DECODER = json.JSONDecoder(strict=False)
 def ads(
     chunks: Iterable[str], warn: Callable[[str], None], containing: str = ""
 ) -> Iterator[JobAd]:
-    """Ads whose text lacks `containing` may be left out, which spares parsing them."""
+    """The ads in the text. Those that lack `containing` may be left out, unparsed."""
     chunks = iter(chunks)
     head = next(chunks, "")
     chunks = itertools.chain([head], chunks)

@@ -35,7 +35,7 @@ _EVICTION_REASON = re.compile(
 
 
 def attributes(kind: int, text: str) -> Any:
-    """`text` begins after the event's time. The result has `get`."""
+    """An event's attributes, in something with `get`. `text` begins after its time."""
     parse = _PARSERS.get(kind)
     return parse(text) if parse else {}
 

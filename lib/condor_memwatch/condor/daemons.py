@@ -52,7 +52,7 @@ class Daemons:
         return self._ask_collector(htcondor2.AdType.Startd, constraint, projection)
 
     def startd_slots(self, address: str, constraint: str = "true") -> list[Ad]:
-        """A startd answers the same query as a collector, and its figures do not lag."""
+        """The slots as the startd itself shows them, whose figures do not lag."""
         return self._ask(
             "the startd",
             lambda: htcondor2.Collector(address).query(htcondor2.AdType.Startd, constraint),
@@ -66,7 +66,7 @@ class Daemons:
 
     @functools.cached_property
     def _schedd_ad(self) -> Ad | None:
-        """None for the local schedd."""
+        """The ad of the schedd to ask, or None for the local one."""
         if not (self._schedd_name or self._pool):
             return None
         name = self._schedd_name or htcondor2.param.get("FULL_HOSTNAME")
@@ -89,7 +89,7 @@ class Daemons:
     def ended(
         self, constraint: str, projection: Sequence[str], most: int, since: float | None = None
     ) -> list[Ad]:
-        """From new to old. The search stops at the first job that ended well before `since`."""
+        """The jobs in the history, from new to old, up to one that ended well before `since`."""
         schedd, stop = self._schedd_ad, None
         if since:
             # A job that was left in the queue enters the history long after its end.

@@ -41,7 +41,7 @@ class Query(NamedTuple):
 def ended(
     daemons: Daemons, query: Query, projection: Sequence[str], listener: Listener
 ) -> Iterator[JobAd]:
-    """Like condor_history, it reads the files where it can. A schedd limits its own search."""
+    """The jobs in the history, from its files where possible, since a schedd limits a search."""
     paths = _local_files() if daemons.is_local else []
     if paths:
         yield from _from_files(paths, query, listener)
@@ -90,7 +90,7 @@ def _from_files(paths: list[str], query: Query, listener: Listener) -> Iterator[
 
 
 def _warn_of_limit(daemons: Daemons, since: float | None, listener: Listener) -> None:
-    """A schedd stops at its limit without a word, so its records are counted."""
+    """Warns if the schedd has stopped at its limit, which it does without a word."""
     if any(HISTORY_LIMIT in warning for warning in listener.warnings):
         return
     try:

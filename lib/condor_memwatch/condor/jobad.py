@@ -40,7 +40,7 @@ class JobAd:
 
     @property
     def is_damaged(self) -> bool:
-        """It has a line that sets no attribute."""
+        """Whether it has a line that sets no attribute."""
         return "" in self._texts.values()
 
     @property

@@ -59,7 +59,7 @@ class ListedVictim(NamedTuple):
 
 
 def by_job(daemons: Daemons) -> dict[str, list[ListedVictim]]:
-    """By job number, which jobs of different schedds can share. The oldest comes first."""
+    """The victims, oldest first, by job number. Jobs of different schedds can share one."""
     found: dict[str, list[ListedVictim]] = {}
     has_list = " || ".join(f"isString({name})" for name in VICTIM_LISTS)
     for ad in daemons.slots(has_list, ["Name", *VICTIM_LISTS]):

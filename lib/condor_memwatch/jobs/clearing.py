@@ -73,5 +73,5 @@ def _apply(record: Record, victim: ListedVictim) -> None:
 
 
 def _is_explained(run: Run, victim: ListedVictim) -> bool:
-    """An ad has no times for the runs before its last. A kill explains a hold among those."""
+    """Whether this victim's fate is the run's. An ad has no times for runs before its last."""
     return not run.trouble or (run.started_at is None and not victim.was_shed)

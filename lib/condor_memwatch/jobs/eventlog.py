@@ -60,7 +60,7 @@ def _record_for(records: dict[str, Record], job: str, kind: int, at: int, log: s
 
 
 def distinct(records: Iterable[Record]) -> list[Record]:
-    """A job may be in its own log, its DAG's and the schedd's. The fullest story is kept."""
+    """Each job once, by its fullest story. It may be in its own log, a DAG's and the schedd's."""
 
     def fullness(record: Record) -> tuple[float, int, bool]:
         return record.changed_at, len(record.maxima), bool(record.names.log)
@@ -81,7 +81,7 @@ def _figure(found: Any, name: str) -> float | None:
 
 
 def _open_run(record: Record) -> Run:
-    """A log may begin in the middle of a run."""
+    """The run that is under way. It is added if the log begins in the middle of one."""
     if not record.runs:
         record.runs.append(Run())
     return record.runs[-1]

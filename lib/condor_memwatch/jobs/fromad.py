@@ -127,7 +127,7 @@ def _take_times(record: Record, ad: JobAd) -> None:
 
 
 def _run_s(ad: JobAd, start: float) -> float | None:
-    """A time from before the start is left over from an earlier run."""
+    """How long the last run took. A time from before its start is left from an earlier one."""
     for name in ("JobCurrentStartTransferOutputDate", "CompletionDate", "LastVacateTime"):
         end = ad.amount(name)
         if end > start or (end == start and name != "LastVacateTime"):
@@ -163,7 +163,7 @@ def _take_runs(record: Record, ad: JobAd, slot_mib: float | None) -> None:
 
 
 def _take_slot_times(record: Record, ad: JobAd) -> None:
-    """RemoteWallClockTime covers every run that has ended, with its transfers, and no hold."""
+    """Shares out RemoteWallClockTime, which covers all ended runs and their transfers."""
     if not record.runs:
         return
     ended_s, run_s = ad.amount("RemoteWallClockTime"), record.run_s or 0
@@ -221,7 +221,7 @@ def _take_reasons(record: Record, ad: JobAd, last: Run, earlier: Run) -> None:
 
 
 def _take_exit(record: Record, ad: JobAd) -> None:
-    """An eviction leaves its signal in the ad for good, so that counts only if the job exited."""
+    """Notes how the job exited, if it did. An eviction leaves its signal in the ad for good."""
     status = record.status
     has_finished = status == "finished" or (status == "removed" and ad.number("CompletionDate"))
     is_held_by_own_policy = status == "held" and ad.number("HoldReasonCode") == JOB_POLICY
@@ -236,7 +236,7 @@ def _take_exit(record: Record, ad: JobAd) -> None:
 
 
 def _was_just_held(record: Record, ad: JobAd) -> bool:
-    """No run has followed its last hold."""
+    """Whether no run has followed its last hold."""
     if record.status not in ("idle", "removed"):
         return False
     starts, holds = ad.number("NumJobStarts") or 1, ad.number("NumHolds") or 1

@@ -105,7 +105,7 @@ def _with_margin(mib: float) -> int:
 
 
 class Groups:
-    """It keeps no job, so a million take no more memory than a thousand."""
+    """The sums for each kind. No job is kept, so a million take no more memory than a thousand."""
 
     def __init__(self, most_kinds: float = math.inf) -> None:
         """An owner's least wasteful kinds, past `most_kinds`, share one row without advice."""

@@ -51,7 +51,7 @@ def _naming(jobs: Sequence[str]) -> str:
 
 
 def _is_among(attribute: str, numbers: Sequence[int]) -> str:
-    """The numbers must be in order."""
+    """A constraint for exactly these numbers, which must be in order."""
     tests, scattered = [], []
     for _, pairs in itertools.groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]):
         row = [number for _, number in pairs]

@@ -144,7 +144,7 @@ def _files(paths: Sequence[str], listener: Listener) -> Iterator[tuple[str, bool
 def _examine(
     path: str, source: str, is_named: bool, status: os.stat_result, listener: Listener
 ) -> Input | None:
-    """None for an empty file, and for a folder's other files, such as its jobs' output."""
+    """What the file is. None if it is empty, or one of a folder's others, such as jobs' output."""
     is_plain = stat.S_ISREG(status.st_mode)
     chunks: Callable[[], Iterable[str]] = functools.partial(
         streams.chunks, source, listener.advance
@@ -199,7 +199,7 @@ def _is_log(head: str, is_expected: bool) -> bool | None:
 
 
 def _in_order(files: list[Input]) -> list[Input]:
-    """From old to new, with the parts of a rotated log together."""
+    """The inputs from old to new, with the parts of a rotated log together."""
     begins_at: dict[str, float] = {}
     for file in files:
         begins_at[file.family] = min(file.begins_at, begins_at.get(file.family, math.inf))

@@ -54,7 +54,7 @@ class GroupBy(NamedTuple):
         return batch if self.name == "batch" else chosen
 
     def check_use(self, was_used: bool) -> None:
-        """A mistyped name would otherwise give the default report without a word."""
+        """Refuses a name that matched no job, which would silently give the default report."""
         if self.attribute and not was_used:
             raise MemwatchError(
                 f"no job has the attribute {self.name}, and an event log has none; jobs are "

@@ -20,7 +20,7 @@ NO_REQUEST = "the request is not on record, so the job adds no memory-time"
 
 
 class MemoryTime(NamedTuple):
-    """In GiB-hours."""
+    """Memory multiplied by time, in GiB-hours."""
 
     requested: float = 0
     used: float = 0
@@ -40,7 +40,7 @@ def total(parts: Iterable[MemoryTime]) -> MemoryTime:
 
 
 def of(record: Record) -> MemoryTime:
-    """A job without a peak adds only to what was lost, since its use cannot be compared."""
+    """A job's memory-time. One without a peak adds only to what was lost."""
     peak_mib, request_mib = record.peak_mib, record.request_memory_mib
     requested = used = unused = lost = 0.0
     for run in reversed(record.runs):
@@ -61,7 +61,7 @@ def of(record: Record) -> MemoryTime:
 
 
 def _request_mib(run: Run, next_mib: float | None, peak_mib: float | None) -> float | None:
-    """Without one of its own, a run has the next one's request, unless it outgrew a smaller one."""
+    """A run's request. One without has the next run's, unless it outgrew a smaller one."""
     if run.request_mib or not run.ran_out:
         return run.request_mib or next_mib
     outgrown_mib = run.limit_mib or (peak_mib if run.trouble == OVER_REQUEST else None)
@@ -94,5 +94,5 @@ def _outgrew_unknown_request(run: Run) -> bool:
 
 
 def _is_in_part(run: Run) -> bool:
-    """An eviction with neither a start nor a figure is a claim that was refused."""
+    """Whether the log lacks an end of it. With no start and no figure, it was a refused claim."""
     return run.seconds is None and bool(run.started_at or run.peak_mib)

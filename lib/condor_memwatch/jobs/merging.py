@@ -43,7 +43,7 @@ def _latest_by_global_id(copies: list[_AnyCopy]) -> list[_AnyCopy]:
 
 
 def merged(from_ads: list[Record], from_logs: list[Record]) -> list[Record]:
-    """An ad has the better figures, and a log has the earlier runs."""
+    """One record for each job. An ad has the better figures, and a log has the earlier runs."""
     kept = latest(from_ads)
     by_job: dict[str, list[Record]] = {}
     for record in kept:
@@ -63,7 +63,7 @@ def merged(from_ads: list[Record], from_logs: list[Record]) -> list[Record]:
 
 
 def is_same_job(record: Record, logged: Record) -> bool:
-    """Given that their numbers are the same."""
+    """Whether they are one job, given that their numbers are the same."""
     if logged.submitted_at is None:
         return logged.changed_at >= (record.submitted_at or 0) - _TIME_ZONES_S
     # A log without years gets a wrong one if it was copied long after.

@@ -37,7 +37,7 @@ class Names(NamedTuple):
 
 @dataclass
 class Record:
-    """The figures are those of the whole job, or of its last run. `runs` has each run's own."""
+    """One job. Its figures are of the whole, or of the last run. `runs` has each run's own."""
 
     job: str
     status: str = "idle"
@@ -82,7 +82,7 @@ class Record:
             self.maxima = (*kept, (time, mib))
 
     def add_incident(self, kind: str, reason: str) -> None:
-        """Of equal incidents, the latest is kept."""
+        """Notes a stop for memory. Of equal ones, the latest is kept."""
         incident = MemoryStop(kind, reason[:300])
         others = [other for other in self.incidents if other != incident]
         self.incidents = (*others[1 - _MOST_INCIDENTS :], incident)

@@ -11,13 +11,13 @@ _SMALLEST_KIB = 5000  # Below this, rounding changes a size by less than a MiB.
 
 
 def _rounded_kib(kib: float) -> float:
-    """The step is a quarter of the nearest power of ten, so a size can grow by half."""
+    """A size as the schedd rounds it: in steps of a quarter of the nearest power of ten."""
     step = 10 ** int(math.log10(max(kib, 5) / 5) + 1) / 4
     return float(math.ceil(kib / step) * step)
 
 
 def is_rounded_kib(kib: float) -> bool:
-    """A measurement is hardly ever exactly on a step."""
+    """Whether it is exactly on a step, which a measurement hardly ever is."""
     return kib % 2500 == 0 and kib >= _SMALLEST_KIB and kib == _rounded_kib(kib)
 
 

@@ -44,7 +44,7 @@ class Schedd:
         return ads
 
     def select(self, query: Query) -> Iterator[JobAd]:
-        """The queue is asked first, so that a job which ends meanwhile is found, and only once."""
+        """The jobs that match. The queue comes first, so one that ends meanwhile is found once."""
         queued = set()
         for ad in map(JobAd.of, self._daemons.queued(query.constraint, self._projection)):
             queued.add(_identity(ad))
@@ -56,7 +56,7 @@ class Schedd:
                     yield ad
 
     def _nodes(self, dag: int, chosen: str, since: float | None) -> list[JobAd]:
-        """A node may be a DAG in turn. Each level takes one search."""
+        """The DAGs' nodes. One may be a DAG in turn, and each level takes one search."""
         nodes: list[JobAd] = []
         dags, seen = {dag}, set[int]()
         while dags := dags - seen:
@@ -93,7 +93,7 @@ def _identity(ad: JobAd) -> tuple[str, float | None]:
 
 
 def _newest(ads: Iterable[JobAd]) -> list[JobAd]:
-    """An older job may have had the same number."""
+    """The newest ad of each number, which an older job may have had too."""
     kept: dict[tuple[float, float], JobAd] = {}
     for ad in ads:
         key = ad.amount("ClusterId"), ad.amount("ProcId")

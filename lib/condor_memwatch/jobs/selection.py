@@ -20,7 +20,7 @@ class Selection(NamedTuple):
 
     @property
     def needs_ads(self) -> bool:
-        """An event log cannot tell whether a job is meant."""
+        """Whether it takes ads to tell if a job is meant, which an event log then cannot."""
         return bool(self.owners or self.constraints)
 
     def needed_attributes(self, with_owner: bool = False) -> list[list[str]]:
@@ -33,7 +33,7 @@ class Selection(NamedTuple):
         return needed
 
     def has_time_of(self, record: Record) -> bool:
-        """This is for a log's jobs what `query` is for ads."""
+        """Whether a log's job is within the period, as `query` tells for ads."""
         if not record.has_left_queue:
             return not self._is_past
         until = math.inf if self.until is None else self.until

@@ -49,7 +49,7 @@ class Needs:
         return sum(jobs for need, jobs in self.jobs.items() if need > mib) / max(self.count, 1)
 
     def cost(self, tries_mib: Sequence[int]) -> float:
-        """In MiB-seconds."""
+        """The memory-time that these tries would take, in MiB-seconds."""
         return sum(
             mib * seconds
             for failed_mib, mib in zip([0, *tries_mib], tries_mib)

@@ -31,7 +31,7 @@ class Spooled(NamedTuple):
 
 
 def _packed(record: Record, outcome: Outcome) -> bytes:
-    """Named tuples would need pickle, which takes several times as long."""
+    """The outcome as bytes. Named tuples would need pickle, which takes several times as long."""
     job = record.identity, record.global_id, record.changed_at, record.names.accounting_group
     return marshal.dumps((job, tuple(outcome.traits), tuple(outcome.memory_time), outcome[2:]))
 

@@ -24,7 +24,7 @@ _IS_FOR_MEMORY = (
 
 
 def lines(tries_mib: Sequence[int]) -> list[str]:
-    """Some sites refuse a size without a unit."""
+    """The tries as lines of a submit file. Some sites refuse a size without a unit."""
     found = [f"request_memory = {mib} MB" for mib in tries_mib[:1]]
     if retries := ", ".join(f"{mib} MB" for mib in tries_mib[1:]):
         found.append(f"retry_request_memory = {retries}")
@@ -32,7 +32,7 @@ def lines(tries_mib: Sequence[int]) -> list[str]:
 
 
 def lines_for_older_pools(tries_mib: Sequence[int]) -> list[str]:
-    """The job is held, its holds choose its next request, and it releases itself.
+    """The same without retries: the job is held, raises its request, and releases itself.
 
     HTCondor 25 can count one hold several times. That may skip a retry, but must not end them, so
     the size of the last slot does. The count only stops a loop, if a site cuts the request.

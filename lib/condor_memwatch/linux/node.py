@@ -33,7 +33,7 @@ class Memory(NamedTuple):
 
     @property
     def is_tight(self) -> bool:
-        """With more than 15% available, pressure or a kill comes from one job's own limit."""
+        """Whether under 15% is available. With more, pressure or a kill is one job's own."""
         return self.available_mib < self.tight_mib
 
 
@@ -204,7 +204,7 @@ def _memory(region: _Region, available_kib: int | None) -> Memory | None:
 
 
 def _least(*sizes: int | None) -> int | None:
-    """None if any is unknown, since that one might be the least."""
+    """The least size, or None if any is unknown, since that one might be the least."""
     known = [size for size in sizes if size is not None]
     return min(known) if len(known) == len(sizes) else None
 
