@@ -90,6 +90,16 @@ def test_pushes_of_all_slots_cost_less_than_the_jobs_own_ads(slots):
     assert len(pushes) * (slots + 2) <= 0.75 * 8 * slots
 
 
+def test_a_large_node_that_has_been_quiet_sends_each_of_a_few_peaks():
+    world = node(ALL_SLOTS, ram_mib=1 << 20)
+    for number in range(256):
+        start(world, f"{number}.0")
+    world.run(100)
+    for mib in (100, 200, 300):
+        world.jobs["1.0"].mib = mib
+        assert deliveries(world.run(6))[-1][1] == mib
+
+
 def test_steady_jobs_cost_no_push():
     world = node(ALL_SLOTS)
     start(world)

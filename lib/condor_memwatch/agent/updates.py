@@ -9,8 +9,9 @@ from .sample import Sample
 
 ROUTINE_S = 60  # To send all slots costs an ad for each, so only urgent news comes more often.
 # Where one slot cannot be sent alone, its urgent news takes all the others along. So each of their
-# ads uses up this much time, of which a node can have saved some.
-_AD_COST_S, _MOST_SAVED_S = 15, 600
+# ads uses up this much time. A node can have saved the time of a few such updates, or ten minutes.
+_AD_COST_S = 15
+_SAVED_UPDATES, _SAVED_S = 3, 600
 
 
 class Update(NamedTuple):
@@ -73,10 +74,12 @@ class Schedule:
     def _pay_for_all(self, sample: Sample) -> bool:
         """Whether the node can afford to send all slots for the sake of some that still run."""
         self._slots &= {job.slot for job in sample.jobs}
-        if not (self._slots and sample.slots) or self._paid_until_s > sample.now_s + _MOST_SAVED_S:
+        if not (self._slots and sample.slots):
             return False
         fixed = sample.slots.fixed
         carved = len(sample.jobs) if any(slot.is_partitionable for slot in fixed) else 0
-        ads = len(fixed) + carved + 1  # The startd's own ad goes too.
-        self._paid_until_s = max(self._paid_until_s, sample.now_s) + ads * _AD_COST_S
+        cost_s = (len(fixed) + carved + 1) * _AD_COST_S  # The startd's own ad goes too.
+        if self._paid_until_s > sample.now_s + max(_SAVED_UPDATES * cost_s, _SAVED_S):
+            return False
+        self._paid_until_s = max(self._paid_until_s, sample.now_s) + cost_s
         return True
