@@ -29,6 +29,8 @@ WANT_SUSPEND = TARGET.Anchor is true
 SUSPEND = MY.OwnerIsBack is true
 CONTINUE = MY.OwnerIsBack isnt true
 MASTER_BACKOFF_CONSTANT = 2
+# On stock too, a job of three ranks can get seven claims, and leave the next job no core.
+UNUSED_CLAIM_TIMEOUT = 60
 """
 _TRANSFER = "should_transfer_files = yes"
 # For each kind of job: the part that the actor plays, and what it adds to the submit file.
