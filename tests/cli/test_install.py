@@ -64,7 +64,9 @@ def test_each_stage_takes_effect_stays_and_is_safe_to_repeat(memwatch, folder):
     assert not contents(folder)
 
 
-@pytest.mark.parametrize("damage", [lambda p: p.write_text(""), Path.unlink, lambda p: p.chmod(0)])
+@pytest.mark.parametrize(
+    "damage", [lambda p: p.write_text(""), Path.unlink, lambda p: p.chmod(0o600)]
+)
 def test_a_damaged_file_is_put_right_and_that_is_a_change(memwatch, folder, damage):
     installation.install(folder, pss=False, stage=None)
     gate, whole = folder / installation.PARTS[0], contents(folder)
