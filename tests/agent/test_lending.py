@@ -192,6 +192,21 @@ def test_a_refused_push_makes_shedding_too_slow_to_lend_on():
     assert len(world.run(200).jobs) == 8
 
 
+@pytest.mark.parametrize("starved_s", [3, 4, 5, 6])
+def test_the_collector_hears_of_the_room_that_a_recovery_brings(starved_s):
+    world = node([steady(20, 4096)], reopen_s=2).run(100)
+    pushed_mib = []
+
+    def hear(ad, hear=world.hear):
+        hear(ad)
+        if "update:true" in ad:
+            pushed_mib.append(world.lendable_mib)
+
+    world.hear = hear
+    world.take(7750).run(starved_s).take(-150).run(3).take(-7600).run(40)
+    assert pushed_mib[-1] == pytest.approx(world.lendable_mib, abs=128)
+
+
 def test_a_push_that_fails_once_is_tried_again_and_blames_no_setting():
     world = node(itertools.repeat(steady()))
     world.push_errors = ["Failed to connect to startd"]

@@ -27,24 +27,29 @@ class Announcements:
         self._terms: Terms | None = None
         self._figures: dict[str, Value] = {}
         self._printed_s = -math.inf
-        self._least_credit_mib = 0  # Since an update was last asked for.
+        # Both of these are since an update was last asked for.
+        self._least_credit_mib, self._has_new_figures = 0, False
 
     def due(self, turn: Turn, terms: Terms | None, borrowers: Sequence[Job]) -> Wishes:
         sample, slots = turn.sample, turn.sample.slots
         ads = self._rules_ads(sample)
         if slots is None:
             return Wishes(ads=ads)
-        ads += self._terms_ad(sample, slots, terms)
-        figures = self._figures_ad(turn, borrowers)
+        new_terms = self._terms_ad(sample, slots, terms)
+        new_figures = self._figures_ad(turn, borrowers)
+        ads += new_terms + new_figures
+        self._has_new_figures |= bool(new_figures)
         credit_mib = self._terms.credit_mib if self._terms else 0
         self._least_credit_mib = min(self._least_credit_mib, credit_mib)
         # The negotiator sends no borrower until it has heard that there is room.
         has_risen = credit_mib - self._least_credit_mib >= _notable_mib(sample)
-        if not (figures or (has_risen and sample.free_cores)):
+        has_news = self._has_new_figures or (has_risen and sample.free_cores > 0)
+        # The update waits for the next renewal, so that it carries the newest terms.
+        if not has_news or (self._terms and not new_terms):
             return Wishes(ads=ads)
-        self._least_credit_mib = credit_mib
+        self._least_credit_mib, self._has_new_figures = credit_mib, False
         update = Update(_UPDATE_S, slots.first) if len(slots.fixed) == 1 else ROUTINE
-        return Wishes(ads=ads + figures, updates=(update,))
+        return Wishes(ads=ads, updates=(update,))
 
     def _rules_ads(self, sample: Sample) -> str:
         sizes_mib = sample.own_slots_mib, sample.slots.offer.total_mib if sample.slots else None
