@@ -174,8 +174,8 @@ def _with_lending(node: Node, slots: Sequence[Ad]) -> Node:
         return node
     if node.ram_mib:
         node = node._replace(
-            lent_mib=max(figure(slot, "MemwatchLent") for slot in slots),
-            borrowers=int(max(figure(slot, "MemwatchBorrowers") for slot in slots)),
+            lent_mib=number(of_first_slot(slots, "MemwatchLent")) or 0,
+            borrowers=int(number(of_first_slot(slots, "MemwatchBorrowers")) or 0),
         )
     cores, lendable_mib = lending.prospect(slots)
     return node._replace(cores_behind_requests=cores, lendable_mib=lendable_mib) if cores else node

@@ -132,9 +132,7 @@ class Config:
 
     @property
     def lack_of_files(self) -> str:
-        """The problem of a config that lacks some of our files, if it does."""
-        if not self.missing_parts:
-            return ""
+        """The problem of a config that lacks some of our files."""
         names = ", ".join(self.missing_parts)
         return f"the config lacks {names}: run condor_memwatch install, and reconfig"
 

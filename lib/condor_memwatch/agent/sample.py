@@ -61,6 +61,12 @@ class Sample(NamedTuple):
         return requested_mib(self.jobs)
 
     @property
+    def unlisted_jobs(self) -> list[Job]:
+        """The jobs that no answer of the startd covers yet."""
+        listed = self.slots.job_keys if self.slots else ()
+        return [job for job in self.jobs if job.key not in listed]
+
+    @property
     def borrowers(self) -> list[Job]:
         return [job for job in self.jobs if job.is_borrower]
 

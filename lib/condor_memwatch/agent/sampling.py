@@ -215,8 +215,7 @@ class Sampler:
         """Whether the node would be short, if new jobs had requested none of what they use."""
         if sample.slots is None:
             return True
-        new = [job for job in sample.jobs if job.key not in sample.slots.job_keys]
-        unknown_mib = [job.used_mib for job in new if job.request_mib is None]
+        unknown_mib = [job.used_mib for job in sample.unlisted_jobs if job.request_mib is None]
         if sample.accounts is None or max(unknown_mib, default=0) < NOTICEABLE_MIB:
             return False
         least_mib = sample.accounts.for_requests_mib - sum(unknown_mib)
@@ -246,4 +245,4 @@ def _are_new_jobs_due(sample: Sample, asked_s: float, wishes: Wishes, is_healthy
         _USUAL_ASKING_S if is_at_ease else _QUICK_ASKING_S
     ):
         return False
-    return any(job.key not in slots.job_keys for job in sample.jobs)
+    return bool(sample.unlisted_jobs)

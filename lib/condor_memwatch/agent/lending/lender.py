@@ -135,5 +135,4 @@ class Lender(Feature):
 
 
 def _has_unlisted_job(sample: Sample) -> bool:
-    listed = sample.slots.job_keys if sample.slots else ()
-    return any(job.age_s >= _UNLISTED_S and job.key not in listed for job in sample.jobs)
+    return any(job.age_s >= _UNLISTED_S for job in sample.unlisted_jobs)
