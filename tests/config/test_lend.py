@@ -27,8 +27,11 @@ def largest_request(ad, **job):
 @pytest.mark.parametrize("setting", ["", "false", "true\nMEMWATCH_PUBLISH_ONLY = true"])
 def test_with_lending_off_the_file_changes_nothing(setting):
     site = f"MEMWATCH_SHED = true\nMEMWATCH_LEND = {setting}"
-    without = expanded.macros(site, without=["*.lend.conf"])
-    changed = {name for name, text in expanded.macros(site).items() if text != without.get(name)}
+    # Some macros hold the time at which they were expanded, so the clock is held still.
+    late = "_MEMWATCH_NOW = 1700000000"
+    whole = expanded.macros(site, late)
+    without = expanded.macros(site, late, without=["*.lend.conf"])
+    changed = {name for name, text in whole.items() if text != without.get(name)}
     assert changed == {"_MEMWATCH_HAS_LEND_FILE"}
 
 
