@@ -134,9 +134,10 @@ MACHINE = (
     Attribute(
         "MemwatchLoanRoom",
         "MiB",
-        "with lending: the largest request for which the forecasts leave room",
+        "with lending: the largest request that this partitionable slot could lend to",
     ),
-    Attribute("MemwatchPlaceRoom", "MiB", "the same, for a job that never borrows"),
+    Attribute("MemwatchLoanCpus", "count", "the cores that such a borrower could have"),
+    Attribute("MemwatchPlaceRoom", "MiB", "the largest request that would have a place there"),
     Attribute("MemwatchLent", "MiB", "with lending: what borrowers requested; on the first slot"),
     Attribute("MemwatchBorrowers", "count", "how many jobs those are; likewise"),
     Attribute("MemwatchRam", "MiB", "the RAM that the slots stand for; likewise"),

@@ -39,6 +39,8 @@ cd %{buildroot}
 %pre -f %{_sourcedir}/keep-settings
 
 %preun
+# The next reconfig will leave the startd no means to take a loan back.
+[ "$1" != 0 ] || condor_memwatch end-loans >/dev/null 2>&1 || :
 [ "$1" != 0 ] || find %{home} -name __pycache__ -prune -exec rm -r {} +
 
 %posttrans

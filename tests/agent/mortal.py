@@ -119,7 +119,8 @@ class MortalNode(World):
         for name, job in list(self.exiting.items()):
             job.mib = max(job.mib - FREEING_MIB_S * seconds, 0)
             if not job.mib:
-                del self.exiting[name], self.jobs[name]
+                del self.exiting[name]
+                self._clear_up(name)
         super()._pass(seconds)
         self.guard(self) if self.guard else self._be_the_startd()
         left_mib = self.available_mib
@@ -127,6 +128,9 @@ class MortalNode(World):
         self.most_wanted_mib = max(self.most_wanted_mib, self.ram_mib - left_mib + gone_mib)
         if left_mib + (self.disk_swap_mib if self.jobs_may_swap else 0) < 0:
             self._be_the_oom_killer()
+
+    def _clear_up(self, name):
+        del self.jobs[name]
 
     def _be_the_startd(self):
         is_stalled = self.now_s < self.stalled_until_s

@@ -1,16 +1,18 @@
 """A mortal node with a queue of jobs, each of which follows a series of its memory."""
 
-import collections
+import itertools
 import math
 import re
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from agent.mortal import TICK_S, MortalNode
+from agent.lending_rules import LOAN, MOST_STARTS_TO_BORROW, PLACE, Books
+from agent.mortal import POLL_S, TICK_S, MortalNode
 from agent.world import EPOCH, Process
-from condor_memwatch.agent.lending.places import ON_OFFER_S
 
-STEP_S, CYCLE_S = 2, 10
-MOST_STARTS_TO_BORROW = 2
+STEP_S = 2
+WORKLIFE_S = 1200
+QUEUED = 200  # So many of a user's jobs wait at a time.
 
 
 class Queued(NamedTuple):
@@ -19,96 +21,211 @@ class Queued(NamedTuple):
     cpus: int = 1
     may_borrow: bool = True
     starts: int = 0
+    # A starter's phases. Only in the second does it have a process: a prepare hook's.
+    fetches_s: int = 0
+    prepares_s: int = 0
+    lingers_s: int = 0
+
+    @property
+    def borrows(self):
+        return self.may_borrow and self.starts < MOST_STARTS_TO_BORROW
+
+
+class User:
+    def __init__(self, jobs, only_borrows=False):
+        self.waiting, self._source, self.only_borrows = [], iter(jobs), only_borrows
+
+    def refilled(self):
+        self.waiting += itertools.islice(self._source, max(QUEUED - len(self.waiting), 0))
+        return self.waiting
+
+
+@dataclass
+class Run:
+    job: Queued
+    user: User
+    claimed_s: float
+    step: int  # Its place in the job's series, which is below 0 until the job itself begins.
+    is_suspended: bool = False
+    leaves_s: float = math.inf  # When its starter goes, once the job is over.
+    is_lost: bool = False
+
+    @property
+    def is_running(self):
+        return (
+            self.step >= 0 and not (self.is_suspended or self.is_lost) and math.isinf(self.leaves_s)
+        )
+
+    @property
+    def core_s(self):
+        return max(self.step, 0) * STEP_S * self.job.cpus
 
 
 class QueueingNode(MortalNode):
-    """The queue is served in order, and a job that was shed or killed goes to its front.
+    """The negotiator passes over jobs that do not fit. One that was ended goes to the front.
 
-    The startd's part is a model of the config's rules, which goes by the ads that the hook prints.
-    tests/config/test_lend.py checks the rules themselves.
+    The startd's part goes by the ads that the hook prints. Each job gets a slot of a new name, even
+    on a claim that is reused.
     """
 
-    def __init__(self, ram_mib, cores, queue, overcommit=3, has_hook=True, **options):
+    def __init__(self, ram_mib, cores, queue, overcommit=1, has_hook=True, cycle_s=10, **options):
         self.cores, self.overcommit, self.has_hook = cores, overcommit, has_hook
-        self.queue, self._source = collections.deque(), iter(queue)
-        self.runs, self.finished, self.done_core_s = {}, [], 0
-        self._placed_s = {}  # When each job has a place for good, if its request goes on fitting.
-        self.shed_with_a_place = []  # This is by the model's own count, and not the hook's.
-        self._ads, self._step, self._started = {}, 0, 0
+        self.cycle_s, self.users = cycle_s, [User(queue)]  # The first user has the best priority.
+        self.runs, self.finished, self.starts, self.losses = {}, [], [], []
+        self._done_core_s = {PLACE: 0, LOAN: 0}
+        self._ads, self._credits_mib, self._step, self._advertised_mib = {}, {}, 0, 0
         super().__init__(ram_mib, **{"lend": "true", **options})
 
     # What came of it.
 
-    @property
-    def work_core_s(self):
-        running = (job for name, job in self.jobs.items() if name not in self.exiting)
-        return self.done_core_s + sum((self.now_s - job.started_s) * job.cpus for job in running)
+    def work_core_s(self, kinds=(PLACE, LOAN)):
+        """The core-time of the runs that were not ended early."""
+        runs = (run for name, run in self.runs.items() if self._kind(name) in kinds)
+        going_core_s = sum(run.core_s for run in runs if not run.is_lost)
+        return sum(map(self._done_core_s.get, kinds)) + going_core_s
 
     @property
     def redone_core_s(self):
-        return sum(end.work_s for end in self.ends)
+        return sum(core_s for *_, core_s in self.losses)
 
     @property
-    def promised_mib(self):
-        return sum(job.request_mib for job in self.jobs.values())
+    def shed_with_a_place(self):
+        return [name for name, how, kind, _ in self.losses if (how, kind) == ("shed", PLACE)]
+
+    @property
+    def borrowers(self):
+        return [name for name, job in self.jobs.items() if job.is_borrower]
+
+    @property
+    def suspended(self):
+        return [name for name, run in self.runs.items() if run.is_suspended]
 
     def printed_value(self, name):
         found = re.search(rf"(?m)^{name} = (.*)", "".join(self._ads.values()))
         return found[1] if found else "undefined"
 
+    def _kind(self, name):
+        return LOAN if self.jobs[name].is_borrower else PLACE
+
     # The startd.
 
     def hear(self, ad):
-        self._ads[ad.rsplit("\n", 2)[1].split()[1] if "MemorySampleTime =" not in ad else ""] = ad
+        tag = ad.rsplit("\n", 2)[1].split()[1] if "MemorySampleTime =" not in ad else ""
+        self._ads[tag] = ad
+        if tag == "terms":
+            terms = re.findall(r'\(SlotEval\("(\w+)", Activity.*?\? (\d+)', ad)
+            self._credits_mib = {slot: int(mib) for slot, mib in terms}
+        if ad.endswith("update:true\n"):
+            self._advertise()
 
-    def admits(self, job):
-        if sum(each.cpus for each in self.jobs.values()) + job.cpus > self.cores:
-            return False
-        promised_mib, node_ad = self.promised_mib + job.request_mib, self._ads.get("", "")
-        if promised_mib > self.overcommit * self.ram_mib or "MemoryStarved = true" in node_ad:
-            return False
-        usable = re.search(r"FirstUpdateMemwatchUsable = (\d+)", node_ad)
-        limit_mib = self.ram_mib if self.hook.settings.lend else math.inf
-        if promised_mib <= min(int(usable[1]) if usable else math.inf, limit_mib):
-            return True
-        vacant_mib = min(int(usable[1]) if usable else math.inf, limit_mib) + self._sum("Unplaced")
-        return promised_mib <= self.lendable_mib and (
-            _may_borrow(job) or promised_mib <= vacant_mib
-        )
+    def _advertise(self):
+        self._advertised_mib = self.books().loan_room_mib
 
     @property
     def lendable_mib(self):
         """What all requests may add up to, with loans."""
-        terms = self._ads.get("terms", "")
-        capacity = re.search(r"time\(\) <= (\d+) \? (\d+)", terms)
+        capacity = re.search(r"time\(\) <= (\d+) \? (\d+)", self._ads.get("terms", ""))
         if not capacity or self.now_s > int(capacity[1]) - EPOCH:
             return 0
-        return int(capacity[2]) + self._sum("Credit")
+        return int(capacity[2]) + sum(map(self._credit_mib, self.runs))
 
-    def _sum(self, name):
-        line = self.printed_value(f"FirstUpdateMemwatch{name}")
-        terms = re.findall(r'SlotEval\("(\w+)".*?\? (\d+)', line)
-        return sum(int(mib) for slot, mib in terms if slot in self.jobs)
+    def _credit_mib(self, name):
+        return 0 if self.runs[name].is_suspended else self._credits_mib.get(name, 0)
 
-    def _serve_queue(self):
-        while self.queue or (job := next(self._source, None)):
-            if not self.queue:
-                self.queue.append(job)
-            if not self.admits(self.queue[0]):
+    def books(self):
+        node_ad, lends = self._ads.get("", ""), self.hook.settings.lends
+        usable = re.search(r"FirstUpdateMemwatchUsable = (\d+)", node_ad)
+        limit_mib = self.ram_mib * (1 if lends else self.overcommit)
+        limit_mib = min(limit_mib, int(usable[1]) if usable else math.inf)
+        is_starved = "MemoryStarved = true" in node_ad
+        placed = [job for job in self.jobs.values() if not job.is_borrower]
+        lent = [job for job in self.jobs.values() if job.is_borrower]
+        return Books(
+            ram_mib=self.ram_mib,
+            cores=self.cores,
+            limit_mib=-1 if is_starved else limit_mib,
+            placed_mib=sum(job.request_mib for job in placed),
+            placed_cores=sum(job.cpus for job in placed),
+            lent_mib=sum(job.request_mib for job in lent),
+            lent_cores=sum(job.cpus for job in lent),
+            lendable_mib=0 if is_starved else self.lendable_mib,
+        )
+
+    def admits(self, job):
+        """A rule of another kind than the config's can say no here."""
+        return True
+
+    def _negotiate(self):
+        """A cycle gives the slot to one user, by its last ad. The schedd then takes what is left."""
+        books, has_matched = self.books(), False
+        for user in self.users:
+            for job in list(user.refilled()):
+                may_borrow = job.borrows and (
+                    has_matched or job.request_mib <= self._advertised_mib
+                )
+                judge = books._replace(limit_mib=-1) if user.only_borrows else books
+                kind = judge.offer(job.request_mib, job.cpus, may_borrow)
+                if kind and self.admits(job):
+                    slot = Process(0, job.request_mib, cpus=job.cpus, is_borrower=kind == LOAN)
+                    self._start(job, user, slot, self.now_s)
+                    books, has_matched = self.books(), True
+            if has_matched:
+                self._advertise()
                 return
-            job, self._started = self.queue.popleft(), self._started + 1
-            name = f"slot1_{self._started}"
-            self.runs[name] = job, self._step
-            self.jobs[name] = Process(
-                0, job.request_mib, self.now_s, cpus=job.cpus, may_borrow=_may_borrow(job)
-            )
+
+    def _start(self, job, user, slot, claimed_s):
+        user.waiting[:] = _without(user.waiting, job)
+        name = f"slot1_{len(self.starts) + 1}"
+        self.runs[name] = Run(job, user, claimed_s, -(job.fetches_s + job.prepares_s) // STEP_S)
+        self.jobs[name] = Process(0, slot.request_mib, self.now_s, cpus=slot.cpus)
+        self.jobs[name].is_borrower = slot.is_borrower
+        self.starts.append((self.now_s, self._kind(name), job))
+        self._note_phase(name)
+
+    def _leave(self, name):
+        """The starter goes, and the claim takes its user's next job if it may."""
+        kind, goes_on = self._kind(name), self.books().claim_goes_on
+        is_reused = goes_on(kind == LOAN, self._credit_mib(name))
+        run, slot = self.runs.pop(name), self.jobs.pop(name)
+        if run.is_lost:
+            self._advertise()
+            return
+        self._done_core_s[kind] += run.core_s
+        self.finished.append(run.job)
+        if is_reused and self.now_s - run.claimed_s <= WORKLIFE_S:
+            for job in run.user.refilled():
+                fits = job.request_mib <= slot.request_mib and job.cpus <= slot.cpus
+                if fits and (job.borrows or kind == PLACE) and self.admits(job):
+                    self._start(job, run.user, slot, run.claimed_s)
+                    return
+        self._advertise()
 
     def end(self, name, how):
-        if name not in self.exiting:
-            job, _ = self.runs.pop(name)
-            self.queue.appendleft(job._replace(starts=job.starts + 1))
-            self.shed_with_a_place += [name] if how == "shed" and name in self._placed_s else []
+        run = self.runs[name]
+        if run.is_lost:
+            return
+        run.is_lost, run.leaves_s = True, math.inf
+        run.user.waiting.insert(0, run.job._replace(starts=run.job.starts + 1))
+        self.losses.append((name, how, self._kind(name), run.core_s))
         super().end(name, how)
+
+    def _clear_up(self, name):
+        self.jobs[name].has_process = False
+        self.runs[name].leaves_s = self.now_s + self.runs[name].job.lingers_s
+        if not self.runs[name].job.lingers_s:
+            self._leave(name)
+
+    def _poll(self):
+        if not (borrowers := self.borrowers):
+            return
+        books = self.books()
+        waiting = re.findall(r'"(slot\w+)"', self._ads.get("waiting", ""))
+        for name in borrowers:
+            self.runs[name].is_suspended = name in waiting and books.free_cores < 0
+        until = re.search(r"time\(\) > (\d+)", self._ads["lease"])
+        if books.is_overdrawn and self.now_s > int(until[1]) - EPOCH:
+            for name in borrowers:
+                self.end(name, "recalled")
 
     # Time.
 
@@ -130,40 +247,42 @@ class QueueingNode(MortalNode):
             next_step_s = (self._step + 1) * STEP_S
             is_busy = self.exiting or self._unread or self._orders[0]
             self._tick(min(left_s, next_step_s - self.now_s, TICK_S if is_busy else math.inf))
+            if len(self.runs) > len(self.jobs):  # The kernel has killed.
+                self.runs = {name: self.runs[name] for name in self.jobs}
             if self.now_s >= next_step_s - 1e-9:
                 self._step += 1
                 self._take_step()
 
     def _grow(self, seconds):
         share = min((self.now_s + seconds) / STEP_S - self._step, 1)
-        for name, (job, first_step) in self.runs.items():
-            step = self._step - first_step
-            before_mib = job.mib[step - 1] if step else 0
-            self.jobs[name].mib = before_mib + share * (job.mib[step] - before_mib)
+        for name, run in self.runs.items():
+            if run.is_running:
+                before_mib = run.job.mib[run.step - 1] if run.step else 0
+                self.jobs[name].mib = before_mib + share * (run.job.mib[run.step] - before_mib)
 
     def _take_step(self):
-        for name, (job, first_step) in list(self.runs.items()):
-            if self._step - first_step == len(job.mib):
-                del self.runs[name], self.jobs[name]
-                self.finished.append(job)
-                self.done_core_s += len(job.mib) * STEP_S * job.cpus
-        if self._step % (CYCLE_S // STEP_S) == 0:
-            self._serve_queue()
-        self._note_places()
+        for name, run in self.runs.items():
+            if run.is_running or (run.step < 0 and not run.is_lost):
+                run.step += 1
+                self._note_phase(name)
+        for name in [name for name, run in self.runs.items() if run.leaves_s <= self.now_s]:
+            self._leave(name)
+        if self._step * STEP_S % POLL_S < STEP_S:
+            self._poll()
+        if self._step * STEP_S % self.cycle_s == 0:
+            self._negotiate()
 
-    def _note_places(self):
-        def can_be_displaced(name):
-            return self.jobs[name].may_borrow and self._placed_s.get(name, math.inf) > self.now_s
-
-        placed_s, promised_mib = {}, 0
-        for name in sorted(self.jobs, key=can_be_displaced):
-            job = self.jobs[name]
-            promised_mib += job.request_mib
-            if promised_mib <= self.ram_mib or not can_be_displaced(name):
-                wait_s = 0 if job.started_s == self.now_s else ON_OFFER_S
-                placed_s[name] = self._placed_s.get(name, self.now_s + wait_s)
-        self._placed_s = placed_s
+    def _note_phase(self, name):
+        run, process = self.runs[name], self.jobs[name]
+        if run.step <= 0:
+            process.has_begun = run.step == 0
+            process.has_process = run.step >= -run.job.prepares_s // STEP_S
+        elif run.step == len(run.job.mib):
+            process.mib, process.has_process = 0, False
+            run.leaves_s = self.now_s + run.job.lingers_s
 
 
-def _may_borrow(job):
-    return job.may_borrow and job.starts < MOST_STARTS_TO_BORROW
+def _without(jobs, job):
+    """The list less that very job. Another may be equal to it, and to compare two takes long."""
+    place = next(number for number, each in enumerate(jobs) if each is job)
+    return jobs[:place] + jobs[place + 1 :]

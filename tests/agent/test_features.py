@@ -142,7 +142,7 @@ def test_a_passing_failure_is_shown_for_ten_minutes(monkeypatch):
             "publish_only": st.booleans(),
             "reopen_s": st.sampled_from([0, 20]),
             "job_usage": st.just(True),
-            "lend": st.booleans(),
+            "lend": st.sampled_from(["false", "dry-run", "true"]),
         }
     ),
     st.sampled_from([2048, 1 << 20]),

@@ -22,7 +22,6 @@ JOBS = st.lists(
         st.none(),
         st.just(0),
         st.just(False),
-        st.just(True),
         st.just(False),
     ),
     max_size=12,

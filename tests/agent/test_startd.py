@@ -13,13 +13,16 @@ COLUMNS = (
     "Name|SlotID|TotalSlotMemory|DynamicSlot is true|BackfillSlot is true|"
     "PartitionableSlot is true|TotalMemory|DetectedMemory|int(TotalSlotCpus ?: 1)"
 )
-LISTING = """\
+NO_LENDING = "false\tfalse\t=\tfalse\tfalse"
+LISTING = f"""\
 gpu-slot2@pilot@node\t2\t2048\tfalse\tfalse\tfalse\t16384\t8192\t1\t=\t=\t=\t\
-false\ttrue\tfalse\ttrue\tfalse
-slot1@node\t1\t4096\tfalse\tfalse\ttrue\t16384\t8192\t6\t=\t=\t=\tfalse\ttrue\tfalse\tfalse\tfalse
+false\t{NO_LENDING}\tfalse\ttrue\tfalse
+slot1@node\t1\t4096\tfalse\tfalse\ttrue\t16384\t8192\t6\t=\t=\t=\t\
+false\tfalse\tfalse\t=MY.Cpus > 0\ttrue\ttrue\tfalse\tfalse\tfalse
 slot1_1@node\t1\t1024\ttrue\tfalse\tfalse\t16384\t8192\t2\t=7.1\t=A Lee@ap\t=ap#7.1#9\t\
-true\ttrue\ttrue\tfalse\tfalse
-slot3@node\t3\t5000\tfalse\ttrue\tfalse\t16384\t8192\t1\t=\t=\t=\tfalse\ttrue\tfalse\tfalse\ttrue
+true\ttrue\ttrue\t=\tfalse\tfalse\ttrue\tfalse\tfalse
+slot3@node\t3\t5000\tfalse\ttrue\tfalse\t16384\t8192\t1\t=\t=\t=\t\
+false\t{NO_LENDING}\tfalse\tfalse\ttrue
 """
 
 
@@ -46,8 +49,9 @@ def test_the_slot_listing(tools, macros, memory, overcommit):
     asked = f"-direct|<127.0.0.1:9>|-af:t|{COLUMNS}"
     tool = tools("condor_status", f"IFS='|'; case \"$*\" in '{asked}|'*) printf '{LISTING}'; esac")
     slots = Startd(tool, Config({**macros, "MEMORY": memory}), in_thread).list_slots(())
+    lender = {"limits": "MY.Cpus > 0", "lists_loans": True, "has_borrowing_rule": True}
     assert list(slots.by_name.values()) == [
-        Slot("slot1", 4096, is_partitionable=True, cpus=6),
+        Slot("slot1", 4096, is_partitionable=True, cpus=6, **lender),
         Slot(
             "slot1_1",
             1024,
@@ -55,6 +59,8 @@ def test_the_slot_listing(tools, macros, memory, overcommit):
             is_dynamic=True,
             is_parallel=True,
             is_evicting=True,
+            is_borrower=True,
+            has_begun=True,
             job=JobName("7.1", "A Lee@ap", "ap#7.1#9"),
         ),
         Slot("gpu-slot2", 2048, number=2, lacks_gate=True),

@@ -58,7 +58,9 @@ class Process:
     ends_s: float = math.inf
     cpus: int = 1
     is_parallel: bool = False
-    may_borrow: bool = True
+    is_borrower: bool = False
+    has_process: bool = True  # A starter may be fetching the input, or clearing up.
+    has_begun: bool = True
 
 
 class MadeUpStartd(Startd):
@@ -94,6 +96,7 @@ class MadeUpStartd(Startd):
         offer = Offer(int(world.overcommit * world.ram_mib), share_of_detected=world.overcommit)
         whole = Slot("slot1", offer.total_mib, world.cores, is_partitionable=True)
         whole = whole._replace(is_closed=world.is_closed, lacks_gate=world.lacks_gate)
+        whole = whole._replace(**world.slot_changes)
         carved = [
             Slot(
                 name,
@@ -102,7 +105,8 @@ class MadeUpStartd(Startd):
                 is_dynamic=True,
                 job=JobName(name, "ann@ap", f"ap#{name}#1"),
                 is_parallel=job.is_parallel,
-                may_borrow=job.may_borrow,
+                is_borrower=job.is_borrower,
+                has_begun=job.has_begun,
                 is_evicting=world.is_evicting(name),
             )
             for name, job in world.jobs.items()
@@ -148,6 +152,8 @@ class World:
         self.hides_processes, self.has_cgroups = False, True
         self.is_closed, self.refuses_push, self.denial = False, False, ""
         self.push_errors, self.tool_runs_s = [], []  # Each error fails one run of the tool.
+        # These are for the partitionable slot, as the startd lists it.
+        self.slot_changes = {"lists_loans": True, "has_borrowing_rule": True}
         self.more = {}  # More fields for each reading of the node.
         self.scan_cpu_s, self.scan_takes_s, self.ranking_takes_s = 0.0001, 0, 0
         self.now_s, self.clock_step_s, self.lowest_mib = 0.0, 0, ram_mib
@@ -291,7 +297,7 @@ class World:
                 slot=name,
                 used_kib=int(job.mib) << 10,
                 surely_used_kib=int(job.mib) << 10,
-                age_s=max(self.now_s - job.started_s, 0.001),
+                age_s=max(self.now_s - job.started_s, 0.001) * job.has_process,
                 processes=40,
                 cgroup=Cgroup(2, "", name) if self.has_cgroups else None,
             )

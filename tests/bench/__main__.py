@@ -39,8 +39,7 @@ BENCHMARKS = {
     "rates": shedding.rates,
     "orders": shedding.orders,
     "watch": shedding.watch,
-    "lending": lending.loads,
-    "lending-sizes": lending.sizes,
+    "lending": lending.shapes,
     "guards": guards.guards,
     "thrash": thrash.thrash,
 }

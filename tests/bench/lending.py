@@ -1,30 +1,49 @@
-"""Real jobs' memory, replayed through the real hook on a simulated node."""
+"""Real jobs' memory, replayed through the real hook on simulated nodes of several shapes."""
 
-import collections
 import concurrent.futures
 import functools
 import itertools
 import json
 import lzma
-import math
 import operator
-import random
 import statistics
 from typing import NamedTuple
 
+from agent.lending_rules import PLACE
 from agent.mortal import GIB
-from agent.queueing import Queued, QueueingNode
+from agent.queueing import Queued, QueueingNode, User
 from testbed.roots import CHECKOUT
 
 from . import row
 
-SERIES = CHECKOUT.parent / "shared/cases/memory-series.jsonl.xz"
-LOADS = list(itertools.product(("eager", "sarek"), ("in order", "shuffled", "tight")))
-GOAL = "work 1.9, and 1.35 on each; redone 1%, and 3% on each; no kill; only borrowers shed"
+CASES = CHECKOUT.parent / "shared/cases"
+SERIES = {
+    "memory-series.jsonl.xz": ("eager", "sarek"),
+    "memory-series-more.jsonl.xz": ("chipseq", "mag", "rnaseq"),
+}
+WORKFLOWS = [workflow for workflows in SERIES.values() for workflow in workflows]
+
+
+class Shape(NamedTuple):
+    ram_gib: int
+    cores: int
+    hours: int = 24
+    goal: str = "no load under 0.99"
+
+
+SHAPES = [
+    Shape(64, 128, goal="2.0"),
+    Shape(64, 32, goal="1.3"),
+    Shape(64, 16, goal="1.15"),
+    Shape(16, 8),
+    Shape(512, 256, hours=6),
+]
 
 
 class Score(NamedTuple):
     work_core_s: float
+    placed_core_s: float
+    could_gain_core_s: float
     redone: float
     kills: int
     shed: int
@@ -35,87 +54,102 @@ class Oracle(QueueingNode):
     """It starts a job if, by every job's real future, the node will never run out."""
 
     def admits(self, job):
-        if not super().admits(job):
-            return False
-        total_mib = [0.0] * len(job.mib)
-        for other, first_step in [(job, self._step), *self.runs.values()]:
-            future = other.mib[self._step - first_step :][: len(job.mib)]
+        total_mib = list(job.mib)
+        for run in self.runs.values():
+            future = run.job.mib[run.step : run.step + len(job.mib)]
             total_mib[: len(future)] = map(operator.add, total_mib, future)
         return max(total_mib) <= self.ram_mib - GIB / 4
 
 
+def _with_a_queue_of_borrowers(ram_mib, cores, queue, **options):
+    """The same jobs come twice: once to take the places, and once only to borrow."""
+    first, second = itertools.tee(queue)
+    node = QueueingNode(ram_mib, cores, (j._replace(may_borrow=False) for j in first), **options)
+    node.users.append(User(second, only_borrows=True))
+    return node
+
+
+_unwatched = functools.partial(QueueingNode, has_hook=False, lend="false")
 RULES = {
-    "stock": functools.partial(QueueingNode, overcommit=1, has_hook=False, lend="false"),
-    "a fixed overcommit of 1.5": functools.partial(QueueingNode, overcommit=1.5, lend="false"),
-    "a fixed overcommit of 2": functools.partial(QueueingNode, overcommit=2, lend="false"),
+    "stock": _unwatched,
     "lending": QueueingNode,
-    "the oracle": functools.partial(Oracle, has_hook=False, lend="false"),
+    "the dry run": functools.partial(QueueingNode, lend="dry-run", shed="false"),
+    "borrowers of their own": _with_a_queue_of_borrowers,
+    "a fixed overcommit of 2": functools.partial(_unwatched, overcommit=2),
+    "the oracle": functools.partial(Oracle, overcommit=1000, has_hook=False, lend="false"),
 }
 
 
-def _queue(workflow, order):
-    with lzma.open(SERIES, "rt") as file:
-        jobs = [job for job in map(json.loads, file) if job["workflow"] == workflow]
-    if order == "shuffled":
-        random.Random(1).shuffle(jobs)
-    if order != "tight":
+@functools.cache
+def _jobs(workflow):
+    [name] = (name for name, workflows in SERIES.items() if workflow in workflows)
+    with lzma.open(CASES / name, "rt") as file:
+        jobs = (job for job in map(json.loads, file) if job["workflow"] == workflow)
         return [Queued(job["request_mib"], job["mib"], job["cpus"]) for job in jobs]
-    peaks_mib = collections.defaultdict(float)
-    for job in jobs:
-        peaks_mib[job["kind"]] = max(peaks_mib[job["kind"]], *job["mib"])
-    return [Queued(math.ceil(1.1 * peaks_mib[job["kind"]]), job["mib"]) for job in jobs]
 
 
-def replay(rule, load, ram_gib=64, hours=24):
-    """The node has two cores for each GiB. Jobs that it could not run alone are left out."""
-    queue = [job for job in _queue(*load) if job.request_mib <= ram_gib * GIB]
-    queue = [job for job in queue if max(job.mib) <= (ram_gib - 0.5) * GIB]
-    node = RULES[rule](ram_gib * GIB, 2 * ram_gib, itertools.cycle(queue)).run(hours * 3600)
+def replay(rule, workflow, shape):
+    """Jobs that the node could not run alone are left out."""
+    ram_mib = shape.ram_gib * GIB
+    queue = [
+        job
+        for job in _jobs(workflow)
+        if job.request_mib <= ram_mib and job.cpus <= shape.cores
+        if max(job.mib) <= ram_mib - GIB / 2
+    ]
+    node = RULES[rule](ram_mib, shape.cores, itertools.cycle(queue), cycle_s=60)
+    node.run(shape.hours * 3600)
     return Score(
-        work_core_s=node.work_core_s,
-        redone=node.redone_core_s / (node.work_core_s + node.redone_core_s),
+        work_core_s=node.work_core_s(),
+        placed_core_s=node.work_core_s([PLACE]),
+        could_gain_core_s=sum(entry.could_gain_core_s for entry in node.entries()),
+        redone=node.redone_core_s / (node.work_core_s() + node.redone_core_s),
         kills=len(node.ended_by("killed")),
         shed=len(node.ended_by("shed")),
         shed_with_a_place=len(node.shed_with_a_place),
     )
 
 
-def _compare(rules, ram_gib, hours):
-    if not SERIES.exists():
-        row("lending", f"not run: there is no {SERIES}", GOAL)
+def shapes():
+    if missing := [name for name in SERIES if not (CASES / name).exists()]:
+        row("lending", f"not run: {CASES} lacks {missing[0]}", "")
         return
     with concurrent.futures.ProcessPoolExecutor() as processes:
         runs = {
-            (rule, load): processes.submit(replay, rule, load, ram_gib, hours)
-            for rule in ("stock", *rules)
-            for load in LOADS
+            shape: {r: [processes.submit(replay, r, w, shape) for w in WORKFLOWS] for r in RULES}
+            for shape in SHAPES
         }
-        stock = {load: runs["stock", load].result().work_core_s for load in LOADS}
-        for rule in rules:
-            scores = {load: runs[rule, load].result() for load in LOADS}
-            groups = {"all six": LOADS}
-            if rule == "lending":
-                groups |= {"eager": LOADS[:3], "sarek, held out": LOADS[3:]}
-                groups |= {", ".join(load): [load] for load in LOADS}
-            for name, chosen in groups.items():
-                result = _summary([scores[load] for load in chosen], map(stock.get, chosen))
-                row(f"{rule} on {ram_gib} GiB for {hours} h: {name}", result, GOAL)
+        for shape, by_rule in runs.items():
+            _report(shape, {rule: [run.result() for run in each] for rule, each in by_rule.items()})
 
 
-def _summary(scores, stock_core_s):
-    work = [score.work_core_s / core_s for score, core_s in zip(scores, stock_core_s)]
-    _, redone, kills, shed, with_a_place = zip(*scores)
+def _report(shape, scores):
+    node, stock = f"{shape.cores} cores on {shape.ram_gib} GiB", scores["stock"]
+
+    def over_stock(rule, figure):
+        return [getattr(s, figure) / base.work_core_s for s, base in zip(scores[rule], stock)]
+
+    for rule in ("stock", "lending", "a fixed overcommit of 2", "the oracle"):
+        result = f"work {_mean(over_stock(rule, 'work_core_s'))}; {_harm(scores[rule])}"
+        goal = f"{shape.goal}; under 1% redone; no kill; only borrowers shed"
+        row(f"{node}: {rule}", result, goal if rule == "lending" else "")
+    rule = "borrowers of their own"
+    result = f"{_mean(over_stock(rule, 'placed_core_s'))}; {_harm(scores[rule])}"
+    row(f"{node}: work of the jobs with places, beside a queue of borrowers", result, "0.99")
+    estimates = over_stock("the dry run", "could_gain_core_s")
+    gains = [work - 1 for work in over_stock("lending", "work_core_s")]
+    each = ", ".join(f"{estimate:.2f} for {gain:.2f}" for estimate, gain in zip(estimates, gains))
+    result = f"{sum(estimates) / sum(gains):.2f} ({each})"
+    row(f"{node}: the dry run's estimate over the real gain", result, "0.75 to 1.25")
+
+
+def _mean(ratios):
+    return f"{statistics.geometric_mean(ratios):.3f}, least {min(ratios):.3f}"
+
+
+def _harm(scores):
+    *_, redone, kills, shed, with_a_place = zip(*scores)
     return (
-        f"work {statistics.geometric_mean(work):.2f}, least {min(work):.2f}; "
         f"redone {statistics.mean(redone):.2%}, most {max(redone):.2%}; {sum(kills)} kills; "
         f"{sum(shed)} shed, {sum(with_a_place)} of them no borrowers"
     )
-
-
-def loads():
-    _compare(list(RULES)[1:], ram_gib=64, hours=24)
-
-
-def sizes():
-    _compare(["lending"], ram_gib=16, hours=24)
-    _compare(["lending"], ram_gib=512, hours=6)

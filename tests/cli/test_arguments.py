@@ -5,7 +5,7 @@ import pytest
 
 from condor_memwatch.cli import arguments
 
-COMMANDS = re.findall(r"(?m)^    (\w+)", arguments.parser().format_help())
+COMMANDS = re.findall(r"(?m)^    ([\w-]+)", arguments.parser().format_help())
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -82,13 +82,22 @@ def test_a_setting_wins_over_a_choice_wherever_it_is(place):
     assert config["MEMWATCH_SHED"] == "false"
 
 
-def test_lending_is_the_last_step_and_leaving_it_warns_of_the_ceiling(folder):
+def test_lending_is_the_last_step_and_leaving_it_needs_no_other(folder):
     assert installation.install(folder, False, "lend").settings.mode == "lend"
     assert installation.install(folder, False, None).settings.mode == "lend"
-    back = installation.install(folder, False, "shed")
-    assert back.settings.mode == "shed" and "take that line out" in back.warnings[-1]
+    assert installation.install(folder, False, "shed").settings.mode == "shed"
     installation.install(folder, False, "lend")
-    assert "take that line out" in installation.uninstall(folder)[0]
+    assert installation.uninstall(folder) == []
+
+
+@pytest.mark.parametrize(
+    ("stage", "mode"),
+    [("publish-only", "publish-only"), ("gate", "gate"), ("shed", "shed"), ("lend", "shed")],
+)
+def test_lendings_dry_run_turns_nothing_else_on_or_off(folder, stage, mode):
+    installation.install(folder, False, stage)
+    settings = installation.install(folder, False, "lend-dry-run").settings
+    assert (settings.mode, settings.lend) == (mode, "dry-run")
 
 
 def test_the_pss_choice_of_the_first_release_is_kept(folder, monkeypatch):

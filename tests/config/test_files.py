@@ -22,7 +22,7 @@ from condor_memwatch.agent.usage import tracker
 TYPED = st.sampled_from(["", "1", "0", "dry run"]) | st.text('1 "#()[];=-\\ü.x', max_size=6).filter(
     lambda text: not text.rstrip().endswith("\\")  # That would join the next line to it.
 )
-SWITCHES = ["publish_only", "close_on_silence", "job_usage", "pss", "lend", "debug"]
+SWITCHES = ["publish_only", "close_on_silence", "job_usage", "pss", "debug"]
 
 
 def as_read(**typed):
@@ -50,11 +50,11 @@ def test_switches_as_people_type_them(text, meant):
 
 
 @pytest.mark.parametrize(
-    ("text", "shed"),
+    ("text", "word"),
     [("Dry-Run", "dry-run"), ("dry_run # soon", "dry-run"), ("yes", "true"), ("dry", "false")],
 )
-def test_shedding_has_a_third_word(text, shed):
-    assert as_read(shed=text)[1].shed == shed
+def test_shedding_and_lending_have_a_third_word(text, word):
+    assert as_read(shed=text, lend=text)[1] == Settings(shed=word, lend=word)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_the_gate_and_the_hook_have_the_same_wait(text, seconds):
 
 
 @settings(max_examples=60)
-@given(st.fixed_dictionaries(dict.fromkeys([*SWITCHES, "shed"], TYPED)))
+@given(st.fixed_dictionaries(dict.fromkeys([*SWITCHES, "shed", "lend"], TYPED)))
 def test_the_config_and_the_hook_turn_the_same_parts_on(typed):
     config, chosen, _ = as_read(**typed)
     assert ("MEMWATCH_GATE" not in config["STARTD_CRON_JOBLIST"]) == chosen.publish_only
@@ -77,6 +77,7 @@ def test_the_config_and_the_hook_turn_the_same_parts_on(typed):
     assert ("PSS_HELPER" in config["DAEMON_LIST"]) == chosen.pss
     assert ("RealMemoryUsage" in config["SYSTEM_STARTD_ATTRS"]) == chosen.reports_job_usage
     assert ("MemwatchJobRoom" in config["MEMWATCHGATE"]) == chosen.lends
+    assert Config(config).tells_job_pids == (chosen.lends or chosen.lend == "dry-run")
     assert config["_MEMWATCH_CLOSE_ON_SILENCE"] == str(chosen.close_on_silence).lower()
 
 

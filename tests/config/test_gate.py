@@ -384,6 +384,7 @@ def test_the_gate_defines_every_hidden_name_that_it_uses():
     text = "".join(path.read_text() for path in files)
     defined = re.findall(r"(?m)^ *(?:_MEMWATCH_TEMPLATE_)?(\w+) =", text)
     defined += re.findall(r"(?m)^#   (FirstUpdate\w+)", text)  # The hook prints these as values.
+    defined += re.findall(r"(?m)^#   [a-z ]{11}(FirstUpdate\w+)", text)  # Other files add these.
     assert set(re.findall(r"FirstUpdateMemwatch\w+", text)) <= set(defined)
 
 

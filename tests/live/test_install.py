@@ -14,7 +14,7 @@ SITES = {
     "memwatch_publish_only=No # now\r": {"publish-only"},
     "STARTD.MEMWATCH_SHED = true": {"gate", "shed-dry-run"},
     "MEMWATCH_SHED = dry-run": {"shed", "lend"},
-    "MEMWATCH_LEND = false": {"lend"},
+    "MEMWATCH_LEND = false": {"lend-dry-run", "lend"},
     "#MEMWATCH_SHED = true": set(),
 }
 
@@ -34,10 +34,9 @@ def test_a_stage_that_a_setting_would_override_is_refused(pool):
                 assert f"would override --{stage};" in done.stderr and done.returncode == 1
                 assert pool.run(contents) == before
             else:
-                mode = "gate" if stage == "shed-dry-run" else stage
-                assert f"Mode: {mode}" in done.stdout, (text, stage)
-                # The step back from lending comes with a warning.
-                assert not done.stderr or "fixed overcommit" in done.stderr, (text, stage)
+                said = {"shed-dry-run": "Mode: gate", "lend-dry-run": "lending as a dry run"}
+                assert said.get(stage, f"Mode: {stage}") in done.stdout, (text, stage)
+                assert not done.stderr, (text, stage)
 
 
 def test_the_mode_is_what_htcondor_reads_in_a_folder_of_its_own_too(pool):

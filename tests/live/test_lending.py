@@ -1,25 +1,29 @@
-"""Lending, on a node with 8 GiB of RAM whose slots offer 24."""
+"""Places and loans, on a node with 8 GiB of RAM."""
 
+import concurrent.futures
+import json
+import shutil
 import time
 
 import pytest
 
+from testbed import roots
+from testbed.loans import (
+    GO_ON,
+    LENDER,
+    NEVER,
+    SMALL,
+    await_loan_room,
+    borrowers,
+    kill_hook_for_good,
+    lend_to,
+    on_two_versions,
+)
 from testbed.policies import DEDICATED
-from testbed.pool import CONFIG_DIR, HOOK_PATTERN, RUNNING, slot_type, stays, wait_until
+from testbed.pool import RUNNING, Pool, slot_type, stays, wait_until
 
 pytestmark = pytest.mark.takes_minutes
-LENDER = {"MEMORY": 24576, "NUM_CPUS": 24, "flags": "--lend"}
-# These jobs use little, so that many pools can run side by side.
-SMALL = "/share/hold mib=20 until=/share/end.$(Cluster).$(Process)"
-GO_ON = "/share/hold mib=20 sleep=999"
-
-
-def running(pool):
-    return len(pool.jobs(RUNNING))
-
-
-def await_loan_room(pool, mib=1024):
-    wait_until(lambda: (pool.advertised("MemwatchLoanRoom") or 0) >= mib, timeout=200, interval=2)
+SUSPENDED = 7
 
 
 def cause(pool, job):
@@ -27,8 +31,9 @@ def cause(pool, job):
     return node
 
 
-def kill_hook_for_good(pool):
-    pool.run(f"chmod 0 $(condor_config_val MEMWATCH_HOOKS); pkill -KILL -f '{HOOK_PATTERN}'")
+def only_job(pool, job):
+    [found] = pool.memwatch(f"job {job}", "submitter")["jobs"]
+    return found
 
 
 @pytest.mark.core
@@ -39,31 +44,44 @@ def test_a_node_lends_to_those_who_may_borrow_while_its_hook_lives(pool):
     huge = pool.submit(memory=10240)
     first = pool.submit(run=SMALL, count=8)
     wait_until(lambda: pool.started() == 8)
-    careful = pool.submit("+MemwatchBorrow = false")
-    weary = pool.submit("+NumJobStarts = 2")
+    careful = {
+        pool.submit("+MemwatchBorrow = RequestMemory < 1000"): "MemwatchBorrow",
+        pool.submit('+NumJobStarts = "2"'): "2 times",
+        pool.submit("periodic_hold = NumJobStarts > 5"): "MEMWATCH_MAY_BORROW",
+    }
     await_loan_room(pool, 7168)
     pool.expect_starts(8, seconds=8)
     assert pool.matches() <= 9
-    for job, words in ((careful, "MemwatchBorrow"), (weary, "2 times")):
-        assert (found := cause(pool, job))["cause"] == "loan" and words in found["detail"]
+    for job, words in careful.items():
+        assert (found := cause(pool, job))["cause"] == "loan"
+        assert words in found["detail"]
     assert cause(pool, huge)["too_big"]
 
     # Seven fit beside the forecasts, and their own come down only after they have been watched.
-    borrowers = pool.submit(run=GO_ON, count=8)
+    lines = ["+MemwatchBorrow = RequestMemory > 1000", '+NumJobStarts = "0"']
+    lent = pool.submit(*lines, "periodic_hold = false", run=GO_ON, count=8)
     pool.expect_starts(15, seconds=6)
-    assert "the job asks 1024 MiB" in cause(pool, borrowers)["detail"]
-    wait_until(lambda: pool.started() == 16, timeout=150)
-    wait_until(lambda: pool.memwatch("pool")["lent_mib"] == 8192, timeout=150)
+    assert "the job asks 1024 MiB" in cause(pool, lent)["detail"]
+    assert pool.memwatch("pool")["lendable_mib"] < 1024
+    wait_until(lambda: pool.memwatch("pool")["lent_mib"] == 8192, timeout=250)
     [node] = pool.memwatch("pool")["nodes"]
     assert (node["status"], node["mode"], node["borrowers"]) == ("ok", "lend", 8)
     assert "Lent: 8192 MiB, to 8 jobs" in pool.run("condor_memwatch")
     assert pool.memwatch("incidents")["lending_gained_core_hours"] > 0
+    assert only_job(pool, f"{lent}.0")["is_borrower"] is True
+    assert only_job(pool, f"{first}.0")["is_borrower"] is False
+    [ad] = json.loads(pool.run("condor_status -json slot1@node"))
+    assert (type(ad["Memory"]), ad["Cpus"]) == (int, 16)
+    assert (ad["TotalMemory"], ad["TotalSlotMemory"], ad["TotalCpus"]) == (8192, 8192, 24)
 
-    # A place that a job leaves goes to one job that never borrows, and no borrower moves up.
+    # A reconfig makes the startd forget the borrowers, so the hook must have kept them.
+    hook, before = pool.hook_pids(), borrowers(pool)
+    pool.reconfigure()
+    wait_until(lambda: pool.hook_pids() not in ([], hook))
     pool.run(f"touch /share/end.{first}.0")
-    pool.expect_starts(17)
-    assert pool.events(1)[-1] in (f"{careful}.0", f"{weary}.0")
-    assert pool.live("MemwatchBorrowers") == 8
+    pool.expect_starts(17, seconds=6)
+    assert int(pool.events(1)[-1].split(".")[0]) in careful
+    assert borrowers(pool) == before
 
     # This job comes last, since a race between a schedd's two schedulers can leave a claim idle.
     parallel = pool.submit("universe = parallel", "machine_count = 1")
@@ -71,81 +89,163 @@ def test_a_node_lends_to_those_who_may_borrow_while_its_hook_lives(pool):
     pool.expect_starts(17, seconds=8)
     assert "parallel" in cause(pool, parallel)["detail"]
 
-    assert pool.live("MemwatchLoanRoom") > 0
+    assert not pool.events(4)
     kill_hook_for_good(pool)
-    wait_until(lambda: pool.live("MemwatchLoanRoom") == 0, timeout=20)
-    pool.submit(memory=128, count=4)
+    wait_until(lambda: len(pool.events(4)) == 8)
     stays(lambda: pool.started() == 17)
+    assert sorted(pool.events(4)) == before
+
+
+@pytest.mark.core
+def test_borrowers_give_way_for_cores_and_their_claims_take_only_other_borrowers(pool):
+    pool.start(**LENDER | {"NUM_CPUS": 15})
+    placed, lent = lend_to(pool, 7, run=SMALL)
+    wide = pool.submit(NEVER, "request_cpus = 8", run=SMALL)
+    pool.run(f"touch /share/end.{placed}.0")
+    wait_until(lambda: f"{wide}.0" in pool.events(1))
+    wait_until(lambda: len(pool.jobs(SUSPENDED)) == 7)
+    assert only_job(pool, f"{lent}.0")["waits_for_cores"]
+    assert "suspended until cores are free" in pool.run(f"condor_memwatch job {lent}.0")
+    assert pool.live("MemwatchLoanRoom") == 0
+
+    pool.run(f"touch /share/end.{wide}.0")
+    wait_until(lambda: len(pool.jobs(RUNNING)) == 14)
+    filler = pool.submit(NEVER)
+    wait_until(lambda: f"{filler}.0" in pool.events(1))
+    assert {job.split(".")[0] for job in pool.events(10)} == {str(lent)}
+
+    # With no negotiator, only a claim that is reused can start a job.
+    pool.stop_matching()
+    careful, second = pool.submit(NEVER, "priority = 9"), pool.submit(run=GO_ON)
+    pool.run(f"touch /share/end.{lent}.0")
+    wait_until(lambda: f"{second}.0" in pool.events(1))
+    assert f"{second}.0" in borrowers(pool)
+    pool.run(f"touch /share/end.{lent}.1")
+    wait_until(lambda: len(borrowers(pool)) == 6)
+    stays(lambda: pool.queue("NumShadowStarts ?: 0", job=careful) == [[0]], seconds=5)
     assert not pool.events(4)
 
 
-def test_a_loan_ends_with_its_job_and_a_job_is_taken_back_only_twice(pool):
-    pool.start(MEMWATCH_OOM_HOLD_S=2, **LENDER)
-    pool.submit(run=SMALL, memory=4096, count=2)
-    await_loan_room(pool, 7168)
-    borrower = pool.submit(run="/share/hold mib=150 sleep=999", memory=6144)
-    wait_until(lambda: pool.started() == 3)
+@on_two_versions
+def test_large_jobs_start_in_the_twins_cycles_beside_endless_small_ones(opened, version):
+    def cycles_to_each_start(pool, lends):
+        as_shipped = {"NEGOTIATOR_INTERVAL": 60, "NEGOTIATOR_CYCLE_DELAY": 20}
+        pool.start(plugin=lends, **LENDER | {"NUM_CPUS": 12, **as_shipped})
+        large = [
+            pool.submit(NEVER, f"request_cpus = {cpus}", run=SMALL, memory=4096)
+            for cpus in (2, 2, 2, 8)
+        ]
+        wait_until(lambda: pool.started() == 2, timeout=200)
+        pool.submit("nice_user = true", run=GO_ON, memory=512, count=100)
+        wait_until(lambda: pool.started() == (10 if lends else 2), timeout=300)
+        found = []
+        for ended, following in zip(large, large[2:]):
+            if following == large[-1]:  # It needs a new claim, so it ends just after a cycle.
+                before = pool.cycles()
+                wait_until(lambda n=before: pool.cycles() > n, timeout=120)
+            before = pool.cycles()
+            pool.run(f"touch /share/end.{ended}.0")
+            wait_until(lambda n=following: f"{n}.0" in pool.events(1), timeout=200)
+            found.append(pool.cycles() - before)
+        assert not pool.events(4)
+        assert not {f"{cluster}.0" for cluster in large} & set(pool.events(10))
+        return found
 
-    # While the hook is stopped, its last word still credits the job that ends.
-    pool.submit(run=GO_ON, memory=4096, count=2)
-    pool.run(f"pkill -STOP -f '{HOOK_PATTERN}'; touch /share/end.1.0")
-    wait_until(lambda: pool.events(5))
-    stays(lambda: pool.started() == 3, seconds=6)
-    assert pool.queue("NumShadowStarts ?: 0", job=borrower + 1) == [[0], [0]]
-    pool.run(f"condor_rm {borrower + 1}", "submitter")
-    pool.run(f"pkill -CONT -f '{HOOK_PATTERN}'")
-
-    # The next hook must know the borrower too.
-    hook = pool.hook_pids()
-    pool.reconfigure()
-    wait_until(lambda: pool.hook_pids() not in ([], hook))
-    for starts in (3, 4):
-        wait_until(lambda n=starts: pool.started() == n and running(pool) == 2, timeout=150)
-        wait_until(lambda: pool.live("MemwatchBorrowers") == 1 and sum(pool.held_mib()) > 170)
-        pool.set_available(100)
-        wait_until(lambda: len(pool.held_mib()) == 1, interval=0.1)
-        pool.set_available(7942)
-    await_loan_room(pool, 6144)
-    stays(lambda: pool.started() == 4)
-    assert pool.events(4) == [f"{borrower}.0"] * 2
-    assert pool.memwatch("incidents")["incidents"][-1]["losses"][-1]["was_borrower"]
-    pool.run("touch /share/end.1.1")
-    wait_until(lambda: pool.started() == 5)
+    pools = [opened(Pool(version)), opened(Pool(version))]
+    with concurrent.futures.ThreadPoolExecutor() as threads:
+        ours, stock = threads.map(cycles_to_each_start, pools, (True, False))
+    assert ours[-1] == stock[-1] == 1
 
 
-@pytest.mark.parametrize("scale", [1, pytest.param(4, marks=pytest.mark.roomy)])
-def test_borrowers_alone_are_shed_and_every_job_finishes(request, version, scale):
-    """These jobs take real memory, so the node that runs beside other pools has only 2 GiB."""
-    pool = request.getfixturevalue("pool" if scale == 1 else "roomy_pool")
-    pool.follow_processes(total=2048 * scale, outside=60 * scale)
-    pool.start(**LENDER | {"MEMORY": 6144 * scale, "MEMWATCH_OOM_HOLD_S": 10})
-    small, large, count = 75 * scale, 225 * scale, 12 if scale == 1 else 16
-    grower = f"/share/hold mib={small} until=/share/grow rate={10 * scale} mib={large}"
-    pool.submit(run=f"{grower} until=/share/end", memory=256 * scale, count=8)
-    began_s, job = time.monotonic(), f"/share/hold mib={small} until=/share/end"
-    borrowers = pool.submit(run=job, memory=256 * scale, count=count - 8)
+@on_two_versions
+def test_a_job_counts_in_full_until_it_runs(pool):
+    shutil.copy(roots.HERE / "actor", pool.share)
+    pool.run("mkdir -m 777 /share/cues /share/marks")
+    pool.write("/usr/local/bin/prepare", "#!/bin/sh\nexec /share/actor prepare\n")
+    pool.run("chmod 755 /usr/local/bin/prepare")
+    pool.start(SLOW_HOOK_PREPARE_JOB="/usr/local/bin/prepare", **LENDER)
+    pool.submit('+HookKeyword = "SLOW"', '+Role = "slow"', run=GO_ON, count=15)
+    wait_until(lambda: len(pool.jobs(RUNNING)) == 8)
+    stays(lambda: len(pool.jobs(RUNNING)) == 8, seconds=70)
+    pool.run("touch /share/cues/slow.step")
+    wait_until(lambda: pool.started() == 15, timeout=200)
+
+
+@on_two_versions
+def test_jobs_that_never_borrow_preempt_only_jobs_with_a_place(pool):
+    pool.start(RANK="TARGET.Preferred is true", **LENDER)
+    placed, _ = lend_to(pool, 6)
+    before = borrowers(pool)
+    pool.run(f"condor_qedit {placed} Requirements false", "submitter")
+    preferred = pool.submit("+Preferred = true", NEVER, count=14)
+    wait_until(lambda: pool.started() == 14 + 8, timeout=200)
+    stays(lambda: pool.started() == 14 + 8, seconds=15)
+    assert {job.split(".")[0] for job in pool.events(1)[14:]} == {str(preferred)}
+    assert {job.split(".")[0] for job in pool.events(4)} == {str(placed)}
+    assert borrowers(pool) == before
+
+
+@on_two_versions
+def test_the_totals_are_true_and_a_place_elsewhere_comes_before_a_loan(pool):
+    pool.start(SLOT_WEIGHT="TotalCpus * Memory / TotalMemory", **LENDER)
+    pool.submit(run=GO_ON, memory="TARGET.TotalMemory")
+    pool.wait_for_busy_slots(1)
+    assert [8192, 24] in pool.slots("Memory", "SlotWeight")
+    await_loan_room(pool)
+    pool.add_startd("empty", available=7942)
+    job = pool.submit(run=GO_ON)
+    wait_until(lambda: pool.started() == 2)
+    assert "empty" in pool.queue("RemoteHost", job=job)[0][0]
+
+
+@on_two_versions
+@pytest.mark.parametrize(
+    ("layout", "lent"),
+    [
+        (slot_type(1, 12, "cpus=1, memory=1024"), 0),
+        (slot_type(1, 2, "cpus=8, memory=4096", partitionable=True), 4),
+    ],
+    ids=["static", "two partitionable"],
+)
+def test_slots_that_do_not_add_up_to_memory_have_places_for_all_the_ram(pool, layout, lent):
+    pool.start(layout, MEMORY=24576, **LENDER)
+    pool.submit(run=GO_ON, count=12)
     pool.expect_starts(8)
-    wait_until(lambda: sum(mib > small for mib in pool.held_mib()) == count, timeout=400)
-    print(f"{count} jobs ran after {time.monotonic() - began_s:.0f} s")
-    assert not pool.events(4)
+    assert not borrowers(pool)
+    if lent:
+        wait_until(lambda: len(borrowers(pool)) == lent, timeout=200)
+    else:
+        stays(lambda: pool.started() == 8, seconds=35)
+        assert "only a partitionable slot can lend" in pool.live("MemwatchProblem")
 
-    pool.run("touch /share/grow")
-    wait_until(lambda: sum(mib > large for mib in pool.held_mib()) == 8)
-    time.sleep(4)
-    shed = set(pool.events(4))
-    assert shed and all(job.startswith(f"{borrowers}.") for job in shed)
-    assert pool.lowest_mib > 0 and not pool.events(12)
-    story = "needed the memory that it had lent"
-    wait_until(lambda: story in pool.memwatch(f"why {min(shed)}", "submitter")["summary"])
-    [job] = pool.memwatch(f"job {min(shed)}", "submitter")["jobs"]
-    assert job["memory_trouble"] == "node-short" and story in job["incidents"][0]["reason"]
-    report = pool.memwatch("incidents")
-    assert report["lending_redone_core_hours"] > 0
-    assert {incident["culprit"] for incident in report["incidents"]} == {"lending"}
 
-    pool.run("touch /share/end")
-    wait_until(lambda: len(pool.events(5)) == count, timeout=200)
-    print(f"{len(shed)} were shed, and {pool.lowest_mib} MiB were left at the least")
+@on_two_versions
+def test_the_admin_chooses_who_borrows(pool):
+    pool.start(MEMWATCH_MAY_BORROW="Project ==", **LENDER)
+    wait_until(lambda: "MEMWATCH_MAY_BORROW is no" in str(pool.live("MemwatchProblem")))
+    pool.reconfigure(MEMWATCH_MAY_BORROW='Project == "cheap"')
+    pool.submit(run=GO_ON, count=12)
+    wait_until(lambda: pool.started() == 8)
+    cheap = pool.submit('+Project = "cheap"', "periodic_hold = NumJobStarts > 5", run=GO_ON)
+    wait_until(lambda: borrowers(pool) == [f"{cheap}.0"], timeout=200)
+    pool.expect_starts(9)
+
+
+def test_pool_and_the_dry_run_show_the_gain_before_anything_is_lent(pool):
+    pool.follow_processes(total=2048, outside=100)
+    pool.install("--publish-only")
+    pool.start(MEMORY=2048, NUM_CPUS=12, flags="--lend-dry-run")
+    assert pool.advertised("MemwatchMode") == "publish-only"
+    pool.submit(run="/share/hold mib=75 sleep=999", memory=256, count=12)
+    wait_until(lambda: 1250 < pool.memwatch("pool")["lendable_mib"] < 1560, timeout=150)
+    assert pool.memwatch("pool")["cores_behind_requests"] == 4
+
+    wait_until(lambda: pool.memwatch("incidents")["lending_could_gain_core_hours"], timeout=150)
+    time.sleep(10)
+    [node] = pool.memwatch("incidents -global")["dry_runs"]
+    assert node["node"] == "node"
+    assert node["lending_could_gain_core_hours"] > 0
+    assert pool.started() == 8
 
 
 @pytest.mark.roomy
@@ -157,61 +257,10 @@ def test_nothing_is_lent_beside_jobs_that_use_their_requests(roomy_pool, version
     assert not roomy_pool.events(4)
 
 
-@pytest.mark.parametrize(
-    ("layout", "starts"),
-    [(slot_type(1, 24, "cpus=1, memory=1024"), 8), (slot_type(1, 2, "1/2", partitionable=True), 8)],
-    ids=["static", "two partitionable"],
-)
-def test_other_layouts_keep_to_the_ram_and_then_lend(pool, layout, starts):
-    pool.start(layout, **LENDER)
-    pool.submit(run=GO_ON, count=12)
-    pool.expect_starts(starts)
-    assert pool.live("MemwatchBorrowers") == 0
-    wait_until(lambda: pool.started() == 12, timeout=200)
-    wait_until(lambda: pool.live("MemwatchBorrowers") == 4)
-
-
-def test_without_shedding_the_node_stays_at_its_ram_and_says_so(pool):
-    pool.start(MEMORY=24576, NUM_CPUS=24, MEMWATCH_LEND="true")
-    pool.submit(run=GO_ON, count=12)
-    pool.expect_starts(8, seconds=45)
-    assert "set MEMWATCH_SHED = true" in pool.attempt("condor_memwatch check").stdout
-    assert pool.memwatch("pool")["statuses"] == {"ok": 1}
-
-    # Without lending, the same Memory is a fixed overcommit, and nothing of lending stays behind.
-    pool.reconfigure(MEMWATCH_LEND="false")
-    wait_until(lambda: pool.started() == 12)
-    left = "MemwatchLent ?: MemwatchRam ?: MemwatchLoanRoom"
-    wait_until(lambda: pool.live(left) is None)
-
-
-def test_pool_shows_the_gain_before_and_check_what_lending_lacks(pool):
-    pool.follow_processes(total=2048, outside=100)
-    pool.start(MEMORY=2048, NUM_CPUS=12, flags="--publish-only")
-    pool.submit(run="/share/hold mib=75 sleep=999", memory=256, count=8)
-    wait_until(lambda: 1350 < pool.memwatch("pool")["lendable_mib"] < 1560, timeout=150)
-    assert pool.memwatch("pool")["cores_behind_requests"] == 4
-
-    assert "restart the startd" in pool.install("--lend")
-    pool.run("condor_reconfig")
-    wait_until(lambda: "set `MEMORY = 3 *" in pool.attempt("condor_memwatch check").stdout)
-    assert "take that line out" in pool.run(f"condor_memwatch uninstall --config-dir {CONFIG_DIR}")
-
-
-def test_a_preferred_job_still_replaces_one_on_a_node_that_has_lent(pool):
-    pool.start(RANK="TARGET.Preferred is true", **LENDER | {"NUM_CPUS": 3})
-    pool.submit(run=GO_ON, memory=4096, count=3)
-    wait_until(lambda: pool.started() == 3, timeout=200)
-    preferred = pool.submit("+Preferred = true", "+MemwatchBorrow = false", memory=4096)
-    wait_until(lambda: f"{preferred}.0" in pool.events(1), timeout=150)
-    assert len(pool.events(4)) == 1
-
-
 def test_no_claim_is_stranded_when_jobs_end_together(pool):
     pool.start(**LENDER | {"NUM_CPUS": 10})
-    pool.submit(run="/share/hold until=/share/end", count=8)
-    wait_until(lambda: pool.started() == 8)
-    pool.submit(run=GO_ON, count=10)
+    pool.submit(run="/share/hold until=/share/end", count=10)
     wait_until(lambda: pool.started() == 10, timeout=200)
+    pool.submit(run=GO_ON, count=10)
     pool.end_jobs_together("/share/end")
-    wait_until(lambda: pool.started() == 18, timeout=200)
+    wait_until(lambda: pool.started() == 20, timeout=200)

@@ -75,7 +75,7 @@ def test_a_desktop_sheds_a_suspended_job_for_its_owner(pool):
 def test_a_site_that_overcommits(pool):
     ram = int(pool.run("condor_config_val DETECTED_MEMORY"))
     pool.set_available(ram - 250, total=ram)
-    pool.start(recipe("A site that overcommits"), NUM_CPUS=16)
+    pool.start(recipe("A site that overcommits"), NUM_CPUS=16, MEMORY=ram)
     pool.submit(memory=ram // 8 - 128, count=12)
     pool.expect_starts(8)
     wait_until(lambda: pool.started() == 12, timeout=200)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from testbed import lives, roots, twins
+from testbed import lives, loans, roots, twins
 from testbed.lives import SHORT, STARVED, Act, Life
 from testbed.pool import Pool
 from testbed.releases import PIP_OLD, unpack_release
@@ -16,7 +16,10 @@ def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames:
         count = metafunc.config.getoption("lives") or 0
         cases = [(seed, version) for seed in range(count) for version in VERSIONS]
-        metafunc.parametrize(("seed", "version"), cases or list(enumerate(VERSIONS)))
+        usual = (
+            loans.NEWEST_AND_LONG_TERM if "borrowers" in metafunc.function.__name__ else VERSIONS
+        )
+        metafunc.parametrize(("seed", "version"), cases or list(enumerate(usual)))
 
 
 def differences(life, ours, stock):
@@ -26,6 +29,11 @@ def differences(life, ours, stock):
 
 def test_nothing_differs_from_stock_but_when_jobs_start(opened, seed, version):
     assert differences(lives.generate(seed), opened(Pool(version)), opened(Pool(version))) == []
+
+
+def test_endless_borrowers_change_nothing_for_the_jobs_with_places(opened, seed, version):
+    life = lives.generate_for_lender(seed)
+    assert differences(life, opened(Pool(version)), opened(Pool(version))) == []
 
 
 # Each has a life of one act, and what the twins find of it in release 1.6.

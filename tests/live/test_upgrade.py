@@ -7,9 +7,8 @@ import pytest
 from condor_memwatch import __version__
 from testbed import roots
 from testbed.pool import CONFIG_DIR, wait_until
-from testbed.releases import PIP_OLD, SITE, unpack_release
+from testbed.releases import PIP_NEW, PIP_OLD, unpack_release
 
-PIP_NEW = f"rm -r {SITE}/condor_memwatch; tar -xf /share/package.tar -C /opt/memwatch"
 INSTALL = f"condor_memwatch install --config-dir {CONFIG_DIR}"
 HOME = "/usr/lib/condor-memwatch"
 COPY = f"mkdir -p {HOME}; cp -r hooks lib {HOME}; cp condor_config.d/zz-*.conf {CONFIG_DIR}"

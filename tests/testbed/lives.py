@@ -41,6 +41,7 @@ class Life(NamedTuple):
     config: str = ""
     later_config: str = ""  # This is read after the plugin's files.
     flags: str = ""
+    has_borrowers: bool = False  # An endless queue of them waits throughout.
 
 
 def generate(seed):
@@ -55,9 +56,17 @@ def generate(seed):
     return Life(acts, "\n".join(parts), pick(_LATER_FILES), pick(["", "", "--shed"]))
 
 
-def _act(chance, available_mib):
+def generate_for_lender(seed):
+    """The node stays healthy, since only then must its places be the twin's."""
+    chance = random.Random(f"lender's life {seed}")
+    events = [event for event in EVENTS if event not in ("preemption", "flicker")]
+    acts = [_act(chance, HEALTHY, events) for _ in range(2)]
+    return Life(acts, chance.choice(_STARTS), chance.choice(_LATER_FILES), "--lend", True)
+
+
+def _act(chance, available_mib, events=EVENTS):
     kinds = chance.sample(KINDS, 3)
     if "parallel" in kinds:  # It takes three places, and a node may have only six.
         kinds = ["parallel", *[kind for kind in kinds if kind != "parallel"][:1]]
-    events = [event for event in EVENTS if "parallel" not in kinds or event not in _ENDS_CLAIMS]
+    events = [event for event in events if "parallel" not in kinds or event not in _ENDS_CLAIMS]
     return Act(tuple(kinds), chance.choice(events), available_mib)

@@ -10,6 +10,7 @@ RELEASES = {"1.0": "fdff016", "1.1": "e95c07b", "1.6": "c419d6e", "1.7": "25360e
 SITE = "/opt/memwatch/lib/python3*/site-packages"
 # In a pool, this puts the release that is in /share/old in the place of today's code.
 PIP_OLD = f"cd {SITE}; rm -r condor_memwatch; cp -rL /share/old/lib/condor_memwatch ."
+PIP_NEW = f"rm -r {SITE}/condor_memwatch; tar -xf /share/package.tar -C /opt/memwatch"
 
 
 def unpack_release(release, folder):

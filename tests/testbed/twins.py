@@ -6,7 +6,7 @@ import shutil
 import time
 from typing import NamedTuple
 
-from . import roots
+from . import loans, roots
 from .lives import HEALTHY, STARVED
 from .pool import wait_until
 
@@ -107,6 +107,7 @@ class Node:
 
     def _play(self):
         self._names, self._hook_may_run = [], True
+        lent = self._begin_borrowers() if self.life.has_borrowers else None
         self._begin_jobs()
         self._set_available(self._act.available_mib)
         undo = getattr(self, f"_{self._act.event.replace('-', '_')}")()
@@ -118,6 +119,8 @@ class Node:
         self._set_available(HEALTHY)
         if undo:
             self.pool.run(undo)
+        if lent:
+            self.pool.run(f"condor_rm {lent}", "submitter")
         for name in self._names:
             self._cue(name, "end")
         self._until("the queue is empty", lambda: not self.pool.queue("ProcId"))
@@ -126,6 +129,15 @@ class Node:
         self._until("no slot is claimed", self._is_free)
 
     # ---- Jobs
+
+    def _begin_borrowers(self):
+        """One job leaves too little Memory for these, which then take the cores that are free."""
+        self._await([self._submit("ballast", "plain", memory=6400)], "begun")
+        lines = ["nice_user = true", "+Wanted = true", "request_cpus = 2", loans.ONLY_BORROWS]
+        cluster = self.pool.submit(*lines, run="/bin/sleep 40", memory=2048, count=200)
+        if self.has_plugin:
+            self._until("three jobs borrow", lambda: len(loans.borrowers(self.pool)) == 3)
+        return cluster
 
     def _begin_jobs(self):
         """A parallel job goes first, since the schedd's two schedulers can race for a slot."""
@@ -251,7 +263,8 @@ class Node:
         self._until("all jobs retire", lambda: self._count("Retiring") and not self._count("Busy"))
 
     def _count(self, activity):
-        return self.pool.slots("Activity", direct=True).count([activity])
+        rows = self.pool.slots("Activity", "MemwatchIsBorrower is true", direct=True)
+        return rows.count([activity, False])
 
     def _is_free(self):
         states = self.pool.slots("State", direct=True)

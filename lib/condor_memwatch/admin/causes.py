@@ -133,6 +133,9 @@ class Matcher:
             hint = "; the node has no plugin" if self._plenty and node.status == "no-plugin" else ""
             return SlotCause("job-requirements", f"not true here: {' and '.join(unmet)}{hint}")
 
+        lacks_place = taken.cause == "slot-memory" if taken else gate_refuses
+        if lacks_place and node.ram_mib and node.status == "ok":
+            return self._wait_on_lending_node(slot, node.ram_mib, request, has_room)
         # A starved node would refuse the job even if the other jobs were to end.
         if taken and not (gate_refuses and node.status == "starved"):
             return taken
@@ -141,8 +144,6 @@ class Matcher:
             return SlotCause("other-resources", detail, has_room=has_room)
         if node.status == "stale":
             return SlotCause("stale", node.detail)
-        if gate_refuses and node.ram_mib and node.status == "ok":
-            return self._wait_on_lending_node(slot, node.ram_mib, request, has_room)
         detail = _shortage(node, request.memory_mib, gate_refuses)
         return SlotCause("real-memory", detail, has_room=has_room, wants_more=not gate_refuses)
 
@@ -150,7 +151,7 @@ class Matcher:
         self, slot: Ad, ram_mib: float, request: _Request, has_room: bool
     ) -> SlotCause:
         full = f"its {size(ram_mib)} of RAM have no room for another request of this size"
-        wait = lending.wait_for_loan(offers.figure(slot, "MemwatchLoanRoom"), request.memory_mib)
+        wait = lending.wait_for_loan(slot, request.memory_mib, request.cpus)
         never = lending.why_job_never_borrows(slot, self._job)
         detail = f"{full}; {never or wait}"
         return SlotCause("loan", detail, has_room=has_room, needs_own_place=bool(never))

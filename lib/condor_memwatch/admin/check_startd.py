@@ -46,6 +46,7 @@ def findings(
         yield from _version(config)
         yield from _pressure(slots[0])
         yield from _grant(config)
+        yield from _needless_memory(slots, config)
     if wants_gate and is_current:
         yield from _running_gate(slots)
 
@@ -77,6 +78,14 @@ def _grant(config: Config) -> Iterator[Finding]:
     """Notes a grant that is withheld. It is no warning, since the site may let the hook in."""
     if config.withholds_grant:
         yield Finding(OK, NO_GRANT)
+
+
+def _needless_memory(slots: list[Ad], config: Config) -> Iterator[Finding]:
+    """Notes a lender whose slots offer more than the RAM. That does no harm while it lends."""
+    ram_mib = number(offers.of_first_slot(slots, "MemwatchRam"))
+    if config.memory_is_set and ram_mib and offers.figure(slots[0], "TotalMemory") > ram_mib:
+        fix = "the MEMORY line can go, at the next restart; without lending, it is an overcommit"
+        yield Finding(OK, "lending needs no MEMORY above the RAM, and ignores it", fix)
 
 
 def _sample(slot: Ad, chosen: Settings, reported: list[str]) -> Iterator[Finding]:

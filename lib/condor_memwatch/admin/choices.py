@@ -29,6 +29,7 @@ STAGES = {
     "gate": {},
     "shed-dry-run": {_SHED: "dry_run"},
     "shed": {_SHED: "true"},
+    "lend-dry-run": {_LEND: "dry_run"},
     "lend": {_SHED: "true", _LEND: "true"},
 }
 # packaging/keep-settings writes this line too.
@@ -41,12 +42,22 @@ def text(chosen: Mapping[str, str]) -> str:
 
 
 def at_stage(chosen: Mapping[str, str], stage: str) -> dict[str, str]:
-    others = {macro: value for macro, value in chosen.items() if macro not in (_ONLY, _SHED, _LEND)}
+    # Lending's dry run works at any stage, and so leaves the others' choices alone.
+    replaced = (_LEND,) if stage == "lend-dry-run" else (_ONLY, _SHED, _LEND)
+    others = {macro: value for macro, value in chosen.items() if macro not in replaced}
     return others | STAGES[stage]
 
 
 def can_ask_htcondor() -> bool:
     return shutil.which("condor_config_val") is not None
+
+
+def offers_more_than_ram(folder: Path) -> bool:
+    """Whether the config sets MEMORY above what HTCondor detects."""
+    if not can_ask_htcondor():
+        return False
+    with _trial(folder, {}) as (tools, _):
+        return Config.read(tools).offers_more_than_ram
 
 
 def in_effect(folder: Path, chosen: Mapping[str, str]) -> Settings:
@@ -66,11 +77,15 @@ def _as_settings(chosen: Mapping[str, str]) -> Settings:
 def require_effect(folder: Path, stage: str, got: Settings) -> None:
     """Refuses a stage that one of the admin's settings overrides."""
     wanted = _as_settings(STAGES[stage])
-    if got.mode == wanted.mode and (_SHED not in STAGES[stage] or got.shed == wanted.shed):
+    overridden = {
+        _ONLY: got.publish_only != wanted.publish_only and stage != "lend-dry-run",
+        _SHED: got.shed != wanted.shed
+        and stage != "lend-dry-run"
+        and (got.sheds or _SHED in STAGES[stage]),
+        _LEND: got.lend != wanted.lend and (got.mode == "lend" or _LEND in STAGES[stage]),
+    }
+    if not (macro := next((name for name, is_so in overridden.items() if is_so), None)):
         return
-    macro = _SHED if got.publish_only == wanted.publish_only else _ONLY
-    if macro == _SHED and got.shed == wanted.shed:
-        macro = _LEND
     with _trial(folder, {}) as (tools, copy):
         value = Config.read(tools).text_of(macro)
         place = defined_at(tools, macro).replace(str(copy), str(folder))

@@ -46,6 +46,7 @@ class Report:
         self.rollout = Rollout()
         self.covered_since: float | None = None
         self._by_node: dict[str, Harm] = {}
+        self._dry_runs: dict[str, Rollout] = {}  # These are by node.
         self._by_culprit: dict[tuple[str, str | None], Harm] = {}
 
     def add(self, journals: Journals) -> None:
@@ -57,8 +58,10 @@ class Report:
             self._by_node.setdefault(incident.node, Harm()).add(incident)
             if culprit := _culprit(incident):
                 self._by_culprit.setdefault(culprit, Harm()).add(incident)
-        added = journals.rollout(self._since, self._until)
-        self.rollout = Rollout(*map(sum, zip(self.rollout, added)))
+        for node, added in journals.rollouts(self._since, self._until):
+            self.rollout = Rollout(*map(sum, zip(self.rollout, added)))
+            if added.could_gain_core_s or added.would_shed:
+                self._dry_runs[node] = added
         starts = (self.covered_since, journals.first_time())
         self.covered_since = min((time for time in starts if time is not None), default=None)
 
@@ -68,6 +71,11 @@ class Report:
 
     def worst_nodes(self) -> list[tuple[str, Harm]]:
         return sorted(self._by_node.items(), key=lambda row: (row[1].rank, row[0]))
+
+    def dry_runs(self) -> list[tuple[str, Rollout]]:
+        """The nodes on which a dry run has found something, the greatest gain first."""
+        rows = sorted(self._dry_runs.items())
+        return sorted(rows, key=lambda row: (-row[1].could_gain_core_s, -row[1].would_shed))
 
     def worst_culprits(self) -> list[tuple[tuple[str, str | None], Harm]]:
         """Each has a name and a kind."""

@@ -11,17 +11,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ..agent.config import MAIN_FILE, PARTS
+from ..agent.config import MAIN_FILE, PARTS, Config
 from ..agent.settings import PREFIX, Settings
 from ..errors import MemwatchError
 from ..files import write_atomically
-from . import choices, local
-from .local import PACKAGE, TEMPLATES
+from . import choices, local, recall
+from .local import PACKAGE, TEMPLATES, TOOLS
 
 SETTINGS = "99-memwatch.conf"
 
 HOOKS = (PACKAGE / "hooks").resolve()
-_CEILING_STAYS = (
+_OVERCOMMIT_STAYS = (
     "without lending, a MEMORY above the RAM is a fixed overcommit: "
     "take that line out, and restart the startd"
 )
@@ -47,6 +47,7 @@ def install(folder: Path, pss: bool, stage: str | None) -> Installed:
     if in_effect.pss and os.geteuid() == 0 and (why := local.pss_obstacle(sys.executable, HOOKS)):
         raise MemwatchError(why)
 
+    warnings = list(_stop_lending(folder)) if was_lending and in_effect.mode != "lend" else []
     before = _inodes(folder)
     _keep_settings(folder, create=True)
     # The choices come first, so that a reconfig meanwhile never finds a gate that is not wanted.
@@ -58,9 +59,7 @@ def install(folder: Path, pss: bool, stage: str | None) -> Installed:
     for name in PARTS:
         _write(folder / name, _read(TEMPLATES / name))
     _write(folder / MAIN_FILE, main_text)
-    warnings = list(_warnings(folder, in_effect))
-    if was_lending and not in_effect.lends:
-        warnings.append(_CEILING_STAYS)
+    warnings += _warnings(folder, in_effect)
     return Installed(in_effect, _inodes(folder) != before, warnings)
 
 
@@ -70,6 +69,19 @@ def is_lending(folder: Path) -> bool:
         is_installed = (folder / MAIN_FILE).exists()
         return is_installed and choices.in_effect(folder, chosen_in(folder)).lends
     return False
+
+
+def _stop_lending(folder: Path) -> Iterator[str]:
+    """Ends the loans, if the folder is this host's own. Gives a note for whatever is left."""
+    with contextlib.suppress(MemwatchError):  # This host may have no HTCondor.
+        config = Config.read(TOOLS)
+        if folder.resolve() in (Path(name).resolve() for name in config.config_folders):
+            try:
+                recall.end_loans(config)
+            except MemwatchError as error:
+                yield str(error)
+        if choices.offers_more_than_ram(folder):
+            yield _OVERCOMMIT_STAYS
 
 
 def _main_text() -> str:
@@ -111,9 +123,7 @@ def _inodes(folder: Path) -> dict[str, int]:
 def uninstall(folder: Path) -> list[str]:
     """Removes the files, and returns a note for each thing that is left."""
     _require_writable(folder)
-    notes = []
-    if is_lending(folder):
-        notes.append(_CEILING_STAYS)
+    notes = list(_stop_lending(folder)) if is_lending(folder) else []
     _keep_settings(folder, create=False)
     for name in (MAIN_FILE, *PARTS, choices.FILE):
         (folder / name).unlink(missing_ok=True)

@@ -19,7 +19,7 @@ from ..text import printable
 _WARNINGS_A_FILE = 10
 _TABLE = """CREATE TABLE entries (
     node, time, event, state, line, refused, refused_killed, refused_at_kill, idle_core_s,
-    borrowed_core_s, redone_core_s
+    borrowed_core_s, redone_core_s, could_gain_core_s, would_shed
 )"""
 _DISTINCT = "(SELECT min(rowid) AS number, * FROM entries GROUP BY node, time, line)"
 
@@ -41,6 +41,8 @@ class Rollout(NamedTuple):
     idle_core_s: float = 0
     borrowed_core_s: float = 0
     redone_core_s: float = 0
+    could_gain_core_s: float = 0
+    would_shed: float = 0
 
     @property
     def gained_core_s(self) -> float:
@@ -80,7 +82,8 @@ class Journals:
     def add_file(self, path: str, name: str, node: str | None = None) -> None:
         """Adds a journal. With a `node`, the entries are that node's, whatever they say."""
         rows = (_row(entry, line, node) for entry, line in self._read(path, name))
-        self._database.executemany(f"INSERT INTO entries VALUES ({', '.join('?' * 11)})", rows)
+        blanks = ", ".join("?" * (5 + len(Rollout._fields)))
+        self._database.executemany(f"INSERT INTO entries VALUES ({blanks})", rows)
 
     def _read(self, path: str, name: str) -> Iterator[tuple[Entry, str]]:
         flaws, is_journal, warnings = 0, False, []
@@ -115,10 +118,12 @@ class Journals:
             [line] = self._database.execute(query, [key.number]).fetchone()
             yield entries.parse(line)._replace(node=key.node)
 
-    def rollout(self, since: float, until: float) -> Rollout:
+    def rollouts(self, since: float, until: float) -> Iterator[tuple[str, Rollout]]:
+        """Each node, with its sums over that period."""
         sums = ", ".join(f"total({name})" for name in Rollout._fields)
-        query = f"SELECT {sums} FROM {_DISTINCT} WHERE time BETWEEN ? AND ?"
-        return Rollout(*self._database.execute(query, [since, until]).fetchone())
+        query = f"SELECT node, {sums} FROM {_DISTINCT} WHERE time BETWEEN ? AND ? GROUP BY node"
+        for node, *counts in self._database.execute(query, [since, until]):
+            yield node.decode(errors="surrogatepass"), Rollout(*counts)
 
     def first_time(self) -> float | None:
         first: float | None = self._database.execute("SELECT min(time) FROM entries").fetchone()[0]
@@ -149,6 +154,8 @@ def _row(entry: Entry, line: str, node: str | None) -> tuple[object, ...]:
         idle_core_s=entry.idle_core_s,
         borrowed_core_s=entry.borrowed_core_s,
         redone_core_s=entry.redone_core_s,
+        could_gain_core_s=entry.could_gain_core_s,
+        would_shed=len(entry.victims) if entry.event == "would-shed" else 0,
     )
     # SQLite takes only text that is valid Unicode, which a JSON string need not be.
     name = (node or entry.node).encode(errors="surrogatepass")

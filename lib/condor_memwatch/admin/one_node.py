@@ -69,7 +69,7 @@ def _ad(slots: Sequence[Ad]) -> dict[str, Value]:
         found = (value(slot, attribute.name) for slot in (nodes.newest(slots), slots[0]))
         plain = (figure for figure in found if isinstance(figure, (int, float, str)))
         ad[attribute.name] = next(plain, None)
-    for name in ("MemwatchWithheld", "MemwatchLoanRoom", "MemwatchPlaceRoom"):
+    for name in ("MemwatchWithheld", "MemwatchLoanRoom", "MemwatchLoanCpus", "MemwatchPlaceRoom"):
         del ad[name]  # Each slot has its own.
     return ad
 

@@ -31,7 +31,6 @@ class Job(NamedTuple):
     name: JobName | None = None
     doubtful_mib: int = 0  # The part of `used_mib` that may be shared pages, counted again.
     is_parallel: bool = False
-    may_borrow: bool = True  # False if the startd has said that it never does.
     is_borrower: bool = False
 
     @property
@@ -95,7 +94,7 @@ def _with_slot(job: Job, slots: Slots) -> Job:
         is_backfill=slot.is_backfill,
         name=slot.job if is_listed else None,
         is_parallel=slot.is_parallel and is_listed,
-        may_borrow=slot.may_borrow or not is_listed,
+        is_borrower=slot.is_borrower,
     )
 
 

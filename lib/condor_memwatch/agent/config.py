@@ -32,7 +32,7 @@ _CLAUSES = "SLOT_REQUIREMENTS_CLAUSES"
 _MACROS = (
     f"_?MEMWATCH_.*|{tools.EXECUTE_FOLDERS}|(SLOT_TYPE_[0-9]+_)?({_CLAUSES}|{_SHEDDING_POLICY})"
     "|LOCK|LOG|LOCAL_CONFIG_DIR|(DETECTED_)?MEMORY|CONDOR_VERSION|BASE_CGROUP|FULL_HOSTNAME"
-    "|STARTD|STARTER|BIN|STARTD_(ADDRESS_FILE|CRON_JOBLIST|LOG|NAME)|SYSTEM_STARTD_ATTRS"
+    "|STARTD|STARTER|BIN|STARTD_(ADDRESS_FILE|CRON_JOBLIST|LOG|NAME)|SYSTEM_STARTD_(JOB_)?ATTRS"
 )
 # The commands need this where our config is not installed, so it cannot be with the other versions.
 _CGROUPS_BESIDE_DAEMONS = [23, 8, 1]
@@ -67,6 +67,7 @@ class Config:
         # A site may write these as any expression, so zz-memwatch.conf has HTCondor evaluate them.
         self.sandboxes_are_nested = is_true("NESTED_SCRATCH")
         self.uses_htcondors_pss = is_true("USE_PSS")
+        self.offers_more_than_ram = is_true("OFFERS_MORE")
         self.polling_interval_s = seconds("_MEMWATCH_POLLING_INTERVAL", 5)
         self.update_interval_s = seconds("_MEMWATCH_UPDATE_INTERVAL", 300)
 
@@ -89,7 +90,8 @@ class Config:
         self.missing_parts = [f"zz-memwatch.{part}.conf" for part in missing]
         self.has_gate = not set(missing) & set(_GATE_PARTS)
         self.can_shed = "ORDERS" in self.templates  # zz-memwatch.shed.conf adds this when it is on.
-        self.can_lend = "MAYBORROW" in self.templates  # zz-memwatch.lend.conf does likewise.
+        self.can_lend = "CAPACITY" in self.templates  # zz-memwatch.lend.conf does likewise.
+        self.tells_job_pids = "jobpid" in get("SYSTEM_STARTD_JOB_ATTRS").lower()
 
     @staticmethod
     def read(tools: Tools) -> Config:
@@ -180,9 +182,9 @@ class Config:
             found.append(f"MEMWATCH_SHED is a dry run: {too_late}")
         elif chosen.sheds:
             found += [f"{name} drops shedding" for name in self.policies_without_shedding()]
-        if chosen.lend and chosen.publish_only:
+        if chosen.lend == "true" and chosen.publish_only:
             found.append("publish-only lends nothing, so MEMWATCH_LEND is off")
-        elif chosen.lend and not self.can_lend:
+        elif chosen.lends and not self.can_lend:
             found.append(f"MEMWATCH_LEND is off: {too_late}")
         return found
 
@@ -190,7 +192,9 @@ class Config:
         """The settings, less any feature whose file is missing or was read before it was on."""
         if chosen.sheds and not self.can_shed:
             chosen = chosen._replace(shed="dry-run")
-        return chosen._replace(lend=chosen.lend and self.can_lend)
+        if chosen.lend == "true" and not self.can_lend:
+            chosen = chosen._replace(lend="false")
+        return chosen
 
 
 def _startd_name(configured: str, host: str) -> str:

@@ -34,9 +34,12 @@ def _shedding(given: Supplies) -> Feature:
 
 
 def _lending(given: Supplies) -> Feature:
+    from .lending.dry_run import DryRun
     from .lending.lender import Lender
 
-    return Lender(given.config, given.settings, given.clock.monotonic())
+    if given.settings.lends:
+        return Lender(given.config, given.settings, given.clock.monotonic())
+    return DryRun(given.config, given.settings)
 
 
 def _journal(given: Supplies) -> Feature:
@@ -70,7 +73,7 @@ class Listed(NamedTuple):
 # They run in this order, and each sees the wishes of those before it.
 FEATURES = (
     Listed("shedding", _shedding, lambda settings: settings.shed != "false"),
-    Listed("lending", _lending, lambda settings: settings.lends),
+    Listed("lending", _lending, lambda settings: settings.lend != "false"),
     Listed("the journal", _journal, lambda _: True, place=lambda given: given.config.log_folder),
     Listed("job usage", _job_usage, lambda settings: settings.reports_job_usage),
     Listed(

@@ -101,7 +101,9 @@ class Gate:
 
     def _decide(self, sample: Sample, memory: Memory, wishes: Wishes) -> Verdict:
         self._has_had_slots |= not sample.awaits_slots
-        cause = self._cause_of_starvation(sample, memory) or wishes.closed_for
+        # What borrowers use is there for the other jobs, as long as it can be taken back.
+        borrowed_mib = sum(job.used_mib for job in sample.borrowers) if wishes.can_shed else 0
+        cause = self._cause_of_starvation(sample, memory, borrowed_mib) or wishes.closed_for
         usable_mib = self._usable(sample, memory, may_overcommit=not wishes.no_overcommit)
         if cause:
             reason = f"{size(memory.available_mib)} available, {cause}{outside.clause(sample)}"
@@ -114,16 +116,17 @@ class Gate:
             self.culprits.note_healthy(sample)
         return Verdict(False, "", usable_mib)
 
-    def _cause_of_starvation(self, sample: Sample, memory: Memory) -> str:
+    def _cause_of_starvation(self, sample: Sample, memory: Memory, borrowed_mib: int) -> str:
         settings, now_s = self._settings, sample.now_s
-        believed_mib = int(self._available.follow(memory.available_mib, now_s))
+        available_mib = memory.available_mib + borrowed_mib
+        believed_mib = int(self._available.follow(available_mib, now_s))
         believed = memory._replace(available_mib=believed_mib)
         calm_percent = 100 - sample.node.stalled_percent
         pressure_percent = 100 - self._calm_percent.follow(calm_percent, now_s)
-        self._count_kills(sample, believed)
+        self._count_kills(sample, believed._replace(available_mib=believed_mib - borrowed_mib))
 
         reserve_mib = settings.reserve_of(memory.ram_mib)
-        if memory.available_mib < reserve_mib:
+        if available_mib < reserve_mib:
             return f"less than the {size(reserve_mib)} reserve"
         if believed_mib < reserve_mib:
             return f"and still recovering from {size(believed_mib)}"

@@ -30,6 +30,7 @@ from .tools import Tools
 from .turn import NO_WISHES, Turn, Wishes
 from .verdict import HEALTHY
 
+END_LOANS = signal.SIGUSR1
 _LONGEST_STAY_S = 120  # A reconfig waits this long at most for a danger to pass.
 _LONGEST_HANDOVER_S = 3  # A hook waits this long at most for its files, as it starts and ends.
 _LATE_GATE_S = 10  # A slot's gate may only have been late, so the startd is asked again this often.
@@ -56,6 +57,7 @@ class Hook:
         supplies = Supplies(config, settings, sensors, clock, self.gate.culprits, startd.has_read)
         self.features = Features(supplies)
         self.wishes = NO_WISHES  # Those of the last turn.
+        self.ends_loans = False
 
         self.writer = Writer(spawn)
         noting = watched_startd_file(config.state_folder).saving(sensors.watched_startd._asdict())
@@ -90,6 +92,7 @@ class Hook:
             has_told_figures=has_told_figures,
             told_bytes=startd.told_bytes,
             push_failure=startd.push_failure,
+            ends_loans=self.ends_loans,
         )
         for name, feature in self.features.running.items():
             wishes = NO_WISHES
@@ -143,6 +146,9 @@ def main(deadman: DeadmanSwitch, tools_folder: str = "") -> int:
 
 
 def _run(tools: Tools, deadman: DeadmanSwitch) -> None:
+    # `install` and `uninstall` send this before they turn lending off.
+    recalls: list[bool] = []
+    signal.signal(END_LOANS, lambda *_: recalls.append(True))
     config, kernel, startd_pid = Config.read(tools), Kernel(), os.getppid()
     startd = Startd(tools, config, in_thread)
     if not config.has_gate:
@@ -159,6 +165,7 @@ def _run(tools: Tools, deadman: DeadmanSwitch) -> None:
     longest_silence_s = max(4 * hook.settings.silence_s, 60)
     deadman.postpone(LONGEST_START_S)
     while True:
+        hook.ends_loans = bool(recalls)
         turn = hook.step()
         if turn.has_told_figures:
             deadman.postpone(longest_silence_s)

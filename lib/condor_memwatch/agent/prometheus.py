@@ -47,7 +47,7 @@ class Textfile(Feature):
         sample, verdict = turn.sample, turn.verdict
         figures, usable_mib = ads.figures(sample, verdict), verdict.usable_mib
         headroom_mib = ads.headroom_mib(self._settings, sample, verdict)
-        promised_mib = sample.promised_mib if sample.slots else None
+        promised_mib = sample.promised_mib + sample.lent_mib if sample.slots else None
         advertised = (attribute for attribute in attributes.MACHINE if attribute.metric)
         metrics = [
             *(_metric(str(a.metric), a.meaning, figures[a.name], a.unit) for a in advertised),

@@ -57,8 +57,8 @@ class Sample(NamedTuple):
 
     @property
     def promised_mib(self) -> int:
-        """What the jobs have requested, but for those that the startd has yet to list."""
-        return requested_mib(self.jobs)
+        """What the jobs have requested, but for borrowers and those that are not listed yet."""
+        return requested_mib(self.jobs) - self.lent_mib
 
     @property
     def unlisted_jobs(self) -> list[Job]:
@@ -75,11 +75,22 @@ class Sample(NamedTuple):
         return requested_mib(self.borrowers)
 
     @property
-    def free_cores(self) -> int:
-        """The cores that no job has. Backfill slots only offer the others' cores again."""
+    def cores(self) -> int:
+        """Those of all slots. Backfill slots only offer the others' cores again."""
         slots = self.slots.fixed if self.slots else ()
-        cores = sum(slot.cpus for slot in slots if not slot.is_backfill)
-        return max(cores - sum(job.cpus for job in self.jobs), 0)
+        return sum(slot.cpus for slot in slots if not slot.is_backfill)
+
+    @property
+    def free_cores(self) -> int:
+        return max(self.cores - sum(job.cpus for job in self.jobs), 0)
+
+    @property
+    def borrowed_cores(self) -> int:
+        """The cores that borrowers run on. Beyond what the others leave, they are suspended."""
+        if not (wanted := sum(job.cpus for job in self.borrowers)):
+            return 0
+        owed = sum(job.cpus for job in self.jobs) - self.cores
+        return max(wanted - max(owed, 0), 0)
 
     @property
     def own_slots_mib(self) -> int:

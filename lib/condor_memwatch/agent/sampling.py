@@ -115,7 +115,7 @@ class Sampler:
             outsiders=last.outsiders if outsiders is None else outsiders,
             ranked_s=last.ranked_s if outsiders is None else now_s,
         )
-        sample = self._with_accounts(sample, ended, wishes.borrower_keys)
+        sample = self._with_accounts(sample, ended)
         if self._startd:
             sample = self._ask_if_needed(self._startd, sample, wishes, is_healthy)
         self._last = sample
@@ -183,7 +183,7 @@ class Sampler:
             return memory.available_mib < self._available_at_ranking_mib / 2
         return memory.available_mib < near_mib
 
-    def _with_accounts(self, sample: Sample, ended: set[str], borrowers: frozenset[str]) -> Sample:
+    def _with_accounts(self, sample: Sample, ended: set[str]) -> Sample:
         accountant, scan, jobs = self._accountant, sample.scan, sample.jobs
         has_new_slots = sample.slots is not self._last.slots
         if sample.is_scanned:
@@ -193,8 +193,6 @@ class Sampler:
             self._budget.charge(scan.cpu_s, processes, sample.now_s)
         if sample.is_scanned or has_new_slots:
             jobs = accounting.jobs_of(scan.jobs, self._node_at_scan.memory, sample.slots)
-            if borrowers:
-                jobs = [job._replace(is_borrower=job.key in borrowers) for job in jobs]
 
         memory = sample.node.memory
         if memory is None or not scan.is_complete:

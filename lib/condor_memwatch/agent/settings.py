@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 PREFIX = "MEMWATCH_"
 MODES = ("publish-only", "gate", "shed", "lend")
-CEILING_LINE = "MEMORY = 3 * $(DETECTED_MEMORY)"  # This gives lending its room.
 _SET_BY_INSTALL = ("MEMWATCH_PYTHON", "MEMWATCH_HOOKS")
 
 
@@ -32,7 +31,8 @@ class Settings(NamedTuple):
     textfile: str | None = None
     shed: str = "false"  # It may also be dry-run or true.
     debug: bool = False
-    lend: bool = False
+    lend: str = "false"  # It has the same three values.
+    may_borrow: str | None = None  # Only the startd evaluates this.
 
     @property
     def sheds(self) -> bool:
@@ -40,13 +40,13 @@ class Settings(NamedTuple):
 
     @property
     def lends(self) -> bool:
-        """Whether lending is on. More Memory than RAM is then a ceiling, and no ratio to keep."""
-        return self.lend and not self.publish_only
+        """Whether lending is on. More Memory than RAM is then no ratio to keep."""
+        return self.lend == "true" and not self.publish_only
 
     @property
     def mode(self) -> str:
         if self.sheds:
-            return "lend" if self.lend else "shed"
+            return "lend" if self.lends else "shed"
         return "publish-only" if self.publish_only else "gate"
 
     @property
@@ -84,10 +84,10 @@ _LIMITS = {
 }
 # These sizes may also be a share of RAM.
 _MOST_PERCENT = {"reserve_mib": 50, "allowance_mib": 100}
-# zz-memwatch.conf reads all the other settings but the textfile, and leaves one of these words or a
-# number in _MEMWATCH_<setting>_TEXT.
+# zz-memwatch.conf reads all the other settings but the two texts, and leaves one of these words or
+# a number in _MEMWATCH_<setting>_TEXT.
 _SWITCH_WORDS = {"true": True, "false": False}
-_SHED_WORDS = {"true": "true", "false": "false", "dry_run": "dry-run"}
+_STAGE_WORDS = {"true": "true", "false": "false", "dry_run": "dry-run"}
 _UNITS = {
     "mib": {"": 1, "m": 1, "mb": 1, "mib": 1, "g": 1024, "gb": 1024, "gib": 1024},
     "s": {"": 1, "s": 1},
@@ -109,6 +109,8 @@ def parse(macros: Mapping[str, str], ram_mib: int | None = None) -> tuple[Settin
         try:
             if field == "textfile":
                 values[field] = _read_path(text)
+            elif field == "may_borrow":
+                values[field] = text
             elif field in _LIMITS:
                 values[field] = _read_number(field, text, ram_mib)
             elif f"_{macro}_TEXT" in macros:  # Otherwise the plugin is not installed.
@@ -130,9 +132,9 @@ def _as_config_read_it(field: str, word: str) -> bool | int | str:
         if word.isdecimal():
             return int(word)
         wanted = "a number from 0 to 600"
-    elif field == "shed":
-        if word in _SHED_WORDS:
-            return _SHED_WORDS[word]
+    elif field in ("shed", "lend"):
+        if word in _STAGE_WORDS:
+            return _STAGE_WORDS[word]
         wanted = "true, false or dry-run"
     else:
         if word in _SWITCH_WORDS:

@@ -30,7 +30,7 @@ _IS_CLOSED = (
 _LACKS_GATE = '!(regexp("^false|MemwatchGate", unparse(Requirements)) || isString(Requirements))'
 # A tab or a line break in a name would end its column, and an empty name would make none.
 _AS_TEXT = 'replaceAll("[[:cntrl:]]", strcat("=", {} ?: ""), "?")'
-_MAY_BORROW = "<the config's rule>"
+_LIMITS = '(PartitionableSlot is true ? unparse(WithinResourceLimits) : "")'
 # Each column has the expression to ask for, and the pattern of the answer.
 _COLUMNS = (
     ("Name", f"(?P<name>{SLOT_NAME})@(?P<node>.*)"),
@@ -46,7 +46,11 @@ _COLUMNS = (
     (_AS_TEXT.format("RemoteUser"), "=(?P<owner>.*)"),
     (_AS_TEXT.format("GlobalJobId"), "=(?P<global_id>.*)"),
     ("JobUniverse is 11", "(?P<parallel>true|false)"),
-    (_MAY_BORROW, "(?P<may_borrow>true|false)"),
+    ("MemwatchIsBorrower is true", "(?P<borrower>true|false)"),
+    ("JobPid isnt undefined", "(?P<begun>true|false)"),
+    (_AS_TEXT.format(_LIMITS), "=(?P<limits>.*)"),
+    ("isList(ChildFirstUpdateMemwatchLoan)", "(?P<lists_loans>true|false)"),
+    ('unparse(MemwatchAllowsBorrower) != ""', "(?P<has_borrowing_rule>true|false)"),
     ('State is "Preempting"', "(?P<evicting>true|false)"),
     (_LACKS_GATE, "(?P<lacks_gate>true|false)"),
     (_IS_CLOSED, "(?P<closed>.*)"),  # The site's START can make this column anything at all.
@@ -70,10 +74,15 @@ class Slot(NamedTuple):
     is_closed: bool = False  # The site has closed it, so it would take no job without the gate.
     job: JobName | None = None
     is_parallel: bool = False  # Its job is one rank of a parallel job.
-    may_borrow: bool = True  # Of its job too.
+    is_borrower: bool = False
+    has_begun: bool = False  # Its job itself runs, and no prepare hook or transfer of input.
     number: int = 1  # Its SlotID, which a dynamic slot shares with its parent.
     is_evicting: bool = False
     lacks_gate: bool = False  # It is open, and its Requirements do not have the gate.
+    # Lending needs these three of a partitionable slot.
+    limits: str = ""  # The text of its WithinResourceLimits.
+    lists_loans: bool = False
+    has_borrowing_rule: bool = False  # HTCondor could read MEMWATCH_MAY_BORROW.
 
 
 class Offer(NamedTuple):
@@ -107,6 +116,17 @@ class Slots(NamedTuple):
     def fixed(self) -> list[Slot]:
         """The slots that last as long as the startd."""
         return [slot for slot in self.by_name.values() if not slot.is_dynamic]
+
+    @property
+    def partitionable(self) -> list[Slot]:
+        return [slot for slot in self.by_name.values() if slot.is_partitionable]
+
+    @property
+    def borrowers(self) -> list[Slot]:
+        return [slot for slot in self.by_name.values() if slot.is_borrower]
+
+    def carved_from(self, parent: Slot) -> list[Slot]:
+        return [s for s in self.by_name.values() if s.is_dynamic and s.number == parent.number]
 
     @property
     def ungated(self) -> str | None:
@@ -165,9 +185,7 @@ class Startd:
 
     def list_slots(self, job_keys: Collection[str]) -> Slots:
         began_s = time.monotonic()
-        query = ["-direct", self._config.startd_address(), "-af:t"]
-        may_borrow = self._config.fill("MayBorrow", job="") if self._config.can_lend else "true"
-        query += [f"({may_borrow}) is true" if c == _MAY_BORROW else c for c, _ in _COLUMNS]
+        query = ["-direct", self._config.startd_address(), "-af:t", *(c for c, _ in _COLUMNS)]
         answer = self._tools.run("condor_status", *query)
         rows = sorted(map(_parse_row, answer.split("\n")[:-1]), key=lambda row: int(row["number"]))
         if not rows:
@@ -190,6 +208,8 @@ class Startd:
             sum(slot.memory_mib for slot in fixed if not slot.is_backfill),
             sum(slot.memory_mib for slot in fixed if slot.is_backfill),
         )
+        if self._config.can_lend:  # Places end at the RAM, whatever share of MEMORY the slots have.
+            return Offer(total_mib, configured_mib=total_mib)
         if self._config.memory_is_set:
             return Offer(total_mib, configured_mib=offered_mib)
         return Offer(total_mib, share_of_detected=offered_mib / (detected_mib or 1))
@@ -234,8 +254,12 @@ def _slot(row: re.Match[str]) -> Slot:
         is_closed=row["closed"] == "true",
         job=JobName(row["job"], row["owner"], row["global_id"]) if row["job"] else None,
         is_parallel=row["parallel"] == "true",
-        may_borrow=row["may_borrow"] == "true",
+        is_borrower=row["borrower"] == "true",
+        has_begun=row["begun"] == "true",
         number=int(row["number"]),
         is_evicting=row["evicting"] == "true",
         lacks_gate=row["lacks_gate"] == "true",
+        limits=row["limits"],
+        lists_loans=row["lists_loans"] == "true",
+        has_borrowing_rule=row["has_borrowing_rule"] == "true",
     )

@@ -36,6 +36,7 @@ class Wishes(NamedTuple):
     # These are for the later features.
     events: tuple[JobEvent, ...] = ()
     can_shed: bool = False  # An order to shed a job would be carried out at once.
+    could_gain_cores: float = 0  # So many more would be at work now, if the node lent.
     # These are for the next verdict.
     closed_for: str = ""  # The node is to be starved, for this reason.
     no_overcommit: bool = False  # It is to promise no more than it really has.
@@ -44,7 +45,6 @@ class Wishes(NamedTuple):
     scan: bool = False
     outsiders: bool = False
     slots_since_s: float = -math.inf  # The startd is to have listed its slots after this time.
-    borrower_keys: frozenset[str] = frozenset()  # The sample is to mark these jobs.
     no_query: bool = False  # The startd has better to do than to list its slots.
     no_ranking: bool = False  # To rank the outsiders would make the reading too old to act on.
     no_restart: bool = False  # The node cannot be left unwatched for a reconfig now.
@@ -62,13 +62,13 @@ class Wishes(NamedTuple):
             chores=self.chores + other.chores,
             events=self.events + other.events,
             can_shed=self.can_shed or other.can_shed,
+            could_gain_cores=self.could_gain_cores + other.could_gain_cores,
             closed_for=other.closed_for or self.closed_for,
             no_overcommit=self.no_overcommit or other.no_overcommit,
             sample_within_s=min(self.sample_within_s, other.sample_within_s),
             scan=self.scan or other.scan,
             outsiders=self.outsiders or other.outsiders,
             slots_since_s=max(self.slots_since_s, other.slots_since_s),
-            borrower_keys=self.borrower_keys | other.borrower_keys,
             no_query=self.no_query or other.no_query,
             no_ranking=self.no_ranking or other.no_ranking,
             no_restart=self.no_restart or other.no_restart,
@@ -90,6 +90,7 @@ class Turn(NamedTuple):
     has_told_figures: bool  # The startd has been told the node's figures in this turn.
     told_bytes: int  # How much it has been told in all. The feature's own ads come next.
     push_failure: str  # Why it could not be woken at the last try, if it could not.
+    ends_loans: bool = False  # The admin is turning lending off.
 
 
 class Feature:

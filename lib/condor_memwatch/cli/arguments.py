@@ -66,6 +66,10 @@ _COMMANDS = {
         },
     ),
     "uninstall": ("remove the drop-in files", {"uninstall": "then run condor_reconfig"}),
+    "end-loans": (
+        "send this node's borrowers back, and lend no more until a reconfig",
+        {"end-loans": "before you turn lending off by hand"},
+    ),
 }
 
 
@@ -121,7 +125,7 @@ def _add_shared(commands: dict[str, argparse.ArgumentParser]) -> None:
     for name, command in commands.items():
         if name in ("install", "uninstall"):
             command.add_argument("--config-dir", metavar="DIR", help="default: LOCAL_CONFIG_DIR")
-        else:
+        elif name != "end-loans":
             command.add_argument(
                 "--json", action="store_true", default=argparse.SUPPRESS, help="print JSON alone"
             )
@@ -243,6 +247,7 @@ def _add_install(command: argparse.ArgumentParser) -> None:
         ("gate", "also keep out jobs that do not fit; the default of a first install"),
         ("shed-dry-run", "also record which jobs would be shed"),
         ("shed", "also end a job when the node is about to run out of memory"),
+        ("lend-dry-run", "record what lending would gain, and keep the present stage"),
         ("lend", "also lend the memory that jobs request and do not use"),
     ):
         stages.add_argument(

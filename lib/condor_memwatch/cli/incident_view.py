@@ -24,6 +24,7 @@ def show(report: Report, unreached: Sequence[str], lists_all: bool) -> None:
         _list(report)
     if report.count > 1 or not lists_all:
         _rank(report)
+    _rank_dry_runs(report, lists_all)
     _sum_up(report)
     if report.count and not lists_all:
         say("`condor_memwatch incidents NODE` tells one node's.")
@@ -123,12 +124,25 @@ def _rank(report: Report) -> None:
     culprits = [
         [name, *_cells(harm), str(len(harm.nodes))] for (name, _), harm in report.worst_culprits()
     ]
-    for headings, rows in ((["node", *_HARM], nodes), (["culprit", *_HARM, "nodes"], culprits)):
-        if rows:
-            say()
-            table([headings, *rows[:_RANKED]], on_the_left=(0,))
-        if len(rows) > _RANKED:
-            say(f"  and {len(rows) - _RANKED} more, which --json lists")
+    _show_first(["node", *_HARM], nodes)
+    _show_first(["culprit", *_HARM, "nodes"], culprits)
+
+
+def _rank_dry_runs(report: Report, lists_all: bool) -> None:
+    rows = [
+        [node, f"{sums.could_gain_core_s / 3600:.1f}", f"{sums.would_shed:.0f}"]
+        for node, sums in report.dry_runs()
+    ]
+    if len(rows) > 1 or not lists_all:
+        _show_first(["node", "core-hours to gain", "would have shed"], rows)
+
+
+def _show_first(headings: list[str], rows: list[list[str]]) -> None:
+    if rows:
+        say()
+        table([headings, *rows[:_RANKED]], on_the_left=(0,))
+    if len(rows) > _RANKED:
+        say(f"  and {len(rows) - _RANKED} more, which --json lists")
 
 
 def _cells(harm: Harm) -> list[str]:
@@ -137,7 +151,7 @@ def _cells(harm: Harm) -> list[str]:
 
 
 def _sum_up(report: Report) -> None:
-    if report.count:
+    if report.count or report.dry_runs():
         say()
     since = report.covered_since and f" The journal begins at {times.shown(report.covered_since)}."
     say(f"{count(report.count, 'incident')}.{since or ''}", "bold")
@@ -150,6 +164,10 @@ def _sum_up(report: Report) -> None:
         )
     if core_hours := round(rollout.idle_core_s / 3600, 3):
         say(f"The gate kept {core_hours:g} core-hours from jobs, at most.")
+    if rollout.would_shed:
+        say(f"Shedding would have ended {count(round(rollout.would_shed), 'job')}.")
+    if core_hours := round(rollout.could_gain_core_s / 3600, 3):
+        say(f"Lending could have gained about {core_hours:g} core-hours, if enough jobs waited.")
     if rollout.borrowed_core_s or rollout.redone_core_s:
         gained, redone = (
             round(s / 3600, 3) for s in (rollout.gained_core_s, rollout.redone_core_s)

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..admin.incident_report import Harm, Report
 from ..admin.incidents import Incident
-from ..admin.journals import Journals, temporary_database
+from ..admin.journals import Journals, Rollout, temporary_database
 from ..admin.local import TOOLS
 from ..agent.config import Config
 from ..agent.journal import entries as journal
@@ -121,6 +121,8 @@ def _print_json(report: Report, warnings: list[str], unreached: list[str]) -> No
         "gate_cost_core_hours": round(rollout.idle_core_s / 3600, 3),
         "lending_gained_core_hours": round(rollout.gained_core_s / 3600, 3),
         "lending_redone_core_hours": round(rollout.redone_core_s / 3600, 3),
+        **_dry_run(rollout),
+        "dry_runs": [{"node": node, **_dry_run(sums)} for node, sums in report.dry_runs()],
         "covered_since": report.covered_since,
         "nodes": [{"node": node, **_figures(harm)} for node, harm in report.worst_nodes()],
         "culprits": [
@@ -131,6 +133,13 @@ def _print_json(report: Report, warnings: list[str], unreached: list[str]) -> No
         "warnings": warnings,
     }
     print("], " + json.dumps(rest).removeprefix("{"))
+
+
+def _dry_run(sums: Rollout) -> dict[str, float]:
+    return {
+        "lending_could_gain_core_hours": round(sums.could_gain_core_s / 3600, 3),
+        "would_have_shed": round(sums.would_shed),
+    }
 
 
 def _figures(harm: Harm) -> dict[str, float]:

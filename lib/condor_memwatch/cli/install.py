@@ -1,4 +1,4 @@
-"""`condor_memwatch install` and `uninstall`."""
+"""`condor_memwatch install`, `uninstall` and `end-loans`."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ import contextlib
 import os
 from pathlib import Path
 
-from ..admin import installation
+from ..admin import installation, recall
 from ..admin.local import TOOLS
 from ..agent.config import MAIN_FILE, Config
-from ..agent.settings import CEILING_LINE
 from ..errors import MemwatchError
+from ..text import count
 from .terminal import say, warn
 
 
@@ -25,6 +25,8 @@ def install(options: argparse.Namespace) -> int:
         mode += ", with PSS"
     if settings.shed != "false" and not settings.sheds:
         mode += ", with shedding as a dry run"
+    if settings.lend == "dry-run":
+        mode += ", with lending as a dry run"
     if not has_changed:
         say(f"Installed in {folder}, unchanged. Mode: {mode}.")
         return 0
@@ -33,9 +35,8 @@ def install(options: argparse.Namespace) -> int:
     say("Next: run `condor_reconfig`, then `condor_memwatch check`.")
     if settings.publish_only:
         say("Later, `condor_memwatch install --gate` turns the gate on.")
-    if settings.mode == "lend":
-        say(f"Only after that reconfig, set `{CEILING_LINE}`, and restart the startd.")
-        say("Take that line out again if you turn lending off, or remove the plugin.")
+    if settings.lend == "dry-run":
+        say("In a few days, `condor_memwatch incidents -global` says what lending would gain.")
     return 0
 
 
@@ -49,6 +50,12 @@ def uninstall(options: argparse.Namespace) -> int:
             say(f"Note: {note}.")
     if ours:
         say("Next: run `condor_reconfig`.")
+    return 0
+
+
+def end_loans(_: argparse.Namespace) -> int:
+    gone = recall.end_loans(Config.read(TOOLS))
+    say(f"{count(gone, 'borrower')} went back to the queue. Nothing is lent until a reconfig.")
     return 0
 
 

@@ -65,6 +65,13 @@ def _show_job(record: Record, lost_gib_hours: float, followed: Points) -> None:
     ran = f", after {times.duration(record.run_s)}" if record.run_s else ""
     node = f" (node {record.names.node})" if record.names.node else ""
     say(f"Job {record.job}{node}: {record.status}{code}{ran}", "bold")
+    if record.is_borrower:
+        say(
+            "It runs on borrowed memory, and goes back to the queue if its node needs that.",
+            "yellow",
+        )
+    if record.waits_for_cores:
+        say("It is suspended until cores are free again, since other jobs have the right to them.")
     _show_figures(job)
     if job["covered_s"] is not None:
         too_little = "" if record.is_half_covered else ", which is too little for an average"
@@ -185,6 +192,8 @@ def _row(record: Record) -> list[str]:
     keys = ("request_memory_mib", "peak_memory_mib", "average_memory_mib", "peak_pss_mib")
     cores = job["average_cpu_cores"]
     status = f"exit {record.exit_code}" if record.exit_code else record.status
+    if record.is_borrower:
+        status = "suspended for cores" if record.waits_for_cores else "borrowing"
     cpu = "-" if cores is None else f"{cores:.2f}"
     took = _time_cell(record.run_s)
     sizes = _sizes(job, *keys)

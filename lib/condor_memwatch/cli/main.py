@@ -22,6 +22,7 @@ _SHARING_A_MODULE = {
     "ad": ("node", "ad"),
     "install": ("install", "install"),
     "uninstall": ("install", "uninstall"),
+    "end-loans": ("install", "end_loans"),
 }
 
 

@@ -58,6 +58,8 @@ class Record:
     exit_code: int | None = None
     is_held_for_memory: bool = False
     is_parallel: bool = False
+    is_borrower: bool | None = None  # Only the startd of a running job knows these two.
+    waits_for_cores: bool = False
     is_peak_rounded: bool = False  # `htcondor_peak_mib` is the schedd's rounding of the peak.
     has_unknown_requests: bool = False  # Its request changed, and no record says from what.
     # These help to read its next events.

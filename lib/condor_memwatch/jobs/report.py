@@ -43,6 +43,8 @@ class JobUsage(NamedTuple):
     runs: Sequence[dict[str, Any]] = ()
     note: str | None = None
     node: str | None = None
+    is_borrower: bool | None = None
+    waits_for_cores: bool = False
 
 
 def usage_of(record: Record) -> JobUsage:
@@ -81,6 +83,8 @@ def of_job(record: Record) -> dict[str, Any]:
         "runs": [_of_run(run) for run in record.runs],
         "note": "; ".join(memory_time.notes(record)) or None,
         "node": record.names.node or None,
+        "is_borrower": record.is_borrower,
+        "waits_for_cores": record.waits_for_cores,
     }
 
 

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator
 
 from ..condor import history
-from ..condor.ads import JobId, number, value
+from ..condor.ads import Ad, JobId, number, value
 from ..condor.daemons import Daemons
 from ..condor.history import Query
 from ..condor.jobad import JobAd
@@ -76,7 +76,7 @@ class Schedd:
         found, running = [], []
         for ad in ads:
             found.append(record_of(ad, self._attribute))
-            if found[-1].status == "running":
+            if found[-1].status in ("running", "suspended"):
                 running.append((found[-1], ad.string("RemoteHost")))
         if len(running) > _MOST_ASKED_LIVE:
             return found
@@ -85,7 +85,17 @@ class Schedd:
                 slot = self._daemons.slot_now(slot_name)
                 if slot is not None and value(slot, "GlobalJobId") == record.global_id:
                     record.take_samples(lambda name, slot=slot: number(value(slot, name)))  # type: ignore[misc]
+                    record.is_borrower = _is_borrower(slot)
+                    record.waits_for_cores = value(slot, "MemwatchGivesWay") is True
         return found
+
+
+def _is_borrower(slot: Ad) -> bool | None:
+    """Whether its job borrows. A node that lends and does not say has a release before 1.9."""
+    said = value(slot, "MemwatchIsBorrower")
+    if isinstance(said, bool):
+        return said
+    return None if value(slot, "MemwatchMode") == "lend" else False
 
 
 def _identity(ad: JobAd) -> tuple[str, float | None]:

@@ -94,6 +94,7 @@ class Entry(NamedTuple):
     swap_mib: int = 0
     borrowed_core_s: float = 0
     redone_core_s: float = 0  # The part of that which ended in a loan being taken back.
+    could_gain_core_s: float = 0  # What lending's dry run has found.
 
     @property
     def takes_back_a_shed(self) -> bool:

@@ -62,6 +62,7 @@ class Recorder(Feature):
         self._refused_jobs, self._idle_core_s = 0, 0.0
         self._idle_cores = 0
         self._borrowed_core_s, self._borrowed_s = 0.0, -math.inf
+        self._could_gain_core_s = 0.0
 
     def update(self, turn: Turn) -> Wishes:
         sample, memory, wishes = turn.sample, turn.sample.node.memory, NO_WISHES
@@ -84,7 +85,9 @@ class Recorder(Feature):
             self._note_kills(turn, level_before)
         self._count_for_rollout(turn)
         self._count_loans(turn.sample)
-        entries, has_counts = [], self._state != HEALTHY or self._borrowed_core_s > 0
+        self._could_gain_core_s += turn.wishes.could_gain_cores * turn.sample.gap_s
+        entries = []
+        has_counts = self._state != HEALTHY or self._borrowed_core_s or self._could_gain_core_s
         if turn.verdict.state != self._state:
             self._begin_change(turn)
         elif self._state != HEALTHY and self._is_new_low(turn.sample, memory):
@@ -118,10 +121,10 @@ class Recorder(Feature):
             self._refused_jobs, self._refused_s = self._refused_jobs + refusals, now_s
 
     def _count_loans(self, sample: Sample) -> None:
-        if cores := sum(job.cpus for job in sample.borrowers):
+        if sample.borrowers:
             if sample.now_s - self._borrowed_s >= LONGEST_GAP_S:
                 self._gap_s = _FIRST_GAP_S
-            self._borrowed_core_s += cores * sample.gap_s
+            self._borrowed_core_s += sample.borrowed_cores * sample.gap_s
             self._borrowed_s = sample.now_s
 
     def _bare_entry(self, turn: Turn, event: str) -> Entry:
@@ -139,8 +142,10 @@ class Recorder(Feature):
             would_have_refused=self._refused_jobs,
             idle_core_s=round(self._idle_core_s, 1),
             borrowed_core_s=round(self._borrowed_core_s, 1),
+            could_gain_core_s=round(self._could_gain_core_s, 1),
         )
-        self._refused_jobs, self._idle_core_s, self._borrowed_core_s = 0, 0, 0
+        self._refused_jobs = 0
+        self._idle_core_s = self._borrowed_core_s = self._could_gain_core_s = 0
         self._tallied_s = now_s
         return entry
 

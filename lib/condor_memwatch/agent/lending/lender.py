@@ -1,138 +1,94 @@
-"""Decides what the startd may lend, and tells shedding which jobs have borrowed."""
+"""Decides what the startd may lend, how long its loans hold, and which borrowers must wait."""
 
 from __future__ import annotations
 
-import contextlib
-import math
+from collections.abc import Iterator
 
 from ..config import Config
-from ..errands import Chore
 from ..sample import Sample
-from ..settings import CEILING_LINE, Settings
+from ..settings import Settings
 from ..startd import Slots
-from ..statefile import StateFile
 from ..turn import Feature, Turn, Wishes
 from .announcing import Announcements
-from .forecast import WATCH_S, History
-from .places import Places
+from .forecast import WATCH_S
+from .outlook import Outlook
 from .terms import Terms
 
-_UNLENT_SHARE = 0.04  # This is twice the floor at which shedding begins.
-_SAVE_INTERVAL_S = 10
-_UNLISTED_S = 5  # The startd is asked for a job's request once the job has lasted this long.
-_ASKING_S = 2
 _NO_SHEDDING = "nothing is lent, since shedding is off: set MEMWATCH_SHED = true"
 _POOR_SHEDDING = "nothing is lent while shedding cannot do its work"
-_NO_CEILING = (
-    "nothing is lent, since the slots offer no more Memory than the RAM: "
-    f"set `{CEILING_LINE}`, and restart the startd"
+_ONLY_STATIC = "nothing is lent, since only a partitionable slot can lend"
+_BACKFILL = "nothing is lent, since borrowers would evict the jobs of backfill slots"
+_NO_LIST = (
+    "nothing is lent, since STARTD_PARTITIONABLE_SLOT_ATTRS is overwritten, "
+    "or ADVERTISE_PSLOT_ROLLUP_INFORMATION is false"
 )
+_BAD_RULE = "nothing is lent, since MEMWATCH_MAY_BORROW is no ClassAd expression"
 
 
 class Lender(Feature):
     def __init__(self, config: Config, settings: Settings, now_s: float) -> None:
         self._settings = settings
-        self._file = StateFile(config.state_folder, "lending", "the jobs' forecasts")
-        self._histories: dict[str, History] = {}  # These are by the jobs' keys.
-        self._places = Places()
+        self._outlook = Outlook(config, settings)
+        self._announcements = Announcements(config, settings)
         # A new hook has missed some of what the jobs did, so it watches them all anew.
         self._resumes_s = now_s + WATCH_S
-        self._slots: Slots | None = None
-        self._credits_mib: dict[str, int] = {}
-        self._announcements = Announcements(config)
-        self._saved_s = -math.inf
-        self._take_over()
-        self.first_wishes = Wishes(borrower_keys=self._places.borrowers)
 
     def update(self, turn: Turn) -> Wishes:
-        sample, slots = turn.sample, turn.sample.slots
+        sample, slots, announce = turn.sample, turn.sample.slots, self._announcements
         if any(event.kind == "shed" for event in turn.wishes.events):
             self._resumes_s = max(self._resumes_s, sample.now_s + self._settings.oom_hold_s)
+        wishes = announce.ram(sample)
+        if slots is None:
+            return wishes
+        wishes |= self._outlook.follow(sample, slots)
+        obstacles = tuple(self._obstacles(turn, slots))
+        # Without the startd's list, a new borrower could not be told from the other jobs.
+        is_guarding = turn.wishes.can_shed and not (sample.slots_problem or turn.ends_loans)
         terms = None
-        obstacles: tuple[str, ...] = ()
-        if slots:
-            if sample.is_scanned or slots is not self._slots:
-                self._follow_jobs(turn, slots)
-            obstacles = self._obstacles(turn, slots)
-            terms = None if obstacles else self._terms(turn)
-        borrower_keys = self._places.borrowers
-        borrowers = [job for job in sample.jobs if job.key in borrower_keys]
-        return self._announcements.due(turn, terms, borrowers) | Wishes(
-            problems=obstacles,
-            chores=self._hand_over(sample.now_s),
-            slots_since_s=sample.now_s - _ASKING_S if _has_unlisted_job(sample) else -math.inf,
-            borrower_keys=borrower_keys,
-        )
+        if is_guarding and not obstacles and sample.now_s >= self._resumes_s:
+            terms = self._terms(turn)
 
-    def _follow_jobs(self, turn: Turn, slots: Slots) -> None:
-        sample, self._slots = turn.sample, slots
-        if sample.is_scanned:
-            last, self._histories = self._histories, {}
-            for job in sample.scan.jobs:
-                # A job that has no process yet is fetching its input, and has shown nothing.
-                if job.key in last or job.has_process:
-                    history = self._histories[job.key] = last.get(job.key) or History(sample.now_s)
-                    history.add((job.used_kib + job.swap_kib) // 1024, sample.now_s)
-        self._credits_mib = {
-            job.slot: mib
-            for job in sample.jobs
-            if job.slot and job.request_mib and job.key in self._histories
-            if (mib := job.request_mib - self._histories[job.key].forecast_mib(job.request_mib))
-        }
-        self._places.update(sample, slots, turn.verdict.usable_mib)
+        wishes |= announce.borrowers(sample, slots, self._outlook.inherited_borrower_keys)
+        if turn.ends_loans:
+            wishes |= announce.end_of_lease()
+        elif is_guarding:
+            wishes |= announce.lease(sample, is_needed=bool(terms or slots.borrowers))
+        wishes |= announce.waiting(waiting_for_cores(sample, slots))
+        return wishes | announce.terms(turn, slots, terms) | Wishes(problems=obstacles)
 
-    def _obstacles(self, turn: Turn, slots: Slots) -> tuple[str, ...]:
+    def _obstacles(self, turn: Turn, slots: Slots) -> Iterator[str]:
         """What keeps the node from lending until the admin acts."""
-        obstacles = []
         if not turn.wishes.can_shed:
-            obstacles.append(_POOR_SHEDDING if self._settings.sheds else _NO_SHEDDING)
-        if slots.offer.total_mib <= turn.sample.own_slots_mib:
-            obstacles.append(_NO_CEILING)
-        return tuple(obstacles)
+            yield _POOR_SHEDDING if self._settings.sheds else _NO_SHEDDING
+        lenders = slots.partitionable
+        if not lenders:
+            yield _ONLY_STATIC
+        if any(slot.is_backfill for slot in slots.fixed):
+            yield _BACKFILL
+        if not all(slot.lists_loans for slot in lenders):
+            yield _NO_LIST
+        if not all(slot.has_borrowing_rule for slot in lenders):
+            yield _BAD_RULE
 
     def _terms(self, turn: Turn) -> Terms | None:
-        """What may be lent now, if anything."""
-        sample, accounts, ram_mib = turn.sample, turn.sample.accounts, turn.sample.own_slots_mib
-        limit_mib = turn.verdict.limit_mib(if_healthy=ram_mib)
-        if turn.verdict.is_starved or limit_mib is None or sample.now_s < self._resumes_s:
+        if (capacity_mib := self._outlook.capacity_mib(turn)) is None:
             return None
-        # Without the startd's list, a new borrower could not be told from the other jobs.
-        if sample.slots_problem or not (accounts and self._credits_mib):
-            return None
-        # Like the gate, lending believes a fall at once, and a rise only once it has lasted.
-        now_mib = accounts.for_requests_mib - accounts.unexplained_mib
-        left_mib = min(turn.believed_for_requests_mib, now_mib, ram_mib)
-        unlent_mib = max(_UNLENT_SHARE * ram_mib, self._settings.reserve_of(ram_mib))
-        capacity_mib = int(min(left_mib - unlent_mib, limit_mib))
-        unplaced_mib = {
-            job.slot: job.request_mib
-            for job in sample.jobs
-            if job.slot and job.request_mib and self._places.can_be_displaced(job.key, sample.now_s)
-        }
-        return Terms(capacity_mib, self._credits_mib, unplaced_mib, sample.scan.began_at)
-
-    def _hand_over(self, now_s: float) -> tuple[Chore, ...]:
-        if now_s - self._saved_s < _SAVE_INTERVAL_S:
-            return ()
-        self._saved_s = now_s
-        saved = {
-            "histories": {
-                key: [h.since_s, h.peak_mib, h.marks] for key, h in self._histories.items()
-            },
-            "placed": list(self._places.placed),
-            "unplaced": list(self._places.unplaced),
-        }
-        return (self._file.saving(saved),)
-
-    def _take_over(self) -> None:
-        saved = self._file.load()
-        with contextlib.suppress(KeyError, TypeError, ValueError, AttributeError):
-            self._histories = {
-                key: History(float(since_s), int(peak_mib), marks)
-                for key, (since_s, peak_mib, marks) in saved["histories"].items()
-            }
-            self._places = Places(saved["placed"], saved["unplaced"])
+        return Terms(capacity_mib, self._outlook.credits_mib, turn.sample.scan.began_at)
 
 
-def _has_unlisted_job(sample: Sample) -> bool:
-    return any(job.age_s >= _UNLISTED_S for job in sample.unlisted_jobs)
+def waiting_for_cores(sample: Sample, slots: Slots) -> list[str]:
+    """The borrowers' slots for which the other jobs leave no cores. The oldest jobs run first."""
+    waiting = []
+    for parent in slots.partitionable:
+        carved = slots.carved_from(parent)
+        if sum(slot.cpus for slot in carved) <= parent.cpus:
+            continue
+        ages_s = {job.slot: job.age_s for job in sample.jobs}
+        left = parent.cpus - sum(slot.cpus for slot in carved if not slot.is_borrower)
+        borrowers = (slot for slot in carved if slot.is_borrower)
+        for slot in sorted(borrowers, key=lambda slot: -ages_s.get(slot.name, 0)):
+            if slot.cpus <= left:
+                left -= slot.cpus
+            else:
+                waiting.append(slot.name)
+    return sorted(waiting)

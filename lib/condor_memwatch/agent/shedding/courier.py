@@ -20,7 +20,9 @@ MOST_ORDERS = 128  # The startd cuts a cron job's line at 64 KiB.
 _SLOW = "shedding is slow: {}, or set POLLING_INTERVAL = 1"
 
 
-def orders_ad(config: Config, jobs: Sequence[Job], seen_at: float, expires_at: float) -> str:
+def orders_ad(
+    config: Config, jobs: Sequence[Job], seen_at: float, expires_at: float, has_time: bool = False
+) -> str:
     """The orders, from which each slot works out if its job is meant. The times are Unix time."""
     expression = literal(None)
     for job in jobs:
@@ -42,7 +44,11 @@ def orders_ad(config: Config, jobs: Sequence[Job], seen_at: float, expires_at: f
         expression = config.fill("Orders", orders=expression, **times)
     for_slots = config.fill("SlotMergeConstraint")
     return ads.tagged(
-        "orders", {}, FirstUpdateMemwatchOrder=expression, SlotMergeConstraint=for_slots
+        "orders",
+        {},
+        FirstUpdateMemwatchOrder=expression,
+        FirstUpdateMemwatchHasTime=literal(has_time),
+        SlotMergeConstraint=for_slots,
     )
 
 
@@ -50,7 +56,7 @@ class Courier:
     def __init__(self, config: Config, has_read: Callable[[int], bool]) -> None:
         self._config, self.has_read = config, has_read
         self._printed: Sequence[Job] = ()
-        self._printed_s = -math.inf
+        self._printed_s, self._has_given_time = -math.inf, False
         self.told_bytes = 0  # The startd has the latest orders once it has read this much.
         self._has_tried_push = False
 
@@ -62,10 +68,15 @@ class Courier:
         """The problem of orders that wait too long, if they do."""
         return _SLOW.format(turn.push_failure) if self.delay_s(turn) > _PROMPT_S else ""
 
-    def deliver(self, jobs: Sequence[Job], turn: Turn) -> Wishes:
-        """Tells of all the jobs whose orders stand. The turn's scan has seen them."""
+    def deliver(self, jobs: Sequence[Job], turn: Turn, spare_s: float) -> Wishes:
+        """Tells of all the jobs whose orders stand, which the turn's scan has seen.
+
+        The node could wait `spare_s` for them, in which a job may save its work.
+        """
         sample, ad = turn.sample, ""
-        is_due = bool(jobs) and sample.now_s - self._printed_s >= _RENEWAL_S
+        has_time = spare_s >= int(self._config.text_of("_MEMWATCH_SECONDS_TO_SAVE"))
+        is_out_of_time = self._has_given_time and not has_time
+        is_due = bool(jobs) and (sample.now_s - self._printed_s >= _RENEWAL_S or is_out_of_time)
         # A startd that wakes from a stall looks at its policy before it has read all that waits.
         # It must not find a fresh order there, ahead of the withdrawal.
         is_due = is_due and self.has_read(self.told_bytes)
@@ -73,8 +84,8 @@ class Courier:
         if is_due or list(jobs) != list(self._printed):
             # On a node that thrashes, the hook will be as slow to renew an order as it just was.
             expires_at = sample.wall_time + ORDER_S + min(sample.gap_s, _LONGEST_GAP_S)
-            ad = orders_ad(self._config, jobs, sample.scan.began_at, expires_at)
-            self._printed, self._printed_s = jobs, sample.now_s
+            ad = orders_ad(self._config, jobs, sample.scan.began_at, expires_at, has_time)
+            self._printed, self._printed_s, self._has_given_time = jobs, sample.now_s, has_time
             self.told_bytes = turn.told_bytes + len(ad.encode())
         # A push is tried at the start too, so that the admin hears of a refusal before it matters.
         wakes_startd |= sample.slots is not None and not self._has_tried_push

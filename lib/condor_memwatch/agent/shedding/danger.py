@@ -26,6 +26,9 @@ class Danger(NamedTuple):
     need_mib: int
     fall_mib_s: float
     is_growing: bool  # If not, it keeps the orders that stand, and calls for no more.
+    left_s: float = (
+        0  # How long the room would last at this rate. A node that thrashes has no time.
+    )
 
 
 def floor_of(ram_mib: int, settings: Settings) -> int:
@@ -38,7 +41,9 @@ def promises_fit(sample: Sample, memory: Memory, settings: Settings) -> bool:
         return False  # The startd will not say what it has promised.
     ram_mib = memory.ram_mib
     left_mib = memory.available_mib + within_requests_mib(sample.jobs)
-    promised_mib = sum(job.request_mib or job.used_mib for job in sample.jobs)
+    # A borrower that is yet to run, or is over, takes nothing from the others.
+    counted = (job for job in sample.jobs if job.used_mib >= NOTICEABLE_MIB or not job.is_borrower)
+    promised_mib = sum(job.request_mib or job.used_mib for job in counted)
     offer = sample.slots.offer if sample.slots else Offer(ram_mib)
     is_healthy = left_mib >= healthy_mib(sample.node, ram_mib, offer, settings)
     if is_healthy and promised_mib <= math.ceil(offer.real_mib(ram_mib)):
@@ -82,12 +87,13 @@ class Watch:
             stalled = f"tasks stalled {sample.node.pressure_full_percent:.0f}% of the time"
             cause = f"{have}, and {stalled}"
             return Danger(cause, max(need_mib, 2 * floor_mib - available_mib), rate, True)
+        left_s = room_mib / max(fall.recent_mib / lead_s, 1)
         if fall_mib >= NOTICEABLE_MIB and room_mib - fall_mib < floor_mib / 2:
             cause = f"{have}, and falling by {size(rate)} a second"
-            return Danger(cause, need_mib, rate, fall.goes_on or is_low)
+            return Danger(cause, need_mib, rate, fall.goes_on or is_low, left_s)
         if is_low:
             cause = f"only {have}, with a floor of {size(floor_mib)}"
-            return Danger(cause, need_mib, rate, True)
+            return Danger(cause, need_mib, rate, True, left_s)
         return None
 
     def _is_low(self, now_s: float, is_below_floor: bool) -> bool:

@@ -28,17 +28,20 @@ class Order:
         self.told_bytes = 0  # The startd cannot know of the order until it has read this much.
         self.withdrawn_s = math.inf
         self.is_spared = False  # Since its withdrawal, the startd has shown that the job runs on.
+        self.is_evicting = False  # The startd has shown that the job is on its way out.
 
     def note_answer(self, slots: Slots) -> None:
         slot = slots.by_name.get(self.job.slot or "")
         if slot and slots.asked_s > self.withdrawn_s and self.job.key in slots.job_keys:
             self.is_spared |= slot.job is not None and not slot.is_evicting
+            self.is_evicting = slot.is_evicting
 
 
 class Orders:
     def __init__(self) -> None:
         self.by_key: dict[str, Order] = {}  # The earliest comes first.
         self.ignored_keys: set[str] = set()
+        self.shed_keys: set[str] = set()  # These were shed, and their starters have yet to go.
         self._slots: Slots | None = None
 
     @property
@@ -71,6 +74,7 @@ class Orders:
         self, sample: Sample, patience_s: float, has_read: Callable[[int], bool]
     ) -> tuple[int, list[JobEvent]]:
         """What the ordered jobs have let go of since the last sample, and the orders that ended."""
+        present = {job.key for job in sample.jobs}
         running = {job.key: job for job in sample.jobs if job.has_process}
         killed = {*sample.kills.victims, *sample.kills.possible_victims}
         has_answered, self._slots = sample.slots is not self._slots, sample.slots
@@ -86,17 +90,24 @@ class Orders:
                 order.active_s, order.answers = sample.now_s, 0
             if job and not order.job.name:
                 order.job = order.job._replace(name=job.name)
-            if sample.slots and left_mib:
+            # A borrower may be ordered before it uses anything, and is there while its starter is.
+            is_there = left_mib > 0 if order.job.used_mib else key in present
+            if sample.slots and is_there:
                 order.note_answer(sample.slots)
 
             waited_s = sample.now_s - order.given_s
+            has_lapsed = not order.stands and sample.now_s - order.active_s > _AFTERMATH_S
             if key in killed:
                 events.append(JobEvent("not-shed", order.job, "the kernel came first"))
-            elif not left_mib and (order.is_spared or not has_read(order.told_bytes)):
+            elif not is_there and (order.is_spared or not has_read(order.told_bytes)):
                 events.append(JobEvent("not-shed", order.job, "it ended by itself"))
-            elif not left_mib:  # Without a cgroup, a large job shows none long before it has gone.
-                events.append(JobEvent("shed", order.job, order.cause, order.sample))
-            elif sample.now_s - order.active_s > _AFTERMATH_S and not order.stands:
+            elif not is_there or (has_lapsed and order.is_evicting):
+                # Without a cgroup, a large job shows no memory long before it has gone. One that
+                # is saving its work goes on doing so, even if the danger has passed.
+                if key not in self.shed_keys:
+                    events.append(JobEvent("shed", order.job, order.cause, order.sample))
+                self.shed_keys.add(key)
+            elif has_lapsed:
                 events.append(JobEvent("not-shed", order.job, "it was no longer needed"))
             elif order.answers >= _ANSWERS and waited_s > patience_s:
                 if key not in self.ignored_keys:
@@ -105,7 +116,8 @@ class Orders:
             else:
                 continue
             del self.by_key[key]
-        self.ignored_keys &= running.keys()
+        self.ignored_keys &= present
+        self.shed_keys &= present
         return released_mib, events
 
     def to_save(self) -> list[dict[str, Any]]:
@@ -113,7 +125,7 @@ class Orders:
 
     def restore(self, saved: Iterable[dict[str, Any]], now_s: float) -> None:
         for each in saved:
-            job = Job(**each["job"])
+            job = Job(**{name: v for name, v in dict(each["job"]).items() if name in Job._fields})
             job = job._replace(name=JobName(*job.name) if job.name else None)
             self.by_key[job.key] = order = Order(job, str(each["cause"]), now_s)
             order.withdrawn_s = now_s + ORDER_S  # The last hook's order runs out by itself.

@@ -14,8 +14,9 @@ def can_go(job: Job) -> bool:
     # The startd tells a job from the next by its start, which it knows only to the second.
     is_known = job.slot is not None and job.age_s >= 1
     # Evicting one rank of a parallel job ends that rank for good, and the job goes on without it.
-    least_mib = 1 if job.is_borrower else NOTICEABLE_MIB
-    return is_known and job.used_mib >= least_mib and not job.is_parallel
+    return (
+        job.is_borrower or (is_known and job.used_mib >= NOTICEABLE_MIB)
+    ) and not job.is_parallel
 
 
 def can_help(jobs: Iterable[Job], need_mib: int, fall_mib_s: float) -> bool:
@@ -58,7 +59,7 @@ def choose(jobs: Iterable[Job], need_mib: int, fall_mib_s: float = 0) -> list[Jo
 
 
 def _tier(job: Job, fall_mib_s: float) -> int:
-    if job.used_mib < fall_mib_s * _JOB_S:
+    if job.used_mib < max(fall_mib_s * _JOB_S, 1):
         return _SMALL_BORROWER if job.is_borrower else _TOO_SMALL
     if job.is_borrower or job.is_backfill:
         return _GUEST

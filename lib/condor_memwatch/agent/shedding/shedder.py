@@ -74,7 +74,8 @@ class Shedder(Feature):
             sample_within_s=_wait_s(room_mib) if sample.jobs else math.inf,
         )
         if sample.age_s <= _OLDEST_READING_S and (sample.is_scanned or not wanted):
-            wishes |= self._give_orders(turn, wanted, danger.cause if danger else "")
+            cause, spare_s = (danger.cause, danger.left_s - lead_s) if danger else ("", 0)
+            wishes |= self._give_orders(turn, wanted, cause, spare_s)
 
         is_near = self._watch.is_near and bool(sample.jobs)
         if courier is None:
@@ -117,16 +118,25 @@ class Shedder(Feature):
                 chosen.append(job)
                 need_mib -= job.used_mib
         if danger.is_growing:
-            chosen += ranking.choose(self._candidates(free, chosen), need_mib, danger.fall_mib_s)
+            candidates = self._candidates(sample, list(free.values()))
+            chosen += ranking.choose(candidates, need_mib, danger.fall_mib_s)
         return chosen[:MOST_ORDERS]
 
-    def _candidates(self, free: dict[str, Job], chosen: list[Job]) -> list[Job]:
+    def _candidates(self, sample: Sample, free: list[Job]) -> list[Job]:
         """The jobs to choose from. While a borrower is left, none within its request is one."""
-        ignored_keys = self._orders.ignored_keys
-        heeded = [job for key, job in free.items() if key not in ignored_keys]
-        if any(job.is_borrower and job.key not in ignored_keys for job in [*chosen, *heeded]):
-            return [job for job in heeded if job.is_borrower or job.is_far_over]
-        return heeded or list(free.values())
+        ignored_keys, shed_keys = self._orders.ignored_keys, self._orders.shed_keys
+        # A job that was shed and still holds memory is saving its work, and may have to hurry.
+        free = [job for job in free if job.used_mib or job.key not in shed_keys]
+        heeded = [job for job in free if job.key not in ignored_keys]
+        borrowers = [job for job in sample.borrowers if job.key not in ignored_keys]
+        # A new job may be a borrower too, which only the startd can tell.
+        is_unsure = self._settings.lends and sample.unlisted_jobs and not sample.slots_problem
+        if not (borrowers or is_unsure):
+            return heeded or free
+        # To end a borrower that holds nothing only clears the way to the others, so it goes last.
+        least_mib = 1 if any(job.used_mib for job in borrowers) else 0
+        going = (job for job in heeded if job.is_borrower or job.is_far_over)
+        return [job for job in going if job.used_mib >= least_mib]
 
     def _limit_of_reach(self, sample: Sample, danger: Danger | None, wanted: list[Job]) -> str:
         if self._orders.ignored_keys:
@@ -136,13 +146,14 @@ class Shedder(Feature):
             return _ONLY_PARALLEL
         return ""
 
-    def _give_orders(self, turn: Turn, jobs: list[Job], cause: str) -> Wishes:
+    def _give_orders(self, turn: Turn, jobs: list[Job], cause: str, spare_s: float) -> Wishes:
         new = self._orders.stand(jobs, cause, turn.sample)
         for order in new:
             debug.log("ordered: %s", order.job)
         if self._courier is None:
             return Wishes(events=tuple(JobEvent("would-shed", order.job, cause) for order in new))
-        wishes = self._courier.deliver([order.job for order in self._orders.standing], turn)
+        standing = [order.job for order in self._orders.standing]
+        wishes = self._courier.deliver(standing, turn, spare_s)
         for order in new:
             order.told_bytes = self._courier.told_bytes
         return wishes
@@ -170,7 +181,7 @@ class Shedder(Feature):
     def _restraint(self, now_s: float) -> Wishes:
         """What the orders and the pause ask of the gate."""
         wishes = NO_WISHES
-        if self._orders.by_key:
+        if not all(order.job.is_borrower for order in self._orders.by_key.values()):
             wishes = Wishes(closed_for="while a job is being shed")
         if self._pause:
             wishes |= self._pause.restraint(now_s, self._settings)
