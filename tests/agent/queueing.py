@@ -160,9 +160,8 @@ class QueueingNode(MortalNode):
         books, has_matched = self.books(), False
         for user in self.users:
             for job in list(user.refilled()):
-                may_borrow = job.borrows and (
-                    has_matched or job.request_mib <= self._advertised_mib
-                )
+                is_known = has_matched or job.request_mib <= self._advertised_mib
+                may_borrow = job.borrows and is_known
                 judge = books._replace(limit_mib=-1) if user.only_borrows else books
                 kind = judge.offer(job.request_mib, job.cpus, may_borrow)
                 if kind and self.admits(job):

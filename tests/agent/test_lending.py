@@ -1,20 +1,19 @@
 """Lending, in the real loop on a simulated node."""
 
 import itertools
+import json
 import random
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.queueing import Queued, QueueingNode
-from agent.world import metrics, reading, slots
-from condor_memwatch.agent.accounting import Job
+from agent.lending_rules import LOAN, PLACE
+from agent.queueing import Queued, QueueingNode, User
+from agent.world import metrics
 from condor_memwatch.agent.lending.forecast import WATCH_S, History, forecast_mib
-from condor_memwatch.agent.lending.places import Places
-from condor_memwatch.agent.sample import Sample
+from condor_memwatch.agent.lending.lender import Lender
 from condor_memwatch.agent.shedding.shedder import Shedder
-from condor_memwatch.agent.startd import JobName, Slot
 
 DAY_S = 86400
 
@@ -38,7 +37,7 @@ def grower(to_mib=950):
 
 
 def node(queue, **options):
-    return QueueingNode(8192, 24, queue, **options)
+    return QueueingNode(8192, options.pop("cores", 24), queue, **options)
 
 
 def borrowers(world):
@@ -121,22 +120,130 @@ def test_a_short_node_lends_only_what_it_really_has():
     assert len(world.jobs) == 9 and len(borrowers(world)) == 6 and not world.ends
 
 
-def test_a_borrower_gets_its_place_when_an_earlier_job_ends():
+def test_a_place_that_a_job_leaves_goes_to_a_new_job_and_a_borrower_stays_one():
     brief = Queued(1024, series((2, 300), (200, 300)))
-    world = node([brief] + [steady()] * 9).run(150)
+    world = node([brief] + [steady()] * 9).run(300)
+    world.users[0].waiting += [steady(may_borrow=False)] * 2
+    assert len(world.run(60).jobs) == 10
     assert borrowers(world) == ["slot1_10", "slot1_9"]
-    assert borrowers(world.run(100)) == ["slot1_10"]
 
 
-@pytest.mark.parametrize(("late_s", "starts"), [(0, True), (140, False)])
-def test_a_place_that_a_job_leaves_is_for_a_while_on_offer_to_one_that_never_borrows(
-    late_s, starts
-):
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
+def test_beside_endless_borrowers_the_jobs_with_places_start_as_on_the_twin(seed):
+    def jobs(chance, **more):
+        while True:
+            request_mib = chance.choice([512, 1024, 4096])
+            usual_mib, last_mib = request_mib * 0.2, request_mib * chance.choice([0.2, 0.9])
+            rest = chance.randrange(40, 400, 2), usual_mib
+            mib = series((10, usual_mib), rest, (20, last_mib), (20, last_mib))
+            phases = {name: chance.choice([0, 0, 20]) for name in ("fetches_s", "lingers_s")}
+            yield Queued(request_mib, mib, chance.choice([1, 1, 8]), **phases, **more)
+
+    ours, twin = (
+        node(jobs(random.Random(seed), may_borrow=False), cores=32, cycle_s=60, **options)
+        for options in ({}, {"has_hook": False, "lend": "false"})
+    )
+    ours.users.append(User(jobs(random.Random(-1)), only_borrows=True))
+    ours.run(3600)
+    assert [start for start in ours.starts if start[1] == PLACE] == [
+        (pytest.approx(at_s, abs=0.01), *rest) for at_s, *rest in twin.run(3600).starts
+    ]
+    assert {kind for _, _, kind, _ in ours.losses} <= {LOAN}
+    assert ours.work_core_s() > 1.2 * twin.work_core_s()
+
+
+def test_the_youngest_borrowers_wait_while_a_job_with_a_place_needs_their_cores():
     brief = Queued(1024, series((2, 300), (200, 300)))
-    world = node([brief] + [steady()] * 11).run(200 + late_s)
-    world.queue.extend([steady(may_borrow=False)] * 2)
-    assert len(world.run(60).jobs) == 11 + starts
-    assert borrowers(world) == ["slot1_10", "slot1_11", "slot1_12", "slot1_9"][: 3 + starts]
+    world = node([brief] + [steady()] * 11, cores=12).run(220)
+    world.users[0].waiting += [brief._replace(cpus=3, may_borrow=False), steady(9, 1100)]
+    assert world.run(30).suspended == ["slot1_11", "slot1_12"]
+    assert len(world.run(100).jobs) == 12
+    assert not world.run(110).suspended
+    assert not world.ends
+
+
+@pytest.mark.parametrize("phase", ["fetches_s", "lingers_s"])
+def test_no_job_is_shed_for_a_borrower_that_holds_nothing(phase):
+    loading = Queued(1024, series((2, 20), (100, 20), (4, 950), (100, 950)))
+    idle = Queued(1024, series((2, 20), (2, 20)), **{phase: 200})
+    world = node([loading] * 8 + [idle] * 2).run(100)
+    assert len(world.borrowers) == 2
+    assert not world.run(40).ends
+
+
+def test_a_borrower_that_holds_nothing_goes_before_any_other_job_does():
+    world = node([steady(500)] * 8 + [steady(fetches_s=2000)]).run(100)
+    world.demand(lambda seconds: min(100 * seconds, 4200)).run(80)
+    assert [kind for _, _, kind, _ in world.losses][:2] == [LOAN, PLACE]
+    assert world.victims() == world.ended_by("shed")
+
+
+def test_a_borrower_whose_starter_lingers_is_shed_once_and_shields_the_others():
+    world = node([steady(500)] * 8 + [steady(500, lingers_s=300)]).run(100)
+    world.take(world.available_mib - 50).run(10).take(450).run(40)
+    assert world.ended_by("shed") == world.victims() == ["slot1_9"]
+
+
+@pytest.mark.parametrize("phase", ["fetches_s", "prepares_s"])
+def test_a_job_counts_in_full_until_it_has_run_for_a_while(phase):
+    world = node(itertools.repeat(steady(**{phase: 70})))
+    assert len(world.run(10 + 70 + 15).jobs) == 8
+    assert len(world.run(45).jobs) > 8
+
+
+def test_jobs_of_a_minute_gain_too():
+    minute = Queued(1024, series((2, 20), (60, 20)))
+    ours, stock = (
+        node(itertools.repeat(minute), cycle_s=60, **options).run(900)
+        for options in ({}, {"has_hook": False, "lend": "false"})
+    )
+    assert len(ours.finished) > 1.2 * len(stock.finished)
+
+
+def test_borrowers_that_use_up_the_reserve_keep_no_job_from_its_place():
+    world = node([steady(500)] * 7 + [steady(1000, 2048)] * 2).run(200)
+    world.take(world.available_mib - 200).run(5)
+    assert len(world.borrowers) == 2
+    assert not world.verdict.is_starved
+
+
+@pytest.mark.parametrize("failing", [Lender, Shedder])
+def test_the_lease_sends_the_borrowers_back_when_nothing_guards_them(monkeypatch, failing):
+    world = node([steady()] * 10).run(100)
+    monkeypatch.setattr(failing, "update", lambda *_: 1 / 0)
+    assert not world.run(15, may_fail=True).ends
+    assert world.run(25, may_fail=True).ended_by("recalled") == ["slot1_9", "slot1_10"]
+
+
+def test_a_recall_ends_the_loans_at_once_and_for_good():
+    world = node([steady()] * 10).run(100)
+    world.hook.ends_loans = True
+    assert len(world.run(7).ended_by("recalled")) == 2
+    assert len(world.run(200).jobs) == 8
+
+
+def test_the_borrowers_of_an_earlier_release_are_named_to_the_startd():
+    world = node([steady()] * 8).run(100)
+    path = world.folder / "memwatch/lending.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"unplaced": ["slot1_7"]}))
+    assert '{"slot1_7"}' in world.restart_hook().run(5)._ads["borrows"]
+
+
+@pytest.mark.parametrize(("used_mib", "cores"), [(300, 24), (600, 24), (300, 10), (950, 24)])
+@pytest.mark.slow
+def test_the_dry_run_lends_nothing_and_estimates_the_gain(used_mib, cores):
+    queue = [steady(used_mib)] * 99
+    dry = node(queue, cores=cores, lend="dry-run", shed="false").run(1800)
+    assert len(dry.starts) == 8
+    estimate_core_s = sum(entry.could_gain_core_s for entry in dry.run(200).entries())
+    gain_core_s = node(queue, cores=cores).run(1800).work_core_s([LOAN])
+    assert estimate_core_s == pytest.approx(gain_core_s, rel=0.25)
+
+
+def test_the_dry_run_finds_no_gain_on_a_node_that_waits_for_jobs():
+    world = node([steady()] * 4, lend="dry-run").run(200)
+    assert not sum(entry.could_gain_core_s for entry in world.entries())
 
 
 def test_a_job_keeps_its_place_when_the_node_turns_short():
@@ -148,7 +255,7 @@ def test_a_new_hook_knows_the_borrowers_and_the_peaks_but_first_watches():
     spiky = Queued(1024, series((2, 900), (2, 100), (2000, 100)))
     world = node([spiky] + [steady()] * 9).run(200)
     lendable_mib = world.lendable_mib
-    world.restart_hook().run(0.1)
+    world.restart_hook().run(1)
     assert len(borrowers(world)) == 2 and world.run(20).lendable_mib == 0
     assert (
         world.run(20).lendable_mib == pytest.approx(lendable_mib, abs=20)
@@ -171,11 +278,11 @@ def test_a_damaged_file_costs_only_the_history(saved):
         ({"shed": "false"}, "set MEMWATCH_SHED = true"),
         ({"shed": "dry-run"}, "set MEMWATCH_SHED = true"),
         ({"macros": {"STARTD.PREEMPT": "false"}}, "shedding cannot do its work"),
-        ({"overcommit": 1}, "MEMORY = 3 * $(DETECTED_MEMORY)"),
+        ({"macros": {"SYSTEM_STARTD_JOB_ATTRS": "Mine"}}, "SYSTEM_STARTD_JOB_ATTRS"),
     ],
 )
 def test_a_node_that_cannot_lend_stays_at_its_ram_and_says_why(options, problem):
-    world = node(itertools.repeat(steady()), **options).run(200)
+    world = node(itertools.repeat(steady()), overcommit=3, **options).run(200)
     assert len(world.jobs) == 8 and problem in "".join(world.problems)
 
 
@@ -223,16 +330,20 @@ def test_a_steady_node_sends_the_collector_nothing_more():
     assert world.run(900).printed and not world.times_s("update:true")
 
 
-def test_each_partitionable_slot_has_its_own_share_and_some_jobs_never_borrow():
-    def job(slot, age_s, may_borrow=True):
-        name = JobName(slot, "ann", slot)
-        return Job(slot, slot, 100, 2048, age_s, name=name, may_borrow=may_borrow)
-
-    halves = (Slot(name, 12288, is_partitionable=True) for name in ("slot1", "gpu_2"))
-    jobs = [job("slot1_1", 9), job("slot1_2", 8), job("slot1_3", 7, False), job("gpu_2_1", 6)]
-    places = Places()
-    places.update(Sample(1, 1, reading(5000), jobs=jobs), slots(*halves, total_mib=24576), None)
-    assert places.borrowers == {"slot1_2"}
+@pytest.mark.parametrize(
+    ("change", "problem"),
+    [
+        ({"lists_loans": False}, "STARTD_PARTITIONABLE_SLOT_ATTRS"),
+        ({"has_borrowing_rule": False}, "MEMWATCH_MAY_BORROW"),
+        ({"is_backfill": True}, "backfill"),
+        ({"is_partitionable": False}, "only a partitionable slot"),
+    ],
+)
+def test_slots_that_cannot_lend_are_named(change, problem):
+    world = node(itertools.repeat(steady()))
+    world.slot_changes |= change
+    assert len(world.run(100).jobs) == 8
+    assert problem in "".join(world.problems)
 
 
 @pytest.mark.parametrize(("ram_gib", "cores"), [(16, 32), (1024, 256)])
@@ -248,7 +359,7 @@ def test_mixed_jobs_do_more_work_and_lose_no_job_that_has_a_place(ram_gib, cores
             yield Queued(request_mib, series((10, usual_mib), rest, (30, last_mib), (40, last_mib)))
 
     ram_mib = ram_gib << 10
-    stock = QueueingNode(ram_mib, cores, jobs(), 1, has_hook=False, lend="false").run(1200)
+    stock = QueueingNode(ram_mib, cores, jobs(), has_hook=False, lend="false").run(1200)
     ours = QueueingNode(ram_mib, cores, jobs()).run(1200)
-    assert ours.work_core_s > 1.3 * stock.work_core_s
+    assert ours.work_core_s() > 1.3 * stock.work_core_s()
     assert not (ours.ended_by("killed") or ours.shed_with_a_place)

@@ -106,7 +106,7 @@ class MadeUpStartd(Startd):
                 job=JobName(name, "ann@ap", f"ap#{name}#1"),
                 is_parallel=job.is_parallel,
                 is_borrower=job.is_borrower,
-                has_begun=job.has_begun,
+                has_begun=job.has_begun and world.config.tells_job_pids,
                 is_evicting=world.is_evicting(name),
             )
             for name, job in world.jobs.items()

@@ -142,10 +142,11 @@ def lent():
 
 
 def _lent(version, jobs, ram_mib):
-    """The jobs request twice the RAM. The stock pool runs as many, on the same ceiling."""
-    node = {"MEMORY": 3 * ram_mib, "NUM_CPUS": jobs + 8, "NEGOTIATOR_INTERVAL": 10, **PLAIN}
+    """The jobs request twice the RAM. The stock pool runs as many, by overcommit."""
+    node = {"NUM_CPUS": jobs + 8, "NEGOTIATOR_INTERVAL": 10, **PLAIN}
     with Pool(version) as stock, Pool(version) as ours:
-        for pool in (stock, ours):
+        for pool, memory_mib in ((stock, 2 * ram_mib), (ours, ram_mib)):
+            node["MEMORY"] = memory_mib
             pool.set_available(ram_mib - 250, total=ram_mib)
             pool.start("MAX_NEGOTIATOR_LOG = 0", plugin=pool is ours, flags="--lend", **node)
             pool.submit(run="/bin/sleep 9999", memory=2 * ram_mib // jobs, count=jobs)
@@ -168,13 +169,12 @@ def lent_brief():
 
 
 def _lent_brief(version, spread_s):
-    """Stock reuses its claims for short jobs, while a node that lends waits for the negotiator."""
+    """Each job is watched for half its time, and its end changes what can be lent."""
     job = f"/bin/sleep $RANDOM_INTEGER({60 - spread_s},{60 + spread_s})"
     as_shipped = {"NEGOTIATOR_INTERVAL": 60, "NEGOTIATOR_CYCLE_DELAY": 20, **PLAIN}
     with Pool(version) as stock, Pool(version) as ours:
-        for pool, memory_mib in ((stock, 8192), (ours, 3 * 8192)):
-            pool.set_available(8192 - 250, total=8192)
-            node = {"MEMORY": memory_mib, "NUM_CPUS": 24, **as_shipped}
+        for pool in (stock, ours):
+            node = {"NUM_CPUS": 24, **as_shipped}
             pool.start("MAX_NEGOTIATOR_LOG = 0", plugin=pool is ours, flags="--lend", **node)
             pool.submit(run=job, memory=1024, count=500)
         time.sleep(180)

@@ -45,6 +45,22 @@ def test_the_keys_of_the_contract(ask):
     assert report["would_have_refused"] == 0 < report["gate_cost_core_hours"]
 
 
+def test_the_dry_runs_are_summed_by_node(ask):
+    would_shed = {"victims": (Victim("1.0", owner="ann"),)}
+    entries = [
+        Entry(EPOCH, "tally", "healthy", "small", could_gain_core_s=1800),
+        Entry(EPOCH + 9, "would-shed", "healthy", "small", **would_shed),
+        Entry(EPOCH, "tally", "healthy", "large", could_gain_core_s=3600),
+        Entry(EPOCH + 600, "tally", "healthy", "large", could_gain_core_s=3600),
+    ]
+    report = ask("--json", text="".join(map(journal.line, entries)))
+    assert (report["lending_could_gain_core_hours"], report["would_have_shed"]) == (2.5, 1)
+    assert [list(node.values()) for node in report["dry_runs"]] == [
+        ["large", 2, 0],
+        ["small", 0.5, 1],
+    ]
+
+
 def test_what_borrowers_gained_and_what_they_redid(ask):
     borrower = Victim("1.0", owner="ann", was_borrower=True)
     entries = [

@@ -27,12 +27,13 @@ SHED = dict(zip(SITE, [True, False, -1, False, True, False, "", 102, True]))
 JOB = Job("key", "slot1_1", 200, 256, name=JobName("7.0", "ann", "ap#7.0#1"))
 
 
-def policy(*jobs, age_s=0, started_s=-5, universe=5, **changes):
+def policy(*jobs, age_s=0, started_s=-5, universe=5, has_time=False, saves=False, **changes):
     given_at = expanded.now() - age_s
     slot = {"Name": "slot1_1@node", "JobId": "7.0", "GlobalJobId": "ap#7.0#1", **changes}
-    printed = orders_ad(Config(ON), jobs, given_at, given_at + ORDER_S)
+    printed = orders_ad(Config(ON), jobs, given_at, given_at + ORDER_S, has_time)
     ad = expanded.slot_ad(ON, printed, JobStart=given_at + started_s, **slot)
     job = classad2.ClassAd({"GlobalJobId": "ap#7.0#1", "JobUniverse": universe})
+    job["WhenToTransferOutput"] = "ON_EXIT_OR_EVICT" if saves else "ON_EXIT"
     return {name: classad2.ExprTree(ON[name]).eval(ad, job) for name in SITE}
 
 
@@ -64,6 +65,18 @@ def test_only_a_job_far_over_its_request_is_held(used_mib, is_held):
 )
 def test_any_other_job_meets_the_sites_own_policy(changes):
     assert policy(JOB, **changes) == policy() == SITE
+
+
+@pytest.mark.parametrize(("has_time", "saves"), [(True, False), (False, True)])
+def test_a_job_gets_no_time_that_it_cannot_use_or_the_node_lacks(has_time, saves):
+    assert policy(JOB, has_time=has_time, saves=saves) == SHED
+
+
+@pytest.mark.parametrize(("vacating_s", "is_killed"), [(1, False), (6, True)])
+def test_a_job_that_saves_its_work_gets_a_few_seconds(vacating_s, is_killed):
+    since = expanded.now() - vacating_s
+    found = policy(JOB, has_time=True, saves=True, EnteredCurrentActivity=since)
+    assert found == SHED | {"WANT_VACATE": SITE["WANT_VACATE"], "KILL": is_killed or SITE["KILL"]}
 
 
 def test_a_job_that_started_before_the_clock_was_set_back_goes_too():

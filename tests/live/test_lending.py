@@ -116,6 +116,7 @@ def test_borrowers_give_way_for_cores_and_their_claims_take_only_other_borrowers
 
     # With no negotiator, only a claim that is reused can start a job.
     pool.stop_matching()
+    time.sleep(8)  # A job that has been suspended counts in full until the hook's next word.
     careful, second = pool.submit(NEVER, "priority = 9"), pool.submit(run=GO_ON)
     pool.run(f"touch /share/end.{lent}.0")
     wait_until(lambda: f"{second}.0" in pool.events(1))

@@ -167,7 +167,8 @@ def _parent_ad(config: Config, parent: Slot) -> str:
 
 def daemon_ad(config: Config) -> str:
     """Takes our long expressions out of the startd's ad about itself, to spare the collector."""
-    ours = {"MemwatchGate", "MemwatchTakesParallel", *(a.name for a in attributes.JOB.values())}
+    ours = {"MemwatchGate", "MemwatchTakesParallel", "MemwatchIsBorrower"}
+    ours |= {attribute.name for attribute in attributes.JOB.values()}
     names = [n for n in config.startd_attrs if n in ours or n.startswith("FirstUpdateMemwatch")]
     return tagged("daemon", dict.fromkeys(names), SlotMergeConstraint=config.fill("WhenDaemonAd"))
 
