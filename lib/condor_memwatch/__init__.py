@@ -21,7 +21,7 @@ if TYPE_CHECKING:
         read_usage,
     )
 
-__version__ = "1.8.0"
+__version__ = "1.9.0"
 __all__ = [
     "Answer",
     "JobGroup",

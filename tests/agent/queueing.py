@@ -156,7 +156,7 @@ class QueueingNode(MortalNode):
         return True
 
     def _negotiate(self):
-        """A cycle gives the slot to one user, by its last ad. The schedd then takes what is left."""
+        """A cycle gives the slot to one user, by its last ad. The schedd then takes the rest."""
         books, has_matched = self.books(), False
         for user in self.users:
             for job in list(user.refilled()):

@@ -255,7 +255,7 @@ def test_a_new_hook_knows_the_borrowers_and_the_peaks_but_first_watches():
     spiky = Queued(1024, series((2, 900), (2, 100), (2000, 100)))
     world = node([spiky] + [steady()] * 9).run(200)
     lendable_mib = world.lendable_mib
-    world.restart_hook().run(1)
+    world.restart_hook().run(3)
     assert len(borrowers(world)) == 2 and world.run(20).lendable_mib == 0
     assert (
         world.run(20).lendable_mib == pytest.approx(lendable_mib, abs=20)

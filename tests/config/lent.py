@@ -15,7 +15,10 @@ from config.gated import HEALTHY, advertised, macros
 ON = "MEMWATCH_SHED = true\nMEMWATCH_LEND = true"
 RAM_MIB, CORES = 8192, 24
 # These are HTCondor's own, but for the disk.
-LIMITS = "MY.Cpus > 0 && TARGET.RequestCpus <= MY.Cpus && MY.Memory > 0 && TARGET.RequestMemory <= MY.Memory"
+LIMITS = (
+    "MY.Cpus > 0 && TARGET.RequestCpus <= MY.Cpus && "
+    "MY.Memory > 0 && TARGET.RequestMemory <= MY.Memory"
+)
 
 
 def slot(placed=(8192, 8), lent=(0, 0), credit=5000, verdict=HEALTHY, age_s=0, **more):

@@ -7,7 +7,7 @@ import expanded
 from condor_memwatch import attributes
 from condor_memwatch.agent.accounting import Job
 from condor_memwatch.agent.config import Config
-from condor_memwatch.agent.shedding.courier import MOST_ORDERS, ORDER_S, orders_ad
+from condor_memwatch.agent.shedding.courier import MOST_ORDERS, ORDER_S, SAVING_S, orders_ad
 from condor_memwatch.agent.startd import JobName
 
 SITE = {
@@ -72,7 +72,7 @@ def test_a_job_gets_no_time_that_it_cannot_use_or_the_node_lacks(has_time, saves
     assert policy(JOB, has_time=has_time, saves=saves) == SHED
 
 
-@pytest.mark.parametrize(("vacating_s", "is_killed"), [(1, False), (6, True)])
+@pytest.mark.parametrize(("vacating_s", "is_killed"), [(SAVING_S - 2, False), (SAVING_S, True)])
 def test_a_job_that_saves_its_work_gets_a_few_seconds(vacating_s, is_killed):
     since = expanded.now() - vacating_s
     found = policy(JOB, has_time=True, saves=True, EnteredCurrentActivity=since)

@@ -221,6 +221,16 @@ def test_slots_that_do_not_add_up_to_memory_have_places_for_all_the_ram(pool, la
 
 
 @on_two_versions
+@pytest.mark.parametrize("policy", ["", "CONSUMPTION_POLICY = true"], ids=["plain", "consuming"])
+def test_a_loan_keeps_to_the_slots_other_limits(pool, policy):
+    pool.start(policy, MACHINE_RESOURCE_Tokens=2, **LENDER)
+    lend_to(pool, 1)
+    pool.submit("request_Tokens = 1", run=GO_ON, count=4)
+    pool.expect_starts(11)
+    assert len(borrowers(pool)) == 3
+
+
+@on_two_versions
 def test_the_admin_chooses_who_borrows(pool):
     pool.start(MEMWATCH_MAY_BORROW="Project ==", **LENDER)
     wait_until(lambda: "MEMWATCH_MAY_BORROW is no" in str(pool.live("MemwatchProblem")))

@@ -34,7 +34,7 @@ VERIFY = {"deb": "dpkg --verify condor-memwatch", "rpm": "rpm -V --nodeps condor
 # The packages of later releases are upgraded as those of 1.1 are.
 @pytest.mark.parametrize(
     ("release", "route"),
-    [*itertools.product(("1.0", "1.1"), ROUTES), ("1.6", "pip"), ("1.7", "pip")],
+    [*itertools.product(("1.0", "1.1"), ROUTES), ("1.6", "pip"), ("1.7", "pip"), ("1.8", "pip")],
 )
 def test_an_upgrade_keeps_the_gate_the_jobs_their_usage_and_the_settings(pool, release, route):
     old = pool.share / "old"

@@ -6,7 +6,13 @@ import pytest
 
 from . import roots
 
-RELEASES = {"1.0": "fdff016", "1.1": "e95c07b", "1.6": "c419d6e", "1.7": "25360e8"}
+RELEASES = {
+    "1.0": "fdff016",
+    "1.1": "e95c07b",
+    "1.6": "c419d6e",
+    "1.7": "25360e8",
+    "1.8": "f82b1b6",
+}
 SITE = "/opt/memwatch/lib/python3*/site-packages"
 # In a pool, this puts the release that is in /share/old in the place of today's code.
 PIP_OLD = f"cd {SITE}; rm -r condor_memwatch; cp -rL /share/old/lib/condor_memwatch ."

@@ -37,7 +37,6 @@ def install(folder: Path, pss: bool, stage: str | None) -> Installed:
     """Writes the files. What an earlier install chose stands, unless it is chosen anew."""
     _require_writable(folder)
     main_text = _main_text()
-    was_lending = is_lending(folder)
     chosen = chosen_in(folder) | ({choices.PSS: "true"} if pss else {})
     if stage:
         chosen = choices.at_stage(chosen, stage)
@@ -47,7 +46,7 @@ def install(folder: Path, pss: bool, stage: str | None) -> Installed:
     if in_effect.pss and os.geteuid() == 0 and (why := local.pss_obstacle(sys.executable, HOOKS)):
         raise MemwatchError(why)
 
-    warnings = list(_stop_lending(folder)) if was_lending and in_effect.mode != "lend" else []
+    warnings = [] if in_effect.mode == "lend" else list(_stop_lending(folder))
     before = _inodes(folder)
     _keep_settings(folder, create=True)
     # The choices come first, so that a reconfig meanwhile never finds a gate that is not wanted.
@@ -75,12 +74,13 @@ def _stop_lending(folder: Path) -> Iterator[str]:
     """Ends the loans, if the folder is this host's own. Gives a note for whatever is left."""
     with contextlib.suppress(MemwatchError):  # This host may have no HTCondor.
         config = Config.read(TOOLS)
+        # The startd may still lend by an earlier config, so it is asked whatever the files say.
         if folder.resolve() in (Path(name).resolve() for name in config.config_folders):
             try:
                 recall.end_loans(config)
             except MemwatchError as error:
                 yield str(error)
-        if choices.offers_more_than_ram(folder):
+        if is_lending(folder) and choices.offers_more_than_ram(folder):
             yield _OVERCOMMIT_STAYS
 
 
@@ -123,7 +123,7 @@ def _inodes(folder: Path) -> dict[str, int]:
 def uninstall(folder: Path) -> list[str]:
     """Removes the files, and returns a note for each thing that is left."""
     _require_writable(folder)
-    notes = list(_stop_lending(folder)) if is_lending(folder) else []
+    notes = list(_stop_lending(folder))
     _keep_settings(folder, create=False)
     for name in (MAIN_FILE, *PARTS, choices.FILE):
         (folder / name).unlink(missing_ok=True)

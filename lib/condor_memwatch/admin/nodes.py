@@ -160,7 +160,7 @@ def judged(daemons: Daemons, nodes: Mapping[str, Sequence[Ad]]) -> list[Node]:
         ungated = {value(slot, "Name") for slot in policies.get(name, ()) if idle.is_ungated(slot)}
         gated, node = [slot for slot in free if value(slot, "Name") not in ungated], found[name]
         headroom_mib = 0 if node.status == "starved" else node.headroom_mib or 0
-        if node.ram_mib:  # The free Memory that it is compared with goes up to the ceiling.
+        if node.ram_mib:  # A lender's free Memory may include an overcommit that it ignores.
             headroom_mib *= (node.total_mib or 0) / node.ram_mib
         found[name] = node._replace(
             cores_idle_for_memory=idle.cores(gated, headroom_mib),

@@ -29,7 +29,8 @@ def end_loans(config: Config) -> int:
         before = startd.list_slots(())
     except MemwatchError:  # A startd that does not run has no borrowers.
         return 0
-    _tell_hook(config)
+    if any(slot.has_borrowing_rule for slot in before.partitionable):  # Only a lender has that.
+        _tell_hook(config)
     if not before.borrowers:
         return 0
     ram_mib, slots = _ram_mib(config, before), before

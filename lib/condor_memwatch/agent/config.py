@@ -90,7 +90,7 @@ class Config:
         self.missing_parts = [f"zz-memwatch.{part}.conf" for part in missing]
         self.has_gate = not set(missing) & set(_GATE_PARTS)
         self.can_shed = "ORDERS" in self.templates  # zz-memwatch.shed.conf adds this when it is on.
-        self.can_lend = "CAPACITY" in self.templates  # zz-memwatch.lend.conf does likewise.
+        self.can_lend = "WHENRECALLED" in self.templates  # zz-memwatch.lend.conf does likewise.
         self.tells_job_pids = "jobpid" in get("SYSTEM_STARTD_JOB_ATTRS").lower()
 
     @staticmethod

@@ -16,6 +16,7 @@ from .terms import Terms
 
 _NO_SHEDDING = "nothing is lent, since shedding is off: set MEMWATCH_SHED = true"
 _POOR_SHEDDING = "nothing is lent while shedding cannot do its work"
+_ENDED = "nothing is lent until the next reconfig, since the loans were ended"
 _ONLY_STATIC = "nothing is lent, since only a partitionable slot can lend"
 _BACKFILL = "nothing is lent, since borrowers would evict the jobs of backfill slots"
 _NO_LIST = (
@@ -60,6 +61,8 @@ class Lender(Feature):
         """What keeps the node from lending until the admin acts."""
         if not turn.wishes.can_shed:
             yield _POOR_SHEDDING if self._settings.sheds else _NO_SHEDDING
+        if turn.ends_loans:
+            yield _ENDED
         lenders = slots.partitionable
         if not lenders:
             yield _ONLY_STATIC

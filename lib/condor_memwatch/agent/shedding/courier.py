@@ -13,6 +13,7 @@ from ..turn import Turn, Wishes
 
 # The startd ignores an older order, so that one which has stalled ends no job on an old reading.
 ORDER_S = 5
+SAVING_S = 5  # zz-memwatch.shed.conf gives a job this long to save its work.
 _LONGEST_GAP_S = 25
 _RENEWAL_S = 1.5
 _PROMPT_S = 1
@@ -74,7 +75,7 @@ class Courier:
         The node could wait `spare_s` for them, in which a job may save its work.
         """
         sample, ad = turn.sample, ""
-        has_time = spare_s >= int(self._config.text_of("_MEMWATCH_SECONDS_TO_SAVE"))
+        has_time = spare_s >= SAVING_S
         is_out_of_time = self._has_given_time and not has_time
         is_due = bool(jobs) and (sample.now_s - self._printed_s >= _RENEWAL_S or is_out_of_time)
         # A startd that wakes from a stall looks at its policy before it has read all that waits.
