@@ -46,12 +46,14 @@ def slot(placed=(8192, 8), lent=(0, 0), credit=5000, verdict=HEALTHY, age_s=0, *
         **{"MonitorSelfTime": now, "MonitorSelfAge": 999, "DetectedMemory": RAM_MIB},
         **{"PartitionableSlot": True, "TotalSlotMemory": offer_mib, "TotalMemory": offer_mib},
         "Memory": offer_mib - placed[0] - lent[0],
-        "Cpus": CORES - placed[1] - lent[1],
+        "Cpus": int(CORES - placed[1] - lent[1] + 0.1),  # The startd rounds it so.
+        "TotalSlotCpus": CORES,
+        "ChildCpus": [placed[1], lent[1]],
         "FirstUpdateMemwatchIsWorkingCopy": True,
         "FirstUpdateMemwatchCredit": credit,
         "ChildFirstUpdateMemwatchLoan": [lent[0]],
         "FirstUpdateMemwatchLentNow": lent[0],
-        "FirstUpdateMemwatchLentCpus": lent[1],
+        "FirstUpdateMemwatchOpenCpus": CORES - placed[1],
     }
     ad = expanded.slot_ad(config, printed, **{**state, **more})
     ad.setdefault("WithinResourceLimits", classad2.ExprTree(LIMITS))

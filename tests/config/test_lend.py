@@ -81,7 +81,7 @@ def test_the_simulated_node_has_the_configs_rules(placed, lent, credit_share, us
 
     # With one ad, the slot of a claim is its own parent, and has the node's sums.
     sums = {"FirstUpdateMemwatchPromised": placed[0], "FirstUpdateMemwatchAllLent": lent[0]}
-    sums |= {"FirstUpdateMemwatchCredits": f" slot1:{mib // 2}", "Cpus": books.free_cores}
+    sums |= {"FirstUpdateMemwatchCredits": f" slot1:{mib // 2}", "ChildCpus": [placed[1], lent[1]]}
     for kind, marks in ((PLACE, CARVED), (LOAN, BORROWER)):
         claim = slot(placed, (0, 0), **state, **sums, **marks, **BUSY)
         ends = policy("_MEMWATCH_ENDS_CLAIM", claim) is True
@@ -246,7 +246,9 @@ def test_a_borrowers_claim_takes_only_a_job_that_may_borrow(may_borrow):
     [(["slot1"], -1, True), (["slot1"], 0, False), (["slot1_1"], -1, False)],
 )
 def test_a_borrower_is_suspended_only_while_cores_are_owed(named, free_cores, gives_way):
-    ad = slot(printed=terms.waiting_ad(CONFIG, named), Cpus=free_cores, **BORROWER, **BUSY)
+    ad = slot(
+        printed=terms.waiting_ad(CONFIG, named), ChildCpus=[CORES - free_cores], **BORROWER, **BUSY
+    )
     site = 'WANT_SUSPEND = "mine"\nSUSPEND = "mine" // why\nCONTINUE = "mine"'
     found = [policy(name, ad, site) for name in ("WANT_SUSPEND", "SUSPEND", "CONTINUE")]
     assert found == ([True, True, False] if gives_way else ["mine"] * 3)

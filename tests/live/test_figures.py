@@ -33,6 +33,7 @@ def usage(pool):
 def test_every_figure_is_a_plain_value(pool, config, names):
     pool.start(config, available=3700)
     wait_until(lambda: pool.advertised("MemoryHeadroom") == 3444)
+    wait_until(lambda: pool.advertised(f"{names[-1]} isnt undefined"))
     [ad, *_] = json.loads(pool.run("condor_status -json"))
     by_bindings = json.loads(pool.run(f"{BINDINGS} {' '.join(names)}"))
     for figures in ({name: ad[name] for name in names}, by_bindings):

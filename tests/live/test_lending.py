@@ -106,17 +106,17 @@ def test_borrowers_give_way_for_cores_and_their_claims_take_only_other_borrowers
     wait_until(lambda: len(pool.jobs(SUSPENDED)) == 7)
     assert only_job(pool, f"{lent}.0")["waits_for_cores"]
     assert "suspended until cores are free" in pool.run(f"condor_memwatch job {lent}.0")
-    assert pool.live("MemwatchLoanRoom") == 0
+    assert pool.slots("MemwatchLoanRoom", "Cpus", direct=True)[0] == [0, 0]
 
     pool.run(f"touch /share/end.{wide}.0")
     wait_until(lambda: len(pool.jobs(RUNNING)) == 14)
+    wait_until(lambda: pool.live("MemwatchLoanRoom") > 7168)
     filler = pool.submit(NEVER)
     wait_until(lambda: f"{filler}.0" in pool.events(1))
     assert {job.split(".")[0] for job in pool.events(10)} == {str(lent)}
 
     # With no negotiator, only a claim that is reused can start a job.
     pool.stop_matching()
-    time.sleep(8)  # A job that has been suspended counts in full until the hook's next word.
     careful, second = pool.submit(NEVER, "priority = 9"), pool.submit(run=GO_ON)
     pool.run(f"touch /share/end.{lent}.0")
     wait_until(lambda: f"{second}.0" in pool.events(1))
@@ -156,6 +156,17 @@ def test_large_jobs_start_in_the_twins_cycles_beside_endless_small_ones(opened, 
     with concurrent.futures.ThreadPoolExecutor() as threads:
         ours, stock = threads.map(cycles_to_each_start, pools, (True, False))
     assert ours[-1] == stock[-1] == 1
+
+
+@on_two_versions
+def test_a_single_core_that_is_owed_is_given_back(pool):
+    """The startd shows a Cpus of -1 as 0."""
+    pool.start(**LENDER | {"NUM_CPUS": 10})
+    placed, _ = lend_to(pool, 2)
+    pool.submit(NEVER, "request_cpus = 2")
+    pool.run(f"touch /share/end.{placed}.0")
+    wait_until(lambda: len(pool.jobs(SUSPENDED)) == 1)
+    assert pool.live("Cpus") == 1
 
 
 @on_two_versions
