@@ -179,6 +179,30 @@ def test_a_borrower_that_holds_nothing_goes_before_any_other_job_does():
     assert world.victims() == world.ended_by("shed")
 
 
+def test_a_new_hook_sheds_nothing_until_it_knows_the_borrowers():
+    world = node([steady(800)] * 8 + [steady(100, 512)]).run(100)
+    world.restart_hook(0).demand(lambda seconds: min(400 * seconds, 1300)).run(20)
+    assert world.losses[0][2] == LOAN
+
+
+def test_a_stream_of_new_jobs_keeps_no_lender_from_shedding():
+    brief = (Queued(128, series((2, 20), (2 * (n % 3) + 2, 20))) for n in itertools.count())
+    world = node(itertools.chain([steady(900)] * 6, brief), cores=22).run(60)
+    world.demand(lambda seconds: min(100 * seconds, 3000)).run(60)
+    assert world.ended_by("shed")
+    assert not world.ended_by("killed")
+
+
+@pytest.mark.parametrize(("rate_mib_s", "has_time"), [(4, True), (200, False)])
+def test_a_job_gets_time_to_save_its_work_only_in_a_slow_fall(rate_mib_s, has_time):
+    world = node([steady(700)] * 10).run(200)
+    told = []
+    world.hear = lambda ad, hear=world.hear: (told.append(ad), hear(ad))
+    world.demand(lambda seconds: min(rate_mib_s * seconds, 950)).run(230)
+    order = next(ad for ad in told if "- orders" in ad)
+    assert ("HasTime = true" in order) == has_time
+
+
 def test_a_borrower_whose_starter_lingers_is_shed_once_and_shields_the_others():
     world = node([steady(500)] * 8 + [steady(500, lingers_s=300)]).run(100)
     world.take(world.available_mib - 50).run(10).take(450).run(40)

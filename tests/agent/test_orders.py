@@ -159,6 +159,13 @@ def test_a_new_hook_records_the_last_order_and_adds_none_to_it():
     assert "just after a job was shed" in world.verdict.reason
 
 
+def test_an_order_that_an_earlier_release_saved_is_taken_over():
+    world = shedding(exit_s=8).leave(50).run(4)
+    path = world.folder / "memwatch/shedding.json"
+    path.write_text(path.read_text().replace('"is_borrower"', '"may_borrow": true, "is_borrower"'))
+    assert world.restart_hook(after_s=1).run(40).victims() == ["1.3"]
+
+
 def test_a_job_that_went_while_no_hook_ran_is_recorded():
     world = shedding(exit_s=3).leave(50).run(4).restart_hook()
     assert world.run(10).victims() == ["1.3"] and "1.3" in world.cleared

@@ -41,10 +41,13 @@ def text(chosen: Mapping[str, str]) -> str:
     return _HEADING + "".join(f"{macro} = $({macro}:{chosen[macro]})\n" for macro in sorted(chosen))
 
 
+def _decided_by(stage: str) -> tuple[str, ...]:
+    """The macros that a stage is about. Lending's dry run works beside any choice of the others."""
+    return (_LEND,) if stage == "lend-dry-run" else (_ONLY, _SHED, _LEND)
+
+
 def at_stage(chosen: Mapping[str, str], stage: str) -> dict[str, str]:
-    # Lending's dry run works at any stage, and so leaves the others' choices alone.
-    replaced = (_LEND,) if stage == "lend-dry-run" else (_ONLY, _SHED, _LEND)
-    others = {macro: value for macro, value in chosen.items() if macro not in replaced}
+    others = {macro: value for macro, value in chosen.items() if macro not in _decided_by(stage)}
     return others | STAGES[stage]
 
 
@@ -77,14 +80,13 @@ def _as_settings(chosen: Mapping[str, str]) -> Settings:
 def require_effect(folder: Path, stage: str, got: Settings) -> None:
     """Refuses a stage that one of the admin's settings overrides."""
     wanted = _as_settings(STAGES[stage])
-    overridden = {
-        _ONLY: got.publish_only != wanted.publish_only and stage != "lend-dry-run",
-        _SHED: got.shed != wanted.shed
-        and stage != "lend-dry-run"
-        and (got.sheds or _SHED in STAGES[stage]),
+    # A dry run of the admin's own does no harm to a stage that says nothing of that feature.
+    is_overridden = {
+        _ONLY: got.publish_only != wanted.publish_only,
+        _SHED: got.shed != wanted.shed and (got.sheds or _SHED in STAGES[stage]),
         _LEND: got.lend != wanted.lend and (got.mode == "lend" or _LEND in STAGES[stage]),
     }
-    if not (macro := next((name for name, is_so in overridden.items() if is_so), None)):
+    if not (macro := next(filter(is_overridden.get, _decided_by(stage)), None)):
         return
     with _trial(folder, {}) as (tools, copy):
         value = Config.read(tools).text_of(macro)

@@ -26,9 +26,7 @@ class Danger(NamedTuple):
     need_mib: int
     fall_mib_s: float
     is_growing: bool  # If not, it keeps the orders that stand, and calls for no more.
-    left_s: float = (
-        0  # How long the room would last at this rate. A node that thrashes has no time.
-    )
+    left_s: float = 0  # How long the room would last. A node that thrashes has no time at all.
 
 
 def floor_of(ram_mib: int, settings: Settings) -> int:

@@ -11,12 +11,12 @@ _JOB_S = 0.25  # A job that a fall would replace sooner than this is too small t
 
 
 def can_go(job: Job) -> bool:
+    # Evicting one rank of a parallel job ends that rank for good, and the job goes on without it.
+    if job.is_parallel:
+        return False
     # The startd tells a job from the next by its start, which it knows only to the second.
     is_known = job.slot is not None and job.age_s >= 1
-    # Evicting one rank of a parallel job ends that rank for good, and the job goes on without it.
-    return (
-        job.is_borrower or (is_known and job.used_mib >= NOTICEABLE_MIB)
-    ) and not job.is_parallel
+    return job.is_borrower or (is_known and job.used_mib >= NOTICEABLE_MIB)
 
 
 def can_help(jobs: Iterable[Job], need_mib: int, fall_mib_s: float) -> bool:

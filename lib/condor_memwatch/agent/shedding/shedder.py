@@ -129,8 +129,9 @@ class Shedder(Feature):
         free = [job for job in free if job.used_mib or job.key not in shed_keys]
         heeded = [job for job in free if job.key not in ignored_keys]
         borrowers = [job for job in sample.borrowers if job.key not in ignored_keys]
-        # A new job may be a borrower too, which only the startd can tell.
-        is_unsure = self._settings.lends and sample.unlisted_jobs and not sample.slots_problem
+        # A new hook knows no borrower until the startd has listed the jobs.
+        is_listed = sample.slots is not None and bool(sample.slots.job_keys)
+        is_unsure = self._settings.lends and not (is_listed or sample.slots_problem)
         if not (borrowers or is_unsure):
             return heeded or free
         # To end a borrower that holds nothing only clears the way to the others, so it goes last.
