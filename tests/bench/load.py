@@ -1,11 +1,12 @@
 """What the plugin costs a pool, beside a stock pool in the same run."""
 
 import concurrent.futures
+import itertools
 import contextlib
 import re
 import time
 
-from testbed import roots
+from testbed import loans, roots
 from testbed.pool import HOOK_PATTERN, Guest, Pool, wait_until
 
 from . import cpu_s, row
@@ -164,10 +165,10 @@ def _lent(version, jobs, ram_mib):
 
 def lent_brief():
     """These pools have no cgroups, so jobs' usage costs pushes that a site's node does not make."""
-    for job_usage in (False, True):
-        cases = [(version, spread_s, job_usage) for version in roots.SUITES for spread_s in (0, 30)]
-        with concurrent.futures.ThreadPoolExecutor(len(cases)) as threads:
-            list(threads.map(lambda case: _lent_brief(*case), cases))
+    versions = sorted({*roots.SUITES, *loans.NEWEST_AND_LONG_TERM})
+    cases = list(itertools.product(versions, (0, 30), (False, True)))
+    with concurrent.futures.ThreadPoolExecutor(len(cases)) as threads:
+        list(threads.map(lambda case: _lent_brief(*case), cases))
 
 
 def _lent_brief(version, spread_s, job_usage):

@@ -18,7 +18,7 @@ from . import terms as wording
 from .terms import VALID_S, Terms
 
 _RENEWAL_S = VALID_S / 3
-_UPDATE_S = 10
+_UPDATE_S = 30  # This is half of a usual negotiator's interval.
 
 
 class Announcements:
