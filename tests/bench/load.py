@@ -1,7 +1,6 @@
 """What the plugin costs a pool, beside a stock pool in the same run."""
 
 import concurrent.futures
-import itertools
 import contextlib
 import re
 import time
@@ -164,20 +163,19 @@ def _lent(version, jobs, ram_mib):
 
 
 def lent_brief():
-    """These pools have no cgroups, so jobs' usage costs pushes that a site's node does not make."""
     versions = sorted({*roots.SUITES, *loans.NEWEST_AND_LONG_TERM})
-    cases = list(itertools.product(versions, (0, 30), (False, True)))
+    cases = [(version, spread_s) for version in versions for spread_s in (0, 30)]
     with concurrent.futures.ThreadPoolExecutor(len(cases)) as threads:
         list(threads.map(lambda case: _lent_brief(*case), cases))
 
 
-def _lent_brief(version, spread_s, job_usage):
+def _lent_brief(version, spread_s):
     """Each job is watched for half its time, and its end changes what can be lent."""
     job = f"/bin/sleep $RANDOM_INTEGER({60 - spread_s},{60 + spread_s})"
     as_shipped = {"NEGOTIATOR_INTERVAL": 60, "NEGOTIATOR_CYCLE_DELAY": 20, **PLAIN}
     with Pool(version) as stock, Pool(version) as ours:
         for pool in (stock, ours):
-            node = {"NUM_CPUS": 24, "MEMWATCH_JOB_USAGE": job_usage, **as_shipped}
+            node = {"NUM_CPUS": 24, **as_shipped}
             pool.start("MAX_NEGOTIATOR_LOG = 0", plugin=pool is ours, flags="--lend", **node)
             pool.submit(run=job, memory=1024, count=500)
         time.sleep(180)
@@ -187,7 +185,5 @@ def _lent_brief(version, spread_s, job_usage):
         f"jobs {our_jobs / stock_jobs:.2f}x ({our_jobs} against {stock_jobs}); "
         f"bytes a job {our_bytes / our_jobs / (stock_bytes / stock_jobs):.2f}x"
     )
-    name = (
-        f"jobs of {60 - spread_s} to {60 + spread_s} s, HTCondor {version}, job usage {job_usage}"
-    )
+    name = f"jobs of {60 - spread_s} to {60 + spread_s} s, HTCondor {version}"
     row(name, result, "1x the jobs, 2x the bytes")

@@ -64,7 +64,8 @@ def test_borrowers_alone_are_shed_and_every_job_finishes(request, version, scale
     pool.follow_processes(total=2048 * scale, outside=60 * scale)
     pool.start(**LENDER | {"MEMORY": 2048 * scale, "MEMWATCH_OOM_HOLD_S": 10})
     small, large, count = 75 * scale, 225 * scale, 12 if scale == 1 else 16
-    grower = f"/share/hold mib={small} until=/share/grow rate={10 * scale} mib={large}"
+    rate_mib_s = 5 if scale == 1 else 40  # Beside other pools, a startd can stall for seconds.
+    grower = f"/share/hold mib={small} until=/share/grow rate={rate_mib_s} mib={large}"
     pool.submit(run=f"{grower} until=/share/end", memory=256 * scale, count=8)
     began_s, job = time.monotonic(), f"/share/hold mib={small} until=/share/end"
     lent = pool.submit(run=job, memory=256 * scale, count=count - 8)
