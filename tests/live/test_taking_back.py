@@ -168,6 +168,22 @@ def test_to_turn_lending_off_ends_the_loans(pool, way):
     assert pool.slots("Memory", "Cpus")[0] == [0, 16]
 
 
+@pytest.mark.versions
+@pytest.mark.parametrize("version", ["25"])
+@pytest.mark.parametrize(
+    ("install", "remove"),
+    [("dpkg -i /share/new/*.deb", "dpkg -r"), ("rpm -i --nodeps /share/new/*.rpm", "rpm -e")],
+    ids=["deb", "rpm"],
+)
+def test_to_remove_the_package_ends_the_loans_first(pool, install, remove):
+    pool.offer_packages()
+    pool.run(install)
+    pool.start(**LENDER)
+    lend_to(pool, 2)
+    pool.run(f"{remove} condor-memwatch")
+    assert carved_mib(pool) == 8192
+
+
 @on_two_versions
 def test_a_drain_that_takes_jobs_keeps_to_the_ram_and_guards_its_loans(pool):
     pool.start(MAXJOBRETIREMENTTIME=3600, **LENDER)

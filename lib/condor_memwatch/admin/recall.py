@@ -17,6 +17,7 @@ from .local import TOOLS
 
 # Even without a hook, the lease ends the loans. The startd and the jobs then need a moment.
 _BEYOND_LEASE_S = 30
+_ANSWER_S = 20
 
 
 def end_loans(config: Config) -> int:
@@ -24,12 +25,19 @@ def end_loans(config: Config) -> int:
 
     Returns how many did. Those stay that the node has room for with their whole requests.
     """
-    startd = Startd(TOOLS, config, in_thread)
+    # This comes first, since some versions of rpm give a package's scripts no network.
+    is_told = config.can_lend and _tell_hook(config)
+    startd = Startd(TOOLS._replace(timeout_s=_ANSWER_S), config, in_thread)
     try:
         before = startd.list_slots(())
-    except MemwatchError:  # A startd that does not run has no borrowers.
-        return 0
-    if any(slot.has_borrowing_rule for slot in before.partitionable):  # Only a lender has that.
+    except MemwatchError as error:
+        if is_told:
+            raise MemwatchError(
+                f"the loans are ending, but that cannot be checked: {error}"
+            ) from None
+        return 0  # A startd that does not run has no borrowers.
+    # The startd may lend by a config that has changed since. Only a lender has this rule.
+    if not is_told and any(slot.has_borrowing_rule for slot in before.partitionable):
         _tell_hook(config)
     if not before.borrowers:
         return 0
@@ -44,18 +52,18 @@ def end_loans(config: Config) -> int:
     return max(len(before.borrowers) - len(slots.borrowers), 0)
 
 
-def _tell_hook(config: Config) -> None:
+def _tell_hook(config: Config) -> bool:
+    """Signals the hook. Returns whether there was one."""
     startd_pid = watched_startd_file(config.state_folder).load().get("startd_pid")
-    if not isinstance(startd_pid, int):
-        return
-    try:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            for child in psutil.Process(startd_pid).children():
+    for process in psutil.process_iter(["ppid", "name"]):
+        if process.info == {"ppid": startd_pid, "name": "memwatch"}:
+            try:
                 with contextlib.suppress(psutil.NoSuchProcess):
-                    if child.name() == "memwatch":
-                        child.send_signal(END_LOANS)
-    except psutil.AccessDenied:
-        raise MemwatchError("only root or the hook's own user can end the loans") from None
+                    process.send_signal(END_LOANS)
+                    return True
+            except psutil.AccessDenied:
+                raise MemwatchError("only root or the hook's own user can end the loans") from None
+    return False
 
 
 def _ram_mib(config: Config, slots: Slots) -> int:
