@@ -5,7 +5,7 @@ import contextlib
 import re
 import time
 
-from testbed import loans, roots
+from testbed import roots
 from testbed.pool import HOOK_PATTERN, Guest, Pool, wait_until
 
 from . import cpu_s, row
@@ -163,7 +163,7 @@ def _lent(version, jobs, ram_mib):
 
 
 def lent_brief():
-    versions = sorted({*roots.SUITES, *loans.NEWEST_AND_LONG_TERM})
+    versions = [*roots.SUITES, *({"24.0"} & set(roots.long_term_series()))]
     cases = [(version, spread_s) for version in versions for spread_s in (0, 30)]
     with concurrent.futures.ThreadPoolExecutor(len(cases)) as threads:
         list(threads.map(lambda case: _lent_brief(*case), cases))

@@ -23,7 +23,10 @@ def pytest_generate_tests(metafunc):
     ):
         is_core = metafunc.definition.get_closest_marker("core")
         chosen = [*roots.SUITES, *(roots.long_term_series() if is_core else ())]
-        metafunc.parametrize("version", roots.LTS if metafunc.config.getoption("lts") else chosen)
+        long_term = roots.LTS
+        if metafunc.definition.get_closest_marker("newest"):
+            chosen, long_term = ["25"], ["24.0"]
+        metafunc.parametrize("version", long_term if metafunc.config.getoption("lts") else chosen)
 
 
 def pytest_collection_modifyitems(items):

@@ -17,7 +17,6 @@ from testbed.loans import (
     borrowers,
     kill_hook_for_good,
     lend_to,
-    on_two_versions,
 )
 from testbed.policies import DEDICATED
 from testbed.pool import RUNNING, Pool, slot_type, stays, wait_until
@@ -127,7 +126,7 @@ def test_borrowers_give_way_for_cores_and_their_claims_take_only_other_borrowers
     assert not pool.events(4)
 
 
-@on_two_versions
+@pytest.mark.newest
 def test_large_jobs_start_in_the_twins_cycles_beside_endless_small_ones(opened, version):
     def cycles_to_each_start(pool, lends):
         as_shipped = {"NEGOTIATOR_INTERVAL": 60, "NEGOTIATOR_CYCLE_DELAY": 20}
@@ -158,7 +157,7 @@ def test_large_jobs_start_in_the_twins_cycles_beside_endless_small_ones(opened, 
     assert ours[-1] == stock[-1] == 1
 
 
-@on_two_versions
+@pytest.mark.newest
 def test_a_single_core_that_is_owed_is_given_back(pool):
     """The startd shows a Cpus of -1 as 0."""
     pool.start(**LENDER | {"NUM_CPUS": 10})
@@ -169,7 +168,7 @@ def test_a_single_core_that_is_owed_is_given_back(pool):
     assert pool.live("Cpus") == 1
 
 
-@on_two_versions
+@pytest.mark.newest
 def test_a_job_counts_in_full_until_it_runs(pool):
     shutil.copy(roots.HERE / "actor", pool.share)
     pool.run("mkdir -m 777 /share/cues /share/marks")
@@ -183,7 +182,7 @@ def test_a_job_counts_in_full_until_it_runs(pool):
     wait_until(lambda: pool.started() == 15, timeout=200)
 
 
-@on_two_versions
+@pytest.mark.newest
 def test_jobs_that_never_borrow_preempt_only_jobs_with_a_place(pool):
     pool.start(RANK="TARGET.Preferred is true", **LENDER)
     placed, _ = lend_to(pool, 6)
@@ -197,7 +196,7 @@ def test_jobs_that_never_borrow_preempt_only_jobs_with_a_place(pool):
     assert borrowers(pool) == before
 
 
-@on_two_versions
+@pytest.mark.newest
 def test_the_totals_are_true_and_a_place_elsewhere_comes_before_a_loan(pool):
     pool.start(SLOT_WEIGHT="TotalCpus * Memory / TotalMemory", **LENDER)
     pool.submit(run=GO_ON, memory="TARGET.TotalMemory")
@@ -210,7 +209,7 @@ def test_the_totals_are_true_and_a_place_elsewhere_comes_before_a_loan(pool):
     assert "empty" in pool.queue("RemoteHost", job=job)[0][0]
 
 
-@on_two_versions
+@pytest.mark.newest
 @pytest.mark.parametrize(
     ("layout", "lent"),
     [
@@ -231,7 +230,7 @@ def test_slots_that_do_not_add_up_to_memory_have_places_for_all_the_ram(pool, la
         assert "only a partitionable slot can lend" in pool.live("MemwatchProblem")
 
 
-@on_two_versions
+@pytest.mark.newest
 @pytest.mark.parametrize("policy", ["", "CONSUMPTION_POLICY = true"], ids=["plain", "consuming"])
 def test_a_loan_keeps_to_the_slots_other_limits(pool, policy):
     pool.start(policy, MACHINE_RESOURCE_Tokens=2, **LENDER)
@@ -241,7 +240,7 @@ def test_a_loan_keeps_to_the_slots_other_limits(pool, policy):
     assert len(borrowers(pool)) == 3
 
 
-@on_two_versions
+@pytest.mark.newest
 def test_the_admin_chooses_who_borrows(pool):
     pool.start(MEMWATCH_MAY_BORROW="Project ==", **LENDER)
     wait_until(lambda: "MEMWATCH_MAY_BORROW is no" in str(pool.live("MemwatchProblem")))

@@ -15,7 +15,6 @@ from testbed.loans import (
     borrowers,
     carved_mib,
     lend_to,
-    on_two_versions,
 )
 from testbed.pool import CONFIG_DIR, HOOK_PATTERN, RUNNING, stays, wait_until
 from testbed.releases import PIP_NEW, PIP_OLD, unpack_release
@@ -93,7 +92,7 @@ def test_borrowers_alone_are_shed_and_every_job_finishes(request, version, scale
     print(f"{len(shed)} were shed, and {pool.lowest_mib} MiB were left at the least")
 
 
-@on_two_versions
+@pytest.mark.newest
 def test_no_job_is_shed_while_the_borrowers_only_fetch_or_clear_up(pool):
     shutil.copy(roots.HERE / "actor", pool.share)
     pool.run("mkdir -m 777 /share/cues /share/marks")
@@ -117,7 +116,7 @@ def test_no_job_is_shed_while_the_borrowers_only_fetch_or_clear_up(pool):
     stays(lambda: not pool.events(4))
 
 
-@on_two_versions
+@pytest.mark.newest
 def test_a_borrower_saves_its_work_if_the_fall_leaves_time(pool):
     shutil.copy(roots.HERE / "actor", pool.share)
     pool.run("mkdir -m 777 /share/cues /share/marks")
@@ -132,7 +131,7 @@ def test_a_borrower_saves_its_work_if_the_fall_leaves_time(pool):
     assert pool.events(4)[0] == f"{lent}.0"
 
 
-@on_two_versions
+@pytest.mark.newest
 def test_the_borrowers_have_gone_before_a_peaceful_restart_leaves_the_node_unwatched(pool):
     pool.start(MAXJOBRETIREMENTTIME=3600, **LENDER)
     placed, lent = lend_to(pool, 4)
@@ -150,7 +149,7 @@ LEAVING = {
 }
 
 
-@on_two_versions
+@pytest.mark.newest
 @pytest.mark.parametrize("way", LEAVING)
 def test_to_turn_lending_off_ends_the_loans(pool, way):
     # Without the config's help, the lease cannot cut a site's time to retire short.
@@ -168,8 +167,7 @@ def test_to_turn_lending_off_ends_the_loans(pool, way):
     assert pool.slots("Memory", "Cpus")[0] == [0, 16]
 
 
-@pytest.mark.versions
-@pytest.mark.parametrize("version", ["25"])
+@pytest.mark.newest
 @pytest.mark.parametrize(
     ("install", "remove"),
     [("dpkg -i /share/new/*.deb", "dpkg -r"), ("rpm -i --nodeps /share/new/*.rpm", "rpm -e")],
@@ -184,7 +182,7 @@ def test_to_remove_the_package_ends_the_loans_first(pool, install, remove):
     assert carved_mib(pool) == 8192
 
 
-@on_two_versions
+@pytest.mark.newest
 def test_a_drain_that_takes_jobs_keeps_to_the_ram_and_guards_its_loans(pool):
     pool.start(MAXJOBRETIREMENTTIME=3600, **LENDER)
     placed, lent = lend_to(pool, 2, run="/share/hold mib=100 sleep=999")
@@ -199,7 +197,7 @@ def test_a_drain_that_takes_jobs_keeps_to_the_ram_and_guards_its_loans(pool):
     assert clusters(pool.events(4)[:1]) == {lent}
 
 
-@on_two_versions
+@pytest.mark.newest
 def test_a_node_that_followed_release_1_6_keeps_its_loans_and_goes_on_lending(pool):
     unpack_release("1.6", pool.share / "old")
     pool.run(PIP_OLD)

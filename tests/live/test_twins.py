@@ -2,7 +2,7 @@
 
 import pytest
 
-from testbed import lives, loans, roots, twins
+from testbed import lives, roots, twins
 from testbed.lives import SHORT, STARVED, Act, Life
 from testbed.pool import Pool
 from testbed.releases import PIP_OLD, unpack_release
@@ -16,9 +16,7 @@ def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames:
         count = metafunc.config.getoption("lives") or 0
         cases = [(seed, version) for seed in range(count) for version in VERSIONS]
-        usual = (
-            loans.NEWEST_AND_LONG_TERM if "borrowers" in metafunc.function.__name__ else VERSIONS
-        )
+        usual = ["25"] if "borrowers" in metafunc.function.__name__ else VERSIONS
         metafunc.parametrize(("seed", "version"), cases or list(enumerate(usual)))
 
 

@@ -1,8 +1,5 @@
 """What the live tests of lending share."""
 
-import pytest
-
-from . import roots
 from .pool import HOOK_PATTERN, wait_until
 
 LENDER = {"NUM_CPUS": 24, "flags": "--lend"}
@@ -12,11 +9,6 @@ GO_ON = "/share/hold mib=20 sleep=999"
 NEVER = "+MemwatchBorrow = false"
 # A job with this takes no place, and so runs nowhere but as a borrower.
 ONLY_BORROWS = "requirements = TARGET.MemwatchPlaceRoom < RequestMemory || TARGET.DynamicSlot"
-NEWEST_AND_LONG_TERM = ["25", "24.0" if "24.0" in roots.long_term_series() else "23"]
-
-
-def on_two_versions(test):
-    return pytest.mark.versions(pytest.mark.parametrize("version", NEWEST_AND_LONG_TERM)(test))
 
 
 def await_loan_room(pool, mib=1024):
