@@ -120,7 +120,10 @@ class Node:
         if undo:
             self.pool.run(undo)
         if lent:
-            self.pool.run(f"condor_rm {lent}", "submitter")
+            # The schedd of 23.0 cannot authenticate the newer tool's user, and 23.9 refuses root.
+            self.pool.run(f"su submitter -c 'condor_rm {lent}' || condor_rm {lent}")
+            # A schedd that is still busy with that records the end of a DAG's last node too late.
+            self._until("the borrowers have gone", lambda: not self.pool.queue("ProcId", job=lent))
         for name in self._names:
             self._cue(name, "end")
         self._until("the queue is empty", lambda: not self.pool.queue("ProcId"))
@@ -134,7 +137,7 @@ class Node:
         """One job leaves too little Memory for these, which then take the cores that are free."""
         self._await([self._submit("ballast", "plain", memory=6400)], "begun")
         lines = ["nice_user = true", "+Wanted = true", "request_cpus = 2", loans.ONLY_BORROWS]
-        cluster = self.pool.submit(*lines, run="/bin/sleep 40", memory=2048, count=200)
+        cluster = self.pool.submit(*lines, run="/bin/sleep 40", memory=2048, count=40)
         if self.has_plugin:
             self._until("three jobs borrow", lambda: len(loans.borrowers(self.pool)) == 3)
         return cluster
