@@ -2,12 +2,10 @@
 
 import concurrent.futures
 import json
-import shutil
 import time
 
 import pytest
 
-from testbed import roots
 from testbed.loans import (
     GO_ON,
     LENDER,
@@ -170,10 +168,7 @@ def test_a_single_core_that_is_owed_is_given_back(pool):
 
 @pytest.mark.newest
 def test_a_job_counts_in_full_until_it_runs(pool):
-    shutil.copy(roots.HERE / "actor", pool.share)
-    pool.run("mkdir -m 777 /share/cues /share/marks")
-    pool.write("/usr/local/bin/prepare", "#!/bin/sh\nexec /share/actor prepare\n")
-    pool.run("chmod 755 /usr/local/bin/prepare")
+    pool.add_actor()
     pool.start(SLOW_HOOK_PREPARE_JOB="/usr/local/bin/prepare", **LENDER)
     pool.submit('+HookKeyword = "SLOW"', '+Role = "slow"', run=GO_ON, count=15)
     wait_until(lambda: len(pool.jobs(RUNNING)) == 8)

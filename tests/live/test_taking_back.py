@@ -1,11 +1,9 @@
 """How loans end: when memory is needed, when the hook has gone, and when lending is turned off."""
 
-import shutil
 import time
 
 import pytest
 
-from testbed import roots
 from testbed.loans import (
     GO_ON,
     LENDER,
@@ -94,13 +92,10 @@ def test_borrowers_alone_are_shed_and_every_job_finishes(request, version, scale
 
 @pytest.mark.newest
 def test_no_job_is_shed_while_the_borrowers_only_fetch_or_clear_up(pool):
-    shutil.copy(roots.HERE / "actor", pool.share)
-    pool.run("mkdir -m 777 /share/cues /share/marks")
-    pool.write("/usr/local/bin/linger", "#!/bin/sh\nexec /share/actor prepare\n")
-    pool.run("chmod 755 /usr/local/bin/linger")
+    pool.add_actor()
     pool.follow_processes(total=2048, outside=60)
     slow = {"ENABLE_URL_TRANSFERS": "true", "FILETRANSFER_PLUGINS": "/share/actor"}
-    slow |= {"SLOW_HOOK_JOB_EXIT": "/usr/local/bin/linger", "SLOW_HOOK_JOB_EXIT_TIMEOUT": 999}
+    slow |= {"SLOW_HOOK_JOB_EXIT": "/usr/local/bin/prepare", "SLOW_HOOK_JOB_EXIT_TIMEOUT": 999}
     pool.start(MEMORY=2048, **LENDER, **slow)
     loading = "/share/hold mib=20 until=/share/grow rate=200 mib=440 sleep=999"
     pool.submit(run=loading, memory=512, count=4)
@@ -118,8 +113,7 @@ def test_no_job_is_shed_while_the_borrowers_only_fetch_or_clear_up(pool):
 
 @pytest.mark.newest
 def test_a_borrower_saves_its_work_if_the_fall_leaves_time(pool):
-    shutil.copy(roots.HERE / "actor", pool.share)
-    pool.run("mkdir -m 777 /share/cues /share/marks")
+    pool.add_actor()
     pool.start(MEMWATCH_OOM_HOLD_S=2, **LENDER)
     saves = [TRANSFER, "when_to_transfer_output = ON_EXIT_OR_EVICT"]
     _, lent = lend_to(pool, 1, *saves, run="/share/actor saving job")

@@ -169,6 +169,13 @@ class Pool:
     def install(self, flags=""):
         return self.run(f"condor_memwatch install --config-dir {CONFIG_DIR} {flags}")
 
+    def add_actor(self):
+        """Sets up /share/actor, and /usr/local/bin/prepare, which has it play a starter's hook."""
+        shutil.copy(roots.HERE / "actor", self.share)
+        self.run("mkdir -m 777 /share/cues /share/marks")
+        self.write("/usr/local/bin/prepare", "#!/bin/sh\nexec /share/actor prepare\n")
+        self.run("chmod 755 /usr/local/bin/prepare")
+
     def offer_packages(self, folder="new", source=roots.CHECKOUT):
         """Puts the .deb and the .rpm in /share/FOLDER, on a node that has nothing else of ours."""
         shutil.copytree(roots.system_packages(source), self.share / folder, dirs_exist_ok=True)

@@ -2,11 +2,10 @@
 
 import concurrent.futures
 import math
-import shutil
 import time
 from typing import NamedTuple
 
-from . import loans, roots
+from . import loans
 from .lives import HEALTHY, STARVED
 from .pool import wait_until
 
@@ -98,10 +97,7 @@ class Node:
 
     def _start(self):
         pool, life = self.pool, self.life
-        shutil.copy(roots.HERE / "actor", pool.share)
-        pool.run("mkdir -m 777 /share/cues /share/marks")
-        pool.write("/usr/local/bin/prepare", f"#!/bin/sh\nexec {_ACTOR} prepare\n")
-        pool.run("chmod 755 /usr/local/bin/prepare")
+        pool.add_actor()
         pool.configure(life.later_config, name="zzz-late")
         pool.start(life.config + _POLICY, plugin=self.has_plugin, flags=life.flags)
 

@@ -74,8 +74,8 @@ class Report:
 
     def dry_runs(self) -> list[tuple[str, Rollout]]:
         """The nodes on which a dry run has found something, the greatest gain first."""
-        rows = sorted(self._dry_runs.items())
-        return sorted(rows, key=lambda row: (-row[1].could_gain_core_s, -row[1].would_shed))
+        rows = self._dry_runs.items()
+        return sorted(rows, key=lambda row: (-row[1].could_gain_core_s, -row[1].would_shed, row[0]))
 
     def worst_culprits(self) -> list[tuple[tuple[str, str | None], Harm]]:
         """Each has a name and a kind."""

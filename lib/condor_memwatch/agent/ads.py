@@ -79,13 +79,13 @@ def node_ad(
     }
     if problem:
         values["MemwatchProblem"] = problem[:_LONGEST_PROBLEM]
-    return plain_ad(values) + _lines(_expressions(config, "SlotMergeConstraint")) + _end(push)
+    return plain_ad(values) + _lines(from_templates(config, "SlotMergeConstraint")) + _end(push)
 
 
 def recovery_ad(config: Config, sample: Sample) -> str:
     """When the node last became healthy. It is an ad of its own, so that it outlasts this hook."""
     values = {"FirstUpdateMemwatchRecovered": int(sample.wall_time)}
-    return tagged("recovered", values, **_expressions(config, "SlotMergeConstraint"))
+    return tagged("recovered", values, **from_templates(config, "SlotMergeConstraint"))
 
 
 def overlay_ads(config: Config, settings: Settings, sample: Sample, verdict: Verdict) -> list[str]:
@@ -133,7 +133,7 @@ def _as_if_empty(ram_mib: int | None) -> dict[str, Value]:
 
 def promises_ads(config: Config, slots: Sequence[Slot]) -> str:
     """What each slot works out for itself, its parent, and on the first, the sum over the node."""
-    own = _expressions(
+    own = from_templates(
         config,
         "FirstUpdateMemwatchOwn",
         "FirstUpdateMemwatchHasEvicted",
@@ -187,7 +187,7 @@ def _limit_mib(settings: Settings, sample: Sample, verdict: Verdict) -> int | No
     return verdict.limit_mib(if_healthy=whole_mib)
 
 
-def _expressions(config: Config, *names: str) -> dict[str, str]:
+def from_templates(config: Config, *names: str) -> dict[str, str]:
     return {name: config.fill(name) for name in names}
 
 

@@ -34,11 +34,12 @@ def _shedding(given: Supplies) -> Feature:
 
 
 def _lending(given: Supplies) -> Feature:
-    from .lending.dry_run import DryRun
-    from .lending.lender import Lender
-
     if given.settings.lends:
+        from .lending.lender import Lender
+
         return Lender(given.config, given.settings, given.clock.monotonic())
+    from .lending.dry_run import DryRun
+
     return DryRun(given.config, given.settings)
 
 

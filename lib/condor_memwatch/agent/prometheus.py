@@ -10,6 +10,7 @@ from .. import __version__, attributes
 from ..attributes import Value
 from ..files import read_bounded, write_atomically
 from . import ads
+from .accounting import requested_mib
 from .errands import Chore
 from .settings import MODES, Settings
 from .turn import NO_WISHES, Feature, Turn, Wishes
@@ -47,7 +48,7 @@ class Textfile(Feature):
         sample, verdict = turn.sample, turn.verdict
         figures, usable_mib = ads.figures(sample, verdict), verdict.usable_mib
         headroom_mib = ads.headroom_mib(self._settings, sample, verdict)
-        promised_mib = sample.promised_mib + sample.lent_mib if sample.slots else None
+        promised_mib = requested_mib(sample.jobs) if sample.slots else None
         advertised = (attribute for attribute in attributes.MACHINE if attribute.metric)
         metrics = [
             *(_metric(str(a.metric), a.meaning, figures[a.name], a.unit) for a in advertised),

@@ -29,7 +29,7 @@ class Terms(NamedTuple):
 
 
 def _ad(config: Config, tag: str, when: str, values: Mapping[str, Value], *templates: str) -> str:
-    expressions = {name: config.fill(name) for name in templates}
+    expressions = ads.from_templates(config, *templates)
     return ads.tagged(tag, values, **expressions, SlotMergeConstraint=when)
 
 
