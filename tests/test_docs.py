@@ -6,7 +6,7 @@ import pytest
 
 from agent.world import World
 from condor_memwatch import attributes
-from condor_memwatch.admin import causes, nodes, why
+from condor_memwatch.admin import causes, nodes, survey
 from condor_memwatch.agent import settings
 from condor_memwatch.jobs import submitfile
 from testbed.roots import CHECKOUT
@@ -58,7 +58,7 @@ def test_settings_and_their_defaults():
 
 
 def test_causes_statuses_and_metrics(tmp_path):
-    assert first_column("docs/users.md", "cause |") == list(causes.ORDER) == list(why.NEXT_STEPS)
+    assert first_column("docs/users.md", "cause |") == list(causes.ORDER) == list(survey.NEXT_STEPS)
     assert first_column("docs/admins.md", "status |") == list(nodes.WORST_FIRST)
     world = World(jobs=1, textfile=tmp_path / "m.prom").leave(900)
     world.more = dict.fromkeys((a.reading for a in attributes.MACHINE if a.reading), 0)

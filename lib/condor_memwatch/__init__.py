@@ -15,13 +15,15 @@ if TYPE_CHECKING:
         NodeCause,
         NodeReport,
         UsageReport,
+        WaitingJobs,
         explain_job,
+        explain_jobs,
         list_pool,
         read_node,
         read_usage,
     )
 
-__version__ = "1.9.0"
+__version__ = "1.10.0"
 __all__ = [
     "Answer",
     "JobGroup",
@@ -32,7 +34,9 @@ __all__ = [
     "NodeCause",
     "NodeReport",
     "UsageReport",
+    "WaitingJobs",
     "explain_job",
+    "explain_jobs",
     "list_pool",
     "read_node",
     "read_usage",

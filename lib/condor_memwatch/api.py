@@ -5,18 +5,20 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
-from .admin import nodes, this_node, why
+from .admin import nodes, this_node, waiting
 from .admin.nodes import Node as Node
+from .admin.survey import NodeCause as NodeCause
 from .admin.this_node import NodeReport as NodeReport
+from .admin.waiting import WaitingJobs as WaitingJobs
 from .admin.why import Answer as Answer
-from .admin.why import NodeCause as NodeCause
 from .condor.ads import JobId
 from .condor.daemons import Daemons
 from .condor.deadline import DEFAULT_TIMEOUT_S, in_child_process
 from .errors import MemwatchError
-from .jobs import advice, groups, kinds, report, sources
+from .jobs import capacity, groups, kinds, report, sources
 from .jobs.groups import JobGroup as JobGroup
 from .jobs.report import JobUsage as JobUsage
+from .jobs.selection import own_name
 
 
 class UsageReport(NamedTuple):
@@ -24,6 +26,7 @@ class UsageReport(NamedTuple):
     recommended_request_mib: int | None  # This is enough for all of them.
     warnings: list[str]  # What could not be read.
     groups: list[JobGroup]
+    largest_slot_mib: float | None = None  # This is given only if some advice is above it.
 
 
 def read_node(root: str | os.PathLike[str] = "/") -> NodeReport:
@@ -46,9 +49,24 @@ def explain_job(
     schedd: str | None = None,
     timeout_s: float = DEFAULT_TIMEOUT_S,
 ) -> Answer:
-    """Why a job, or a cluster's first idle job, is not starting."""
+    """Why a job, a cluster's first idle job, or a DAG's node is not starting."""
     job_id = JobId.require(str(job))
-    return in_child_process(lambda: why.explain(Daemons(timeout_s, pool, schedd), job_id))
+    return in_child_process(lambda: waiting.explain(Daemons(timeout_s, pool, schedd), job_id)[0])
+
+
+def explain_jobs(
+    cluster: str | int | None = None,
+    *,
+    pool: str | None = None,
+    schedd: str | None = None,
+    timeout_s: float = DEFAULT_TIMEOUT_S,
+) -> list[WaitingJobs]:
+    """Your idle and held jobs, or a cluster's or a DAG's, grouped by cause."""
+    daemons = Daemons(timeout_s, pool, schedd)
+    if cluster is None:
+        return in_child_process(lambda: waiting.of_owner(daemons, own_name()))
+    job_id = JobId.require(str(cluster))._replace(proc=None)
+    return in_child_process(lambda: waiting.explain(daemons, job_id)[1])
 
 
 def read_usage(
@@ -67,8 +85,13 @@ def read_usage(
     def read() -> UsageReport:
         daemons = Daemons(timeout_s, pool, schedd)
         records, warnings = sources.gather(daemons, job_ids, paths, attribute=group_by.attribute)
-        request_mib = advice.for_jobs(records).request_mib
-        jobs = [report.usage_of(record) for record in records]
-        return UsageReport(jobs, request_mib, warnings, groups.of(records, group_by).groups)
+        grouped = groups.of(records, group_by)
+        return UsageReport(
+            jobs=[report.usage_of(record) for record in records],
+            recommended_request_mib=grouped.enough_for_all.request_mib,
+            warnings=warnings,
+            groups=grouped.groups,
+            largest_slot_mib=capacity.for_groups(daemons, grouped.groups),
+        )
 
     return in_child_process(read)

@@ -6,7 +6,7 @@ import classad2
 import pytest
 
 from admin.slots import FIGURES, slot
-from condor_memwatch.admin import why
+from condor_memwatch.admin import waiting
 from condor_memwatch.condor.ads import JobId
 from config import lent
 
@@ -60,7 +60,7 @@ def explained(ad, **job):
     job["Requirements"] = classad2.ExprTree("TARGET.Memory >= RequestMemory")
     daemons = mock.Mock(**{"slots.return_value": [ad], "queued.return_value": [job]})
     daemons.schedd_setting.return_value = ""
-    return why.explain(daemons, JobId(1, 0)).nodes[0]
+    return waiting.explain(daemons, JobId(1, 0))[0].nodes[0]
 
 
 @pytest.mark.parametrize(

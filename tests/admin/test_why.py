@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from condor_memwatch.admin import causes, nodes, why
+from condor_memwatch.admin import causes, nodes, waiting
 from condor_memwatch.condor.ads import JobId, value
 from condor_memwatch.condor.daemons import Daemons
 from condor_memwatch.errors import MemwatchError
@@ -30,10 +30,14 @@ class OneNode(Daemons):
     """The live tests prove what a real collector makes of these constraints."""
 
     def __init__(self, slots, starved=False):
+        super().__init__(20)
         self._slots, self._starved, self.sent = slots, starved, 0
 
-    def queued(self, *_, **__):
-        return [classad2.ClassAd(JOB)]
+    def queued(self, constraint, *_, **__):
+        return [] if "LastRejMatch" in constraint else [classad2.ClassAd(JOB)]
+
+    def accounts(self, *_):
+        return []
 
     def schedd_setting(self, _):
         return ""
@@ -57,7 +61,7 @@ def test_skipping_taken_slots_changes_no_cause(most_named, slots, starved):
     matcher, node = causes.Matcher(classad2.ClassAd(JOB)), nodes.describe("node", every)
     expected = min(matcher.explain(slot, node).rank for slot in every)
     with mock.patch.object(nodes, "_MOST_NAMED", most_named):
-        [found] = why.explain(collector, JobId(1, 0)).nodes
+        [found] = waiting.explain(collector, JobId(1, 0))[0].nodes
     assert (found.too_big, causes.ORDER.index(found.cause)) == expected
 
 
@@ -98,7 +102,9 @@ SMALL = {"Memory": 500, "TotalSlotMemory": 500}
     ],
 )
 def test_asking_for_less_is_advised_only_where_it_would_help(slots, starved, cause, advises_less):
-    [found] = why.explain(OneNode([FREE | slot for slot in slots], starved), JobId(1, 0)).nodes
+    [found] = waiting.explain(OneNode([FREE | slot for slot in slots], starved), JobId(1, 0))[
+        0
+    ].nodes
     assert found.cause == cause
     assert ("less" in found.next_step or "lower" in found.next_step) == advises_less
 
@@ -114,14 +120,14 @@ def test_asking_for_less_is_advised_only_where_it_would_help(slots, starved, cau
 )
 def test_never_is_said_only_of_a_job_that_cannot_flock(setting, ending):
     with mock.patch.object(OneNode, "schedd_setting", setting):
-        answer = why.explain(OneNode([FREE | SMALL]), JobId(1, 0))
+        answer = waiting.explain(OneNode([FREE | SMALL]), JobId(1, 0))[0]
     assert answer.summary.endswith(ending) and "never" not in answer.nodes[0].next_step
 
 
 def test_a_full_node_of_static_slots_costs_one_ad():
     taken = {"State": "Claimed", "Memory": 2000, "Licensed": True, "Allowed": True}
     collector = OneNode([{**taken, "MemwatchWithheld": 0}] * 64)
-    assert why.explain(collector, JobId(1, 0)).nodes[0].cause == "cpus"
+    assert waiting.explain(collector, JobId(1, 0))[0].nodes[0].cause == "cpus"
     assert collector.sent == 1
 
 

@@ -28,7 +28,7 @@ SPREADS = {
 
 
 def ours(jobs):
-    [group] = groups.of(finished(None, peak_mib, run_s) for peak_mib, run_s in jobs).groups
+    [group] = groups.of([finished(None, peak_mib, run_s) for peak_mib, run_s in jobs]).groups
     return [group.recommended_request_mib, *group.recommended_retry_mib]
 
 

@@ -15,7 +15,7 @@ SEEDS = 20
 
 def is_right(jobs):
     ads = (JobAd.parse(stories.as_long([workflows.ad_of(job)])) for job in jobs)
-    found, true = groups.of(map(record_of, ads)).kinds, [job.step for job in jobs]
+    found, true = groups.of([*map(record_of, ads)]).kinds, [job.step for job in jobs]
     return len(set(zip(found, true))) == len(set(found)) == len(set(true))
 
 

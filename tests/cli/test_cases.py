@@ -13,6 +13,7 @@ OURS, PUBLIC = CHECKOUT / "tests/cases", CHECKOUT.parent / "shared/cases/joblogs
 ANSWERS = [
     ("job", OURS / "usage/expected.json"),
     ("job", OURS / "reports/expected.json"),
+    ("job", OURS / "advice/expected.json"),
     ("waste", OURS / "reports/expected-waste.json"),
     ("job", PUBLIC / "expected.json"),  # Other people's logs are not part of the project.
 ]

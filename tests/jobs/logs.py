@@ -9,7 +9,7 @@ def story(cluster=7, proc=0, peaks=(100, 250)):
     """One job that requests 1000 MiB and runs for 100 s, as (number, second, type, attributes)."""
     events = [(0, 0, "Submit", {"SubmitHost": "<127.0.0.1:1>"})]
     events += [(1, 10, "Execute", {"ExecuteHost": "<127.0.0.1:1>"})]
-    events += [(6, 20, "JobImageSize", {"Size": 9, "MemoryUsage": mib}) for mib in peaks]
+    events += [(6, 20, "JobImageSize", {"Size": mib << 10, "MemoryUsage": mib}) for mib in peaks]
     end = {"TerminatedNormally": True, "ReturnValue": 0, "RunRemoteUsage": USAGE}
     end |= {"MemoryUsage": peaks[-1], "RequestMemory": 1000, "Memory": 1024}
     return [(cluster, proc, *event) for event in [*events, (5, 110, "JobTerminated", end)]]
@@ -23,9 +23,8 @@ def classic(events, date="2026-03-01"):
         if number in (0, 1):
             text += f"Job {('submitted from', 'executing on')[number]} host: <127.0.0.1:1>\n"
         elif number == 6:
-            text += (
-                f"Image size of job updated: 9\n\t{ad['MemoryUsage']}  -  MemoryUsage of job (MB)\n"
-            )
+            text += f"Image size of job updated: {ad['Size']}\n"
+            text += f"\t{ad['MemoryUsage']}  -  MemoryUsage of job (MB)\n"
         elif number == 12:
             text += f"Job was held.\n\t{ad['HoldReason']}\n\tCode 34 Subcode 102\n"
         else:

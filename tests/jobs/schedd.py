@@ -22,7 +22,9 @@ class Schedd(Daemons):
 
     is_local = has_collector = False
 
-    def __init__(self, ended=(), queued=(), slot=None, limit=50_000):
+    def __init__(self, ended=(), queued=(), slot=None, limit=50_000, version=""):
+        super().__init__(20)
+        self._version = version
         self._ended, self._queued, self._slot, self._limit = ended, queued, slot, limit
 
     def queued(self, constraint, projection=(), limit=-1):
@@ -31,6 +33,9 @@ class Schedd(Daemons):
     def ended(self, constraint, projection, most, since=None):
         found = self._only(self._ended[: self._limit], constraint, projection)
         return found[:most] if most > 0 else found
+
+    def schedd_version(self):
+        return self._version
 
     def history_limit(self):
         return self._limit

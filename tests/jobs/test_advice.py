@@ -13,6 +13,7 @@ from jobs.stories import (
     grow,
     hold,
     hold_for_memory,
+    measure,
     record,
     release,
     remove,
@@ -24,7 +25,11 @@ OLD_KILL = "Job has gone over memory limit of 1024 megabytes. Peak usage: 1024 m
 BY_POLICY = "The job attribute PeriodicRemove expression 'MemoryUsage > 9' evaluated to TRUE"
 STOPPED = [execute(1024), grow(300), hold(34, 102), release()]
 STORIES = {
-    "success": ([execute(4096), end(900, 4000, 4096)], None, 1152),
+    "success": ([execute(4096), measure(900 << 10, 900 << 10), end(900, 4000, 4096)], None, 1152),
+    "only a closing figure": ([execute(4096), end(900, 4000, 4096)], None, 4000),
+    "that, above its request": ([execute(), end(900, 500, 512)], None, 1152),
+    "a short run, request unknown": ([execute(), grow(30), end()], None, None),
+    "running, request unknown": ([execute(), grow(30)], None, None),
     "never sampled": ([execute(4096), end(0, 4000, 4096)], None, None),
     "a blank usage": ([execute(), end("", 4000, 4096)], None, None),
     "failure": ([execute(), end(30, 4000, 4096, code=1)], None, 4000),
@@ -58,7 +63,7 @@ STORIES = {
     "then finished": ([*STOPPED, execute(8192), end(300, 8192, 8192)], UNCLEAR, 1280),
     "then finished as it was": ([*STOPPED, execute(1024), end(300, 1024, 1024)], UNCLEAR, 1024),
     "then finished unsampled": ([execute(1024), hold(34), execute(2048), end()], UNCLEAR, 2048),
-    "removed once finished": ([execute(), end(900, 4000, 4096), remove()], None, 1152),
+    "removed once finished": ([execute(), end(900, 500, 512), remove()], None, 1152),
 }
 
 

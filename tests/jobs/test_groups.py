@@ -17,7 +17,7 @@ def finished(peak_mib, count=1):
 
 
 def tries(*records):
-    [group] = groups.of(itertools.chain(*records)).groups
+    [group] = groups.of([*itertools.chain(*records)]).groups
     return [group.recommended_request_mib, *group.recommended_retry_mib]
 
 

@@ -1,7 +1,7 @@
 import classad2
 import pytest
 
-from condor_memwatch.admin import why
+from condor_memwatch.admin import waiting
 from condor_memwatch.condor.ads import JobId
 from condor_memwatch.condor.streams import Listener
 from condor_memwatch.errors import MemwatchError
@@ -73,7 +73,10 @@ def gathered(schedd, *job_ids, **selection):
 
 def test_the_schedds_limit_is_not_taken_for_no_such_job():
     schedd = Schedd(ended=[job(ClusterId=9), job(ProcId=1), job()], limit=2)
-    for ask in (lambda: gathered(schedd, JobId(7, 0)), lambda: why.explain(schedd, JobId(7, 0))):
+    for ask in (
+        lambda: gathered(schedd, JobId(7, 0)),
+        lambda: waiting.explain(schedd, JobId(7, 0))[0],
+    ):
         with pytest.raises(MemwatchError, match=r"may be in the history: .* newest 2 records"):
             ask()
     jobs, [warning] = gathered(schedd, JobId(7, None))
@@ -125,7 +128,9 @@ def test_an_ad_is_judged_by_its_codes_and_figures(changes, trouble, advised, com
     assert (found.memory_trouble, found.recommended_request_mib) == (trouble, advised)
     assert found.held_commands == commands
     if commands:
-        answer = why.explain(Schedd(queued=[job(JobCurrentStartDate=None, **changes)]), JobId(7, 0))
+        answer = waiting.explain(
+            Schedd(queued=[job(JobCurrentStartDate=None, **changes)]), JobId(7, 0)
+        )[0]
         assert answer.held_commands == commands
         assert all(command in answer.summary for command in commands)
 

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from condor_memwatch.condor.streams import Listener
-from condor_memwatch.jobs import groups, sources, spool, waste
+from condor_memwatch.jobs import batches, groups, sources, waste
 from condor_memwatch.jobs.kinds import AUTO
 from condor_memwatch.jobs.selection import EVERY_JOB
 from jobs import workflows
@@ -85,7 +85,7 @@ def test_an_owner_with_two_workflows_of_the_same_samples(tmp_path, seed):
 
 
 def test_an_owner_whose_jobs_are_sorted_a_part_at_a_time(tmp_path, monkeypatch):
-    monkeypatch.setattr(spool, "MOST_JOBS_AT_ONCE", 300)
+    monkeypatch.setattr(batches, "MOST_JOBS_AT_ONCE", 300)
     steps = ["trim", "bwa_mem", "bowtie2", "plot"]
     jobs = workflows.make(random.Random(1), "step last", "barcodes", steps=steps, samples=500)
     check_every_source(tmp_path, jobs, has_names_in_log=True)

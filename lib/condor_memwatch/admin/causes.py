@@ -10,10 +10,12 @@ from ..condor.ads import Ad, conjuncts, expression, number, value
 from ..text import size
 from . import lending, offers
 from .nodes import Node
+from .trial import Trial
 
 # The nearest to running comes first. A node's cause is that of its most promising slot.
 ORDER = (
     "fits",
+    "negotiator",
     "loan",
     "real-memory",
     "stale",
@@ -35,6 +37,7 @@ _ATTRIBUTES = (
     offers.ROUNDING,  # The gate names this in a string, so the collector would not add it.
 )
 
+OF_A_JOB = ("Requirements", "RequestMemory", "RequestCpus", "_condor_RequestMemory")
 _AT_MOST_RAM = ("DetectedFreeMemory", "CacheAdjustedFreeMemory")
 _PLENTY = {a.name: a.plenty for a in attributes.MACHINE if a.plenty is not None}
 _REQUIREMENTS = expression("MY.Requirements")
@@ -75,18 +78,28 @@ class _Request(NamedTuple):
     cpus: float
 
 
+def references(ad: Ad) -> list[str]:
+    """What the ad's Requirements read of the other ad."""
+    found = ad.externalRefs(ad.lookup("Requirements")) if "Requirements" in ad else []
+    return [name.rpartition(".")[2] for name in found if name]
+
+
+def _totals(job: Ad) -> dict[str, str]:
+    return {name: f"TotalSlot{name}" for name in ("Memory", "Cpus", "Disk", *references(job))}
+
+
+def slot_attributes(job: Ad) -> set[str]:
+    """The collector is asked for these, and also sends whatever they refer to."""
+    totals = _totals(job)
+    return {*_ATTRIBUTES, *totals, *totals.values()}
+
+
 class Matcher:
     def __init__(self, job: Ad) -> None:
-        self._job = job
+        self._job, self._totals = job, _totals(job)
         requirements = job.lookup("Requirements")
-        references = [name.rpartition(".")[2] for name in job.externalRefs(requirements)]
-        self._totals = {
-            name: f"TotalSlot{name}" for name in ("Memory", "Cpus", "Disk", *references) if name
-        }
-        # The collector is asked for these, and also sends whatever they refer to.
-        self.attributes = {*_ATTRIBUTES, *self._totals, *self._totals.values()}
-        mentioned = {name.lower() for name in references}
-        self._plenty = [figure for figure in _PLENTY.items() if figure[0].lower() in mentioned]
+        mentioned = {name.lower() for name in self._totals}
+        self._plenty = {name: mib for name, mib in _PLENTY.items() if name.lower() in mentioned}
         self._memory, self._cpus = _request(job, "RequestMemory"), _request(job, "RequestCpus")
         self._carved = _request(job, "_condor_RequestMemory")  # It decides a new slot's size.
         self._clauses = conjuncts(str(requirements))
@@ -104,8 +117,14 @@ class Matcher:
         return best_of(findings)
 
     def explain(self, slot: Ad, node: Node) -> SlotCause:
-        """The obstacles that last come first. This changes `slot`, to see what else would do."""
-        job = self._job
+        trial = Trial(slot)
+        found = self._obstacle(trial, node)
+        trial.undo()
+        return found
+
+    def _obstacle(self, trial: Trial, node: Node) -> SlotCause:
+        """The obstacles that last come first."""
+        job, slot = self._job, trial.slot
         job_agrees = _is_true(_REQUIREMENTS, job, slot)
         is_on_offer = offers.is_free(slot) and not value(slot, "Offline")
         if job_agrees and is_on_offer and _is_true(_REQUIREMENTS, slot, job):
@@ -119,23 +138,23 @@ class Matcher:
         room_mib = offers.free_mib(slot)
         if gate_refuses:
             room_mib -= offers.unlent_mib(slot)
-            if not self._starts_without_gate(slot):
+            if not self._starts_without_gate(trial):
                 return SlotCause("start-policy", "the site's own START refuses this job")
         # The trial of the job's requirements refills the slot, so what is taken is noted first.
         has_room = room_mib >= offers.smallest_request_mib(slot)
         taken = _taken_by_other_jobs(slot, request, has_room)
-        wants_more = not job_agrees and self._agrees_with_plenty(slot, node)
-        if wants_more and (ram := self._ram_if_too_little(slot, node)):
+        wants_more = not job_agrees and self._agrees_with_plenty(trial, node)
+        if wants_more and (ram := self._ram_if_too_little(trial, node)):
             detail = f"the node has {size(ram)} of RAM; the job's requirements want more than that"
             is_shut = gate_refuses and room_mib <= 0
             return SlotCause("real-memory", detail, too_big=True, wants_more=True, is_shut=is_shut)
-        if not (job_agrees or wants_more) and (unmet := self._unmet_when_empty(slot)):
+        if not (job_agrees or wants_more) and (unmet := self._unmet_when_empty(trial)):
             hint = "; the node has no plugin" if self._plenty and node.status == "no-plugin" else ""
             return SlotCause("job-requirements", f"not true here: {' and '.join(unmet)}{hint}")
 
         lacks_place = taken.cause == "slot-memory" if taken else gate_refuses
         if lacks_place and node.ram_mib and node.status == "ok":
-            return self._wait_on_lending_node(slot, node.ram_mib, request, has_room)
+            return self._wait_on_lending_node(trial, node.ram_mib, request, has_room)
         # A starved node would refuse the job even if the other jobs were to end.
         if taken and not (gate_refuses and node.status == "starved"):
             return taken
@@ -148,39 +167,37 @@ class Matcher:
         return SlotCause("real-memory", detail, has_room=has_room, wants_more=not gate_refuses)
 
     def _wait_on_lending_node(
-        self, slot: Ad, ram_mib: float, request: _Request, has_room: bool
+        self, trial: Trial, ram_mib: float, request: _Request, has_room: bool
     ) -> SlotCause:
         full = f"its {size(ram_mib)} of RAM have no room for another request of this size"
-        wait = lending.wait_for_loan(slot, request.memory_mib, request.cpus)
-        never = lending.why_job_never_borrows(slot, self._job)
+        wait = lending.wait_for_loan(trial.slot, request.memory_mib, request.cpus)
+        never = lending.why_job_never_borrows(trial, self._job)
         detail = f"{full}; {never or wait}"
         return SlotCause("loan", detail, has_room=has_room, needs_own_place=bool(never))
 
-    def _starts_without_gate(self, slot: Ad) -> bool:
-        slot.update({"MemwatchWithheld": 0, "MemwatchTakesParallel": True})
-        return _is_true(_START, slot, self._job)
+    def _starts_without_gate(self, trial: Trial) -> bool:
+        trial.change({"MemwatchWithheld": 0, "MemwatchTakesParallel": True})
+        return _is_true(_START, trial.slot, self._job)
 
-    def _agrees_with_plenty(self, slot: Ad, node: Node) -> bool:
+    def _agrees_with_plenty(self, trial: Trial, node: Node) -> bool:
         """Whether the job's requirements would be met if the node had no shortage at all."""
         if not self._plenty or node.status in ("no-plugin", "bad-attributes"):
             return False
-        for name, plenty in self._plenty:
-            slot[name] = plenty
-        return _is_true(_REQUIREMENTS, self._job, slot)
+        trial.change(self._plenty)
+        return _is_true(_REQUIREMENTS, self._job, trial.slot)
 
-    def _ram_if_too_little(self, slot: Ad, node: Node) -> float | None:
-        if not (detected := number(value(slot, "DetectedMemory"))):
+    def _ram_if_too_little(self, trial: Trial, node: Node) -> float | None:
+        if not (detected := number(value(trial.slot, "DetectedMemory"))):
             return None
         ram = max(detected, (node.available_mib or 0) + (node.outside_mib or 0))
-        for name in _AT_MOST_RAM:
-            slot[name] = int(ram)
-        return None if _is_true(_REQUIREMENTS, self._job, slot) else ram
+        trial.change(dict.fromkeys(_AT_MOST_RAM, int(ram)))
+        return None if _is_true(_REQUIREMENTS, self._job, trial.slot) else ram
 
-    def _unmet_when_empty(self, slot: Ad) -> list[str]:
+    def _unmet_when_empty(self, trial: Trial) -> list[str]:
         for name, total_name in self._totals.items():
-            if (total := number(value(slot, total_name))) is not None:
-                slot[name] = total
-        digits = self._clause_digits.eval(self._job, slot)
+            if (total := number(value(trial.slot, total_name))) is not None:
+                trial.change({name: total})
+        digits = self._clause_digits.eval(self._job, trial.slot)
         return [clause for clause, digit in zip(self._clauses, digits) if digit == "0"]
 
 

@@ -60,6 +60,8 @@ def _source(node: str, slots: Sequence[Ad]) -> Source:
 
 def fetch(sources: Sequence[Source], pool: str | None, timeout_s: float) -> Iterator[Fetched]:
     """The nodes' journals. Only a few are fetched ahead of the reader, so they fill no disk."""
+    if not sources:
+        return
     command = [_tool(), "-pool", pool, "-startd"] if pool else [_tool(), "-startd"]
     with (
         tempfile.TemporaryDirectory() as folder,

@@ -45,6 +45,8 @@ class Report:
         self.count = 0
         self.rollout = Rollout()
         self.covered_since: float | None = None
+        self.unreached: dict[str, str] = {}  # This says why each node gave no whole journal.
+        self.copied_at: dict[str, float] = {}  # For some of those, a copy of this time stands in.
         self._by_node: dict[str, Harm] = {}
         self._dry_runs: dict[str, Rollout] = {}  # These are by node.
         self._by_culprit: dict[tuple[str, str | None], Harm] = {}
@@ -64,6 +66,15 @@ class Report:
                 self._dry_runs[node] = added
         starts = (self.covered_since, journals.first_time())
         self.covered_since = min((time for time in starts if time is not None), default=None)
+
+    @property
+    def lacking(self) -> list[str]:
+        """The nodes that gave no whole journal, and have no copy."""
+        return sorted(self.unreached.keys() - self.copied_at.keys())
+
+    def copies(self) -> list[tuple[str, float]]:
+        """The nodes that a copy stands in for, with its time, the newest first."""
+        return sorted(self.copied_at.items(), key=lambda copy: (-copy[1], copy[0]))
 
     def oldest_first(self) -> Iterator[Incident]:
         for [pickled] in self._database.execute("SELECT pickled FROM incidents ORDER BY start"):

@@ -86,7 +86,7 @@ class Journals:
         self._database.executemany(f"INSERT INTO entries VALUES ({blanks})", rows)
 
     def _read(self, path: str, name: str) -> Iterator[tuple[Entry, str]]:
-        flaws, is_journal, warnings = 0, False, []
+        flaws, is_journal, is_utf_8, warnings = 0, False, True, []
         for number, line in enumerate(_lines(path, name, self._listener), 1):
             # After a crash, a file system may leave zeros where a line was.
             if text := line.strip("\0\ufeff \t"):
@@ -96,12 +96,14 @@ class Journals:
                     is_journal = True
                 except ValueError as error:
                     flaws += 1
+                    is_utf_8 &= streams.is_utf_8(text)
                     if flaws <= _WARNINGS_A_FILE:
                         warnings.append(f"{name}: line {number} is skipped: {error}")
                     elif not is_journal:
                         break
         if flaws and not is_journal:
-            raise MemwatchError(f"{name} is not a condor-memwatch journal")
+            cause = "" if is_utf_8 else f": {streams.NOT_UTF_8}"
+            raise MemwatchError(f"{name} is not a condor-memwatch journal{cause}")
         if flaws > _WARNINGS_A_FILE:
             warnings.append(f"{name}: and {flaws - _WARNINGS_A_FILE} more lines")
         self._listener.warnings += warnings

@@ -10,6 +10,7 @@ from ..agent.accounting import FULL_SHARE
 from ..condor.ads import Ad, expression, number, value
 from ..text import count, size
 from .offers import figure, of_first_slot
+from .trial import Trial
 
 ATTRIBUTES = """TotalSlotMemory NumDynamicSlots MemwatchJobsMemory MemwatchLent MemwatchBorrowers
     MemwatchRam MemwatchShort MemwatchLoanRoom MemwatchLoanCpus MemwatchPlaceRoom"""
@@ -48,10 +49,11 @@ def prospect(slots: Sequence[Ad]) -> Prospect:
     return Prospect(cores, min(unused_mib, figure(slots[0], "DetectedFreeMemory")))
 
 
-def why_job_never_borrows(slot: Ad, job: Ad) -> str | None:
-    """The slot's own rule decides, and the job's attributes only word it. This changes `slot`."""
-    slot.update({"Memory": 0, "MemwatchWithheld": 0, "MemwatchPlaceRoom": 0})
-    slot.update({"MemwatchLoanRoom": 1, "MemwatchLoanCpus": math.inf})
+def why_job_never_borrows(trial: Trial, job: Ad) -> str | None:
+    """The slot's own rule decides, and the job's attributes only word it."""
+    slot = trial.slot
+    trial.change({"Memory": 0, "MemwatchWithheld": 0, "MemwatchPlaceRoom": 0})
+    trial.change({"MemwatchLoanRoom": 1, "MemwatchLoanCpus": math.inf})
     if _JOB_ROOM.eval(slot, job) != 0:
         return None
     if value(job, "JobUniverse") == _PARALLEL_UNIVERSE:

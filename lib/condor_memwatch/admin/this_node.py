@@ -135,7 +135,7 @@ def report(root: str) -> NodeReport:
     if node.available_mib is not None and node.unused_mib is not None:
         cache_mib = node.available_mib - node.unused_mib
     with _psutil_under(Kernel(root)):
-        largest = list(map(_described, sample.outsiders))
+        largest = list(map(_described, outside.worth_naming(sample.outsiders, node.ram_mib)))
     return NodeReport(
         node=socket.gethostname(),
         cgroup=node.cgroup_path,

@@ -1,51 +1,36 @@
-"""Why a job is not starting, node by node."""
+"""Why one job is not starting."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..condor import history, victims
 from ..condor.ads import (
+    IS_IDLE,
     STATUSES,
     UNIVERSES_WITHOUT_NODES,
     Ad,
     JobId,
-    htcondor2,
     job_name,
     number,
-    share_equal_expressions,
     value,
 )
 from ..condor.daemons import Daemons
 from ..condor.deadline import in_own_child_process
 from ..condor.jobad import JobAd
+from ..condor.naming import ScheddName
 from ..condor.streams import Listener
 from ..errors import MemwatchError
-from ..jobs import advice, fromad, held
+from ..jobs import advice, capacity, fromad, held
 from ..jobs.runs import NODE_SHORT
+from ..jobs.schedd import is_dag
 from ..text import size
-from . import causes, nodes
+from .limits import Limits
+from .survey import NEXT_STEPS, NodeCause, Survey
 
-NEXT_STEPS = {
-    "fits": "wait for a negotiation cycle; if it stays idle, see condor_userprio and any limits",
-    "loan": "wait until running jobs end or have shown their need, or lower request_memory",
-    "real-memory": "ask for less memory, or have the admin free what is held outside HTCondor",
-    "stale": "have the admin run `condor_memwatch check` on the node",
-    "slot-memory": "wait for other jobs to end, or lower request_memory",
-    "cpus": "wait for other jobs to end, or lower request_cpus",
-    "other-resources": "wait for other jobs to end, or lower request_disk or request_gpus",
-    "start-policy": "see `condor_status -af:r Start NODE`, or ask the admin",
-    "owner": "wait until the machine's owner has left it idle",
-    "draining": "wait until the node is back in service",
-    "job-requirements": "relax the job's requirements, with condor_qedit or a new submit",
-}
-# These are for a node that would not take the smallest job either.
-_NO_ROOM = {
-    "real-memory": "wait, or have the admin free what is held outside HTCondor; no job fits now",
-    "loan": "wait until running jobs end or have shown their need",
-    **dict.fromkeys(("slot-memory", "cpus", "other-resources"), "wait for other jobs to end"),
-}
+_OF_MEMORY = ("loan", "real-memory", "slot-memory")
 _FLOCK_HOSTS = "FLOCK_COLLECTOR_HOSTS"  # This is FLOCK_TO, unless the admin has set it.
 _FROM_HISTORY = (
     "ClusterId",
@@ -61,17 +46,6 @@ _FROM_HISTORY = (
 )
 
 
-class NodeCause(NamedTuple):
-    node: str
-    cause: str
-    detail: str
-    next_step: str
-    too_big: bool
-    available_mib: float | None
-    outside_mib: float | None
-    headroom_mib: float | None
-
-
 class Answer(NamedTuple):
     job: str
     status: str
@@ -81,39 +55,92 @@ class Answer(NamedTuple):
     nodes: Sequence[NodeCause]
     memory_trouble: str | None = None  # If a lack of memory ended its last run: whose fault.
     held_commands: Sequence[str] = ()
+    dag_node: str | None = None
 
 
-def explain(daemons: Daemons, job_id: JobId) -> Answer:
-    job = _find(daemons, job_id)
-    status = STATUSES.get(value(job, "JobStatus"), "unknown")
-    summary = _why_no_node_matters(job, status)
-    surveyed = [] if summary else _survey(daemons, job)
-    summary = summary or _summary(daemons, job, surveyed)
-    victim = _as_victim(daemons, job, status)
-    trouble, commands = NODE_SHORT if victim else None, []
-    if status == "held" and (record := fromad.record_of(JobAd.of(job))).is_held_for_memory:
-        if victim:
+class Explainer:
+    """Answers for any number of jobs, and asks the pool each question only once."""
+
+    def __init__(self, daemons: Daemons, survey: Survey) -> None:
+        self._daemons, self._survey, self._limits = daemons, survey, Limits(daemons)
+
+    def answer(self, job: Ad) -> Answer:
+        status = STATUSES.get(value(job, "JobStatus"), "unknown")
+        victim = _as_victim(self._daemons, job, status)
+        answer = Answer(
+            job=job_name(job),
+            status=status,
+            request_memory_mib=number(value(job, "RequestMemory")),
+            summary=_why_no_node_matters(job, status, self._daemons.asked_schedd) or "",
+            note=None,
+            nodes=[],
+            memory_trouble=NODE_SHORT if victim else None,
+            dag_node=JobAd.of(job).string("DAGNodeName") or None,
+        )
+        if not answer.summary:
+            answer = self._by_nodes(answer, job)
+        elif status == "held":
+            answer = self._if_held_for_memory(answer, job, is_victim=bool(victim))
+        story = f" Its last run was cut short: {victim.story}." if victim else ""
+        return answer._replace(summary=answer.summary + story)
+
+    def _by_nodes(self, answer: Answer, job: Ad) -> Answer:
+        surveyed = self._survey.of(job)
+        if all(node.too_big for node in surveyed):
+            return answer._replace(summary=self._too_big(job, surveyed), nodes=surveyed)
+        fitting, limit = sum(node.cause == "fits" for node in surveyed), self._limits.on(job)
+        if not fitting:
+            also = f" The negotiator holds it back too: {limit}." if limit else ""
+            summary = f"No node will take it now.{also}"
+            return answer._replace(summary=summary, nodes=surveyed, note=_note_on_cache(surveyed))
+        summary = f"It fits on {fitting} of {len(surveyed)} nodes."
+        if limit:
+            summary = f"The negotiator holds it back: {limit}."
+            step = NEXT_STEPS["negotiator"]
+            surveyed[:fitting] = [
+                node._replace(cause="negotiator", detail=limit, next_step=step)
+                for node in surveyed[:fitting]
+            ]
+        return answer._replace(summary=summary, nodes=surveyed)
+
+    def _too_big(self, job: Ad, surveyed: Sequence[NodeCause]) -> str:
+        may_flock = bool(value(job, "FlockTo")) or self._schedd_flocks
+        ending = ", but the job may flock to another pool." if may_flock else "."
+        if not surveyed:
+            return f"The pool has no nodes{ending}"
+        if may_flock is False:
+            ending = ", and will never start as it is."
+        return f"It is too big for any node in this pool{ending}"
+
+    @functools.cached_property
+    def _schedd_flocks(self) -> bool | None:
+        """This is None if the schedd does not say."""
+        try:
+            return bool(in_own_child_process(lambda: self._daemons.schedd_setting(_FLOCK_HOSTS)))
+        except MemwatchError:
+            return None
+
+    def _if_held_for_memory(self, answer: Answer, job: Ad, is_victim: bool) -> Answer:
+        record = fromad.record_of(JobAd.of(job))
+        if not record.is_held_for_memory:
+            return answer
+        if is_victim:
             record.runs[-1].blame_node()
-        advised = advice.for_job(record)
-        trouble = record.memory_trouble
-        commands = held.commands([record])
-        summary = _held_for_memory(job, trouble, advised.reason, commands) or summary
-    if victim:
-        summary += f" Its last run was cut short: {victim.story}."
-    return Answer(
-        job=job_name(job),
-        status=status,
-        request_memory_mib=number(value(job, "RequestMemory")),
-        summary=summary,
-        note=_note_on_cache(surveyed),
-        nodes=surveyed,
-        memory_trouble=trouble,
-        held_commands=commands,
-    )
+        record.in_commands = self._daemons.asked_schedd
+        advised_mib, advised = advice.for_job(record)
+        trouble, commands = record.memory_trouble, held.commands([record])
+        largest_mib = capacity.largest_if_below(self._daemons, advised_mib or 0)
+        return answer._replace(
+            summary=_held_for_memory(job, trouble, advised, commands) or answer.summary,
+            note=capacity.warning(advised_mib or 0, largest_mib),
+            memory_trouble=trouble,
+            held_commands=commands,
+        )
 
 
-def _find(daemons: Daemons, job_id: JobId) -> Ad:
-    is_idle = f"{job_id.constraint} && JobStatus == {htcondor2.JobStatus.IDLE:d}"
+def find(daemons: Daemons, job_id: JobId) -> Ad:
+    """The job's ad. That of a cluster is its first idle job's, if it has one."""
+    is_idle = f"{job_id.constraint} && {IS_IDLE}"
     if found := daemons.queued(is_idle, limit=1) or daemons.queued(job_id.constraint, limit=1):
         return found[0]
     listener = Listener()
@@ -156,100 +183,28 @@ def _as_victim(daemons: Daemons, job: Ad, status: str) -> victims.ListedVictim |
     return None
 
 
-def _why_no_node_matters(job: Ad, status: str) -> str | None:
+def _why_no_node_matters(job: Ad, status: str, schedd: ScheddName) -> str | None:
     if status == "held":
-        release = f"condor_release {job_name(job)}"
+        release = schedd.command("condor_release", job_name(job))
         return f"It is held: {value(job, 'HoldReason')}. Put that right, then run `{release}`."
+    if status == "running" and is_dag(JobAd.of(job)):
+        return "It is a running DAG, and none of its nodes is idle or held."
     if status in ("running", "suspended"):
         return f"It is already {status}, on {value(job, 'RemoteHost') or 'the submit host'}."
     if status != "idle":
-        return f"It is {status}; `condor_memwatch job {job_name(job)}` shows what it used."
+        command = schedd.command("condor_memwatch job", job_name(job))
+        return f"It is {status}; `{command}` shows what it used."
     if value(job, "JobUniverse") in UNIVERSES_WITHOUT_NODES:
         return "It is a scheduler, grid or local job, which no node of this pool runs."
     return None
 
 
-def _survey(daemons: Daemons, job: Ad) -> list[NodeCause]:
-    matcher = causes.Matcher(job)
-    share_equal_expressions()
-    projection = sorted({*nodes.ATTRIBUTES, *matcher.attributes})
-    found = {}
-    for name, slots in nodes.by_node(daemons.slots(nodes.FIRST_OR_FREE, projection)).items():
-        node = nodes.describe(name, slots)
-        found[name] = node, matcher.nearest(slots, node)
-    # A taken slot matters only if it would suit the job, and the others would not.
-    unsuited = {
-        name for name, (node, best) in found.items() if best.rank > causes.best_if_taken(node).rank
-    }
-    for name, slots in nodes.taken_static_slots(daemons, unsuited, projection).items():
-        node, best = found[name]
-        found[name] = node, causes.best_of([best, matcher.nearest(slots, node)])
-    surveyed = [_node_cause(node, best) for node, best in found.values()]
-    return sorted(
-        surveyed, key=lambda n: (causes.ORDER.index(n.cause), n.too_big, n.next_step, n.node)
-    )
-
-
-def _node_cause(node: nodes.Node, best: causes.SlotCause) -> NodeCause:
-    return NodeCause(
-        node=node.node,
-        cause=best.cause,
-        detail=best.detail,
-        next_step=_next_step(best),
-        too_big=best.too_big,
-        available_mib=node.available_mib,
-        outside_mib=node.outside_mib,
-        headroom_mib=node.headroom_mib,
-    )
-
-
-def _next_step(best: causes.SlotCause) -> str:
-    if best.too_big and best.is_shut:
-        return "look to other nodes; this one is too small, and takes no job now"
-    if best.needs_own_place:
-        return "wait until a job that has a place of its own ends"
-    if not (best.too_big or best.has_room):
-        return _NO_ROOM.get(best.cause, NEXT_STEPS[best.cause])
-    if best.wants_more:
-        return "lower the free memory that the job's requirements ask for"
-    if best.too_big:  # Even on a busy node, to wait would not help.
-        return "ask for less: it would not fit even if the node were empty"
-    return NEXT_STEPS[best.cause]
-
-
-def _may_flock(daemons: Daemons, job: Ad) -> bool | None:
-    """Whether the job may flock, or None if the schedd does not say."""
-    try:
-        return bool(
-            value(job, "FlockTo")
-            or in_own_child_process(lambda: daemons.schedd_setting(_FLOCK_HOSTS))
-        )
-    except MemwatchError:
-        return None
-
-
-def _summary(daemons: Daemons, job: Ad, surveyed: Sequence[NodeCause]) -> str:
-    if all(node.too_big for node in surveyed):
-        may_flock = _may_flock(daemons, job)
-        ending = ", but the job may flock to another pool." if may_flock else "."
-        if not surveyed:
-            return f"The pool has no nodes{ending}"
-        if may_flock is False:
-            ending = ", and will never start as it is."
-        return f"It is too big for any node in this pool{ending}"
-    fitting = sum(node.cause == "fits" for node in surveyed)
-    return (
-        f"It fits on {fitting} of {len(surveyed)} nodes."
-        if fitting
-        else "No node will take it now."
-    )
-
-
 def _note_on_cache(surveyed: Sequence[NodeCause]) -> str | None:
-    measured = next((node for node in surveyed if node.available_mib is not None), None)
-    if measured is None or any(node.cause == "fits" for node in surveyed):
-        return None
-    return (
-        "Page cache is not the cause: HTCondor ignores it, and it already counts as available "
-        f"({size(measured.available_mib)} on {measured.node})."
-    )
+    """Users who see little free memory on a node take its cache for the cause."""
+    for node in surveyed:
+        if node.cause in _OF_MEMORY and not node.too_big and node.available_mib is not None:
+            return (
+                "Page cache is not the cause: HTCondor ignores it, and it already counts as "
+                f"available ({size(node.available_mib)} on {node.node})."
+            )
+    return None

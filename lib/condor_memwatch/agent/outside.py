@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
+from ..linux.processes import Outsider
 from ..text import size
 from .sample import Sample
 
@@ -56,6 +57,12 @@ def largest_first(mib_by_kind: Mapping[str, int]) -> list[tuple[str, int]]:
     """The name and size of each kind that holds anything."""
     rows = [(KINDS.get(kind, kind), mib) for kind, mib in mib_by_kind.items() if mib]
     return sorted(rows, key=lambda row: -row[1])
+
+
+def worth_naming(outsiders: Iterable[Outsider], ram_mib: int | None) -> list[Outsider]:
+    """HTCondor's own daemons are on every node, so one is news only with a twentieth of the RAM."""
+    least_mib = (ram_mib or 0) / 20
+    return [o for o in outsiders if not o.name.startswith("condor_") or o.memory_mib > least_mib]
 
 
 def clause(sample: Sample) -> str:

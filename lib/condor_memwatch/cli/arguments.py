@@ -11,10 +11,11 @@ _PROGRAM = "condor_memwatch"
 # For each command: what it does, and examples, each with a remark.
 _COMMANDS = {
     "why": (
-        "why a job is not starting",
+        "why jobs are not starting",
         {
+            "why": "all your idle and held jobs, by cause",
             "why 12.0": "one job",
-            "why 12 -name ap2": "a cluster's first idle job, on another schedd",
+            "why 12 -name ap2": "a cluster or a DAG, on another schedd",
         },
     ),
     "job": (
@@ -46,6 +47,7 @@ _COMMANDS = {
             "incidents --since 02:30 --until 03:30": "on this node",
             "incidents node7 --since 2d": "on another, if you are its administrator",
             "incidents -global": "the pool's worst nodes and culprits",
+            "incidents -global --keep kept/": "with the nodes that have gone since",
             "incidents copies/": "from copies of journals",
         },
     ),
@@ -96,7 +98,10 @@ def parser() -> argparse.ArgumentParser:
     }
     _add_shared(commands)
     commands["why"].add_argument(
-        "job", metavar="JOB", help="such as 12.0, or 12 for the cluster's first idle job"
+        "job",
+        nargs="?",
+        metavar="JOB",
+        help="a job such as 12.0, a cluster or a DAG; default: all your idle and held jobs",
     )
     _add_job(commands["job"])
     _add_waste(commands["waste"])
@@ -188,7 +193,7 @@ def _add_job_options(command: argparse.ArgumentParser) -> None:
         "-since",
         "--since",
         metavar="TIME",
-        help="leave out jobs that ended before TIME, such as 2026-03-01 or 2d",
+        help="leave out jobs that ended before TIME, such as 2026-03-01, 2026-03 or 2d",
     )
     command.add_argument(
         "-until",
@@ -234,9 +239,18 @@ def _add_incidents(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "-global", "--global", dest="is_global", action="store_true", help="ask every node"
     )
+    command.add_argument(
+        "-keep",
+        "--keep",
+        metavar="DIR",
+        help="save each fetched journal in DIR, and use the last copy of a node that is gone",
+    )
     for bound in ("since", "until"):
         command.add_argument(
-            f"-{bound}", f"--{bound}", metavar="TIME", help="such as 03:00, 2026-03-01 03:00 or 2h"
+            f"-{bound}",
+            f"--{bound}",
+            metavar="TIME",
+            help="such as 03:00, 2026-03-01 03:00, 2026-03 or 2h",
         )
 
 

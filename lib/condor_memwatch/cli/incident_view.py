@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import time
 
 from ..admin.incident_report import Harm, Report
 from ..admin.incidents import Incident, Loss
@@ -19,7 +19,8 @@ _RANKED = 10
 _HARM = ["incidents", "lasted", "OOM kills", "victims"]
 
 
-def show(report: Report, unreached: Sequence[str], lists_all: bool) -> None:
+def show(report: Report, lists_all: bool) -> None:
+    _say_copies(report)
     if lists_all:
         _list(report)
     if report.count > 1 or not lists_all:
@@ -28,8 +29,18 @@ def show(report: Report, unreached: Sequence[str], lists_all: bool) -> None:
     _sum_up(report)
     if report.count and not lists_all:
         say("`condor_memwatch incidents NODE` tells one node's.")
-    if unreached:
-        say(f"This lacks {count(len(unreached), 'node')}: see the warnings above it.", "yellow")
+    if lacking := report.lacking:
+        say(f"This lacks {count(len(lacking), 'node')}: see the warnings above it.", "yellow")
+
+
+def _say_copies(report: Report) -> None:
+    copies = report.copies()
+    for node, saved_at in copies[:_RANKED]:
+        age = times.duration(time.time() - saved_at)
+        copy = f"its copy is {age} old, from {times.shown(saved_at)}"
+        say(f"{node}: {report.unreached[node]}; {copy}.", "yellow")
+    if len(copies) > _RANKED:
+        say(f"  and {len(copies) - _RANKED} more such nodes, which --json lists")
 
 
 def _list(report: Report) -> None:
@@ -55,7 +66,7 @@ def _tell(incident: Incident) -> None:
         _draw(incident)
     _show_worst(incident)
     say(f"Culprit: {incident.culprit or 'no one process, job or kind of use'}")
-    for name, pid, mib in incident.outsiders:
+    for name, pid, mib in outside.worth_naming(incident.outsiders, incident.ram_mib):
         if mib >= NOTICEABLE_MIB:
             _row(mib, f"{name} (pid {pid}), outside HTCondor")
     for job in incident.jobs[:_JOBS_LISTED]:

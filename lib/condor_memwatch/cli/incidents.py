@@ -13,6 +13,7 @@ from typing import Any
 from ..admin.incident_report import Harm, Report
 from ..admin.incidents import Incident
 from ..admin.journals import Journals, Rollout, temporary_database
+from ..admin.keeping import KeptJournals
 from ..admin.local import TOOLS
 from ..agent.config import Config
 from ..agent.journal import entries as journal
@@ -29,22 +30,23 @@ def run(options: argparse.Namespace) -> int:
     # A file is taken before a node of the same name, and no node's name has a slash.
     paths = [name for name in options.journals if os.path.exists(name) or "/" in name]
     nodes = [name for name in options.journals if name not in paths]
+    if options.keep is not None and not (nodes or options.is_global):
+        raise MemwatchError("--keep saves fetched journals, so give -global or some nodes")
     try:
         with temporary_database() as database:
             report = Report(database, since, until)
             warnings: list[str] = []
-            unreached: dict[str, str] = {}
             if paths or not (nodes or options.is_global):
                 warnings += _add_copies(report, paths or [_log_folder()])
             if nodes or options.is_global:
-                warnings += _add_nodes(report, nodes, options, unreached)
-            warnings += [f"{node}: {cause}" for node, cause in sorted(unreached.items())]
+                warnings += _add_nodes(report, nodes, options)
+            warnings += [f"{node}: {report.unreached[node]}" for node in report.lacking]
             for warning in warnings:
                 warn(warning)
             if options.json:
-                _print_json(report, warnings, sorted(unreached))
+                _print_json(report, warnings)
             else:
-                incident_view.show(report, sorted(unreached), lists_all=not options.is_global)
+                incident_view.show(report, lists_all=not options.is_global)
     except sqlite3.OperationalError as error:
         raise MemwatchError(f"cannot sort the journals: {error}; set TMPDIR") from None
     return 0
@@ -71,44 +73,29 @@ def _add_copies(report: Report, paths: Sequence[str]) -> list[str]:
     return listener.warnings
 
 
-def _add_nodes(
-    report: Report, typed: Sequence[str], options: argparse.Namespace, unreached: dict[str, str]
-) -> list[str]:
-    """Returns the warnings. It is an error if there are nodes, and none of them answers."""
+def _add_nodes(report: Report, typed: Sequence[str], options: argparse.Namespace) -> list[str]:
+    """Returns the warnings. It is an error if there are nodes, and none of them has a journal."""
     # Copies of journals can be read on a machine that lacks the bindings.
     from ..admin import fetching
+    from ..admin.gathering import Gatherer
     from ..condor.daemons import Daemons
 
-    daemons, listener = Daemons(options.timeout, options.pool), Listener()
-    sources = set(fetching.every_node(daemons) if options.is_global else ())
-    for name in typed:
-        found = fetching.nodes_named(daemons, name) if daemons.has_collector else []
-        if not found:
-            unreached[name] = "no such file, and the pool has no such node; it may be down"
-        sources.update(found)
-    by_node = {source.node: source for source in sorted(sources)}
+    kept, listener = None if options.keep is None else KeptJournals(options.keep), Listener()
+    gatherer = Gatherer(report, Daemons(options.timeout, options.pool), listener, kept)
+    sources = gatherer.find(typed)
     with progress.bar("Fetching") as bar:
-        bar.expect(len(by_node))
-        for fetched in fetching.fetch([*by_node.values()], options.pool, options.timeout):
-            with temporary_database() as database:
-                journals = Journals(database, listener)
-                try:
-                    for path in fetched.paths:
-                        journals.add_file(path, f"the journal of {fetched.node}", fetched.node)
-                except MemwatchError as error:
-                    listener.warn(str(error))
-                report.add(journals)
-            if fetched.failure:
-                unreached[fetched.node] = fetched.failure
+        bar.expect(len(sources))
+        for fetched in fetching.fetch(sources, options.pool, options.timeout):
+            gatherer.add(fetched)
             bar.advance(1)
-    if unreached and report.covered_since is None:
-        node, cause = min(unreached.items())
-        others = f"; nor did the other {len(unreached) - 1} answer" if len(unreached) > 1 else ""
-        raise MemwatchError(f"{node}: {cause}{others}")
+    if report.unreached and report.covered_since is None:
+        (node, cause), others = min(report.unreached.items()), len(report.unreached) - 1
+        nor = f"; nor did the other {others} answer" if others else ""
+        raise MemwatchError(f"{node}: {cause}{nor}")
     return listener.warnings
 
 
-def _print_json(report: Report, warnings: list[str], unreached: list[str]) -> None:
+def _print_json(report: Report, warnings: list[str]) -> None:
     """Prints the report, an incident at a time, since a pool's may not fit in memory."""
     print('{"incidents": [', end="")
     for number, incident in enumerate(report.oldest_first()):
@@ -129,7 +116,11 @@ def _print_json(report: Report, warnings: list[str], unreached: list[str]) -> No
             {"culprit": name, "kind": kind, "nodes": len(harm.nodes), **_figures(harm)}
             for (name, kind), harm in report.worst_culprits()
         ],
-        "unreached": unreached,
+        "unreached": sorted(report.unreached),
+        "kept": [
+            {"node": node, "saved_at": round(saved_at), "cause": report.unreached[node]}
+            for node, saved_at in report.copies()
+        ],
         "warnings": warnings,
     }
     print("], " + json.dumps(rest).removeprefix("{"))

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
-import pwd
 import sys
 import time
 from collections.abc import Sequence
@@ -14,11 +12,11 @@ from ..condor.ads import JobId
 from ..condor.daemons import Daemons
 from ..condor.streams import Listener
 from ..errors import MemwatchError
-from ..jobs import groups, kinds, report, sources
+from ..jobs import capacity, groups, kinds, report, sources
 from ..jobs.groups import Grouped
 from ..jobs.record import Record
 from ..jobs.schedd import Schedd
-from ..jobs.selection import EVERY_JOB
+from ..jobs.selection import EVERY_JOB, own_name
 from . import job_view, progress, reading, spreadsheet
 from .terminal import print_json, warn
 
@@ -39,7 +37,7 @@ def run(options: argparse.Namespace) -> int:
             raise MemwatchError("--follow takes no --csv, --owner, -constraint, --since or --until")
         return _follow(daemons, job_ids, options.json)
     if not (options.jobs or selection.needs_ads):
-        selection = selection._replace(owners=[_own_name()])
+        selection = selection._replace(owners=[own_name()])
         if selection.since is None:
             selection = selection._replace(since=(selection.until or time.time()) - _RECENT_S)
     with progress.bar() as listener:
@@ -49,12 +47,13 @@ def run(options: argparse.Namespace) -> int:
     for warning in warnings:
         warn(warning)
     grouped = groups.of(records, group_by)
+    largest_slot_mib = capacity.for_groups(daemons, grouped.groups)
     if options.json:
-        _print_json(records, grouped, warnings)
+        _print_json(records, grouped, largest_slot_mib, warnings)
     elif options.csv:
         _print_csv(records, grouped)
     elif records:
-        job_view.show(records, grouped, every_row=options.all)
+        job_view.show(records, grouped, largest_slot_mib, every_row=options.all)
     else:
         job_view.show_none(selection)
     if warnings and not (options.json or options.csv):
@@ -62,23 +61,19 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _own_name() -> str:
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        raise MemwatchError(f"uid {os.getuid()} has no user name; give --owner") from None
-
-
-def _print_json(records: Sequence[Record], grouped: Grouped, warnings: list[str]) -> None:
+def _print_json(
+    records: Sequence[Record], grouped: Grouped, largest_slot_mib: float | None, warnings: list[str]
+) -> None:
     # A few jobs are written at a time, so that 100,000 reports are never all in memory.
     sys.stdout.write('{"jobs": [')
     for start in range(0, len(records), 100):
         some = json.dumps([report.of_job(record) for record in records[start : start + 100]])
         sys.stdout.write(f", {some[1:-1]}" if start else some[1:-1])
     rest = {
-        "summary": report.of_jobs(records, grouped.memory_time),
+        "summary": report.of_jobs(records, grouped),
         "groups": [group._asdict() for group in grouped.groups],
         "notes": grouped.notes,
+        "largest_slot_mib": largest_slot_mib,
         "warnings": warnings,
         "partial": bool(warnings),
     }
@@ -126,5 +121,6 @@ def _follow(daemons: Daemons, job_ids: Sequence[JobId], as_json: bool) -> int:
     if as_json:
         print_line(ended)
     else:
-        job_view.show(ended, groups.of(ended), series)
+        grouped = groups.of(ended)
+        job_view.show(ended, grouped, capacity.for_groups(daemons, grouped.groups), series)
     return 0

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 Points = Sequence[tuple[float, float]]
+_FEWEST_POINTS = 5  # A line of text tells fewer as well as a chart does.
 
 
 @functools.cache
@@ -84,9 +85,9 @@ def chart(
     x_label: str = "",
     x_ticks: Mapping[float, str] | None = None,
 ) -> None:
-    """Draws memory over time, unless the points fail to go forward in time."""
+    """Draws memory over time, unless the points are few, or fail to go forward in time."""
     times, sizes = [at for at, _ in points], [mib for _, mib in points]
-    if len(points) < 2 or times != sorted(times) or times[0] == times[-1]:
+    if len(points) < _FEWEST_POINTS or times != sorted(times) or times[0] == times[-1]:
         return
     if _console().options.ascii_only:
         return

@@ -16,13 +16,14 @@ _AGO = re.compile(
     r"-?([0-9]{1,9}(?:\.[0-9]+)?) *(s|m|h|d|w|(?:sec|second|min|minute|hour|day|week)s?)(?: ago)?"
 )
 _DAY = re.compile(r"today|yesterday|[0-9]{4}-[0-9]{2}-[0-9]{2}|[0-9]{8}")
+_MONTH = re.compile(r"[0-9]{4}-[0-9]{2}")
 _ON_A_DAY = re.compile(r"(today|yesterday)? *(?:([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}))?)?")
 
 
 def period(since: str | None, until: str | None, now: float) -> tuple[float, float]:
     """A time of day alone is its last occurrence; for `until`, the first after `since`.
 
-    A day alone is included whole.
+    A day or a month alone is included whole.
     """
     start = -float("inf") if since is None else _parse(since, now)
     if until is None:
@@ -34,6 +35,9 @@ def period(since: str | None, until: str | None, now: float) -> tuple[float, flo
     elif _DAY.fullmatch(until.strip().lower()):
         next_day = datetime.datetime.fromtimestamp(end) + datetime.timedelta(days=1)
         end = math.nextafter(next_day.timestamp(), 0)
+    elif _MONTH.fullmatch(until.strip()):
+        next_month = datetime.datetime.fromtimestamp(end) + datetime.timedelta(days=31)
+        end = math.nextafter(next_month.replace(day=1).timestamp(), 0)
     if end < start:
         raise MemwatchError(f"--until {until} is before --since {since}")
     return start, end
@@ -58,8 +62,10 @@ def _moment(typed: str, now: float) -> float:
             moment = datetime.datetime.combine(datetime.date.fromtimestamp(now), clock)
             is_yesterday = found[1] == "yesterday" or (not found[1] and moment.timestamp() > now)
             return (moment - datetime.timedelta(days=is_yesterday)).timestamp()
+        if _MONTH.fullmatch(text):
+            text += "-01"
         return datetime.datetime.fromisoformat(text.upper().replace("Z", "+00:00")).timestamp()
-    raise MemwatchError(f"{typed!r} is not a time, such as 03:00, 2026-03-01 03:00 or 2h")
+    raise MemwatchError(f"{typed!r} is not a time, such as 03:00, 2026-03-01 03:00, 2026-03 or 2h")
 
 
 def shown(moment: float, form: str = "%Y-%m-%d %H:%M:%S") -> str:

@@ -6,7 +6,7 @@ import argparse
 
 from ..condor.daemons import Daemons
 from ..errors import MemwatchError
-from ..jobs import kinds, submitfile, waste
+from ..jobs import kinds, waste
 from ..jobs.groups import JobGroup
 from ..jobs.waste import AccountingGroup, Owner, Waste
 from ..text import count
@@ -63,6 +63,7 @@ def _print_json(found: Waste, warnings: list[str]) -> None:
             "accounting_groups": [group._asdict() for group in found.accounting_groups],
             "summary": waste.totals(found.owners),
             "notes": found.notes,
+            "largest_slot_mib": found.largest_slot_mib,
             "warnings": warnings,
             "partial": bool(warnings),
         }
@@ -73,26 +74,19 @@ def _show(found: Waste, every_row: bool) -> None:
     most_owners, most_kinds = (None, None) if every_row else (_OWNERS_LISTED, _KINDS_LISTED)
     _show_totals(found)
     _show_tables(found, most_owners)
-    has_retries = False
     for owner in found.owners[:most_owners]:
         if shown := group_view.worth_showing(owner.groups, most_kinds):
             say()
             say(owner.owner, "bold")
             for group in shown:
-                _show_kind(group)
-                has_retries |= bool(group.recommended_retry_mib)
+                _show_kind(group, found.largest_slot_mib)
             group_view.say_more(len(owner.groups), len(shown), " kinds")
-    if has_retries:
-        say()
-        say(
-            f"retry_request_memory needs HTCondor {submitfile.RETRIES_FROM}. For older pools, "
-            "`condor_memwatch job --owner USER` has another form."
-        )
 
 
 def _show_totals(found: Waste) -> None:
     total = waste.totals(found.owners)
     say(f"{count(total['jobs'], 'job')}, {total['measured_jobs']} with a measured peak", "bold")
+    group_view.say_overuse([group for owner in found.owners for group in owner.groups])
     if total["requested_gib_hours"]:
         saved = total["saved_gib_hours"]
         regained = f" With the advice below, the pool would regain {hours(saved)}."
@@ -131,10 +125,10 @@ def _cell(gib_hours: float) -> str:
     return hours(gib_hours) if gib_hours else "-"
 
 
-def _show_kind(group: JobGroup) -> None:
+def _show_kind(group: JobGroup, largest_slot_mib: float | None) -> None:
     say(
         f"  {group.name}: {count(group.jobs, 'job')} requested "
         f"{hours(group.requested_gib_hours)} GiB-hours, and used {hours(group.used_gib_hours)}"
     )
     group_view.histogram(group, "    ")
-    group_view.advise(group, for_older_pools=False, indent="    ")
+    group_view.advise(group, largest_slot_mib, indent="    ")

@@ -45,6 +45,8 @@ STATUSES = {
     htcondor2.JobStatus.REMOVED: "removed",
     htcondor2.JobStatus.COMPLETED: "finished",
 }
+IS_IDLE = f"JobStatus == {htcondor2.JobStatus.IDLE:d}"
+IS_HELD = f"JobStatus == {htcondor2.JobStatus.HELD:d}"
 UNIVERSES_WITHOUT_NODES = (7, 9, 12)  # These are scheduler, grid and local.
 
 # Ads come back from a child process as pickles, which HTCondor 23's own bindings cannot make.

@@ -12,7 +12,8 @@ from .jobad import JobAd
 
 SUBMIT, EXECUTE, EVICTED, TERMINATED, IMAGE_SIZE, SHADOW_EXCEPTION, GENERIC = 0, 1, 4, 5, 6, 7, 8
 ABORTED, HELD, RELEASED, NODE_EXECUTE = 9, 12, 13, 14
-RECONNECTED, RECONNECT_FAILED, AD_INFORMATION = 23, 24, 28
+RECONNECTED, RECONNECT_FAILED, AD_INFORMATION, FILE_TRANSFER = 23, 24, 28, 40
+OUTPUT_SENT = 6  # This is the Type of a FILE_TRANSFER event.
 
 _Attributes = dict[str, Any]
 
@@ -118,6 +119,10 @@ def _held(text: str) -> _Attributes:
     return {"HoldReason": _second_line(text), **_codes(text.rpartition("\n")[2], "HoldReason")}
 
 
+def _file_transfer(text: str) -> _Attributes:
+    return {"Type": OUTPUT_SENT} if text.startswith("Finished transferring output") else {}
+
+
 _PARSERS: dict[int, Callable[[str], Any]] = {
     SUBMIT: _submit,
     EXECUTE: _execute,
@@ -129,5 +134,6 @@ _PARSERS: dict[int, Callable[[str], Any]] = {
     GENERIC: lambda text: {"Info": text},
     ABORTED: lambda text: {"Reason": _second_line(text)},
     HELD: _held,
+    FILE_TRANSFER: _file_transfer,
     AD_INFORMATION: lambda text: JobAd.parse(text.partition("\n")[2]),
 }

@@ -10,7 +10,7 @@ import contextlib
 import multiprocessing
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
@@ -31,10 +31,38 @@ def in_child_process(work: Callable[[], _Result]) -> _Result:
 
 def in_own_child_process(work: Callable[[], _Result]) -> _Result:
     """The same, always in a new child, so that the caller outlives a timeout."""
+    with _child(work) as result:
+        return result()
+
+
+def side_by_side(works: Iterable[Callable[[], _Result]]) -> list[_Result | None]:
+    """Each work's result, or None if it failed. Their waits overlap, each in its own child."""
+    found: list[_Result | None] = []
+    with contextlib.ExitStack() as children:
+        for result in [children.enter_context(_child(work)) for work in works]:
+            try:
+                found.append(result())
+            except MemwatchError:
+                found.append(None)
+    return found
+
+
+@contextlib.contextmanager
+def _child(work: Callable[[], _Result]) -> Iterator[Callable[[], _Result]]:
+    """Starts the work, and gives a function that waits for its result."""
     from_child, to_parent = multiprocessing.Pipe(duplex=False)
     child = multiprocessing.get_context("fork").Process(target=_serve, args=(work, to_parent))
     with to_parent, _allowed_children():
         child.start()
+    try:
+        yield lambda: _receive(from_child)
+    finally:
+        child.kill()
+        child.join()
+        from_child.close()
+
+
+def _receive(from_child: Connection) -> Any:
     content: Any = None
     try:
         kind = _IF_IT_DIES
@@ -43,13 +71,9 @@ def in_own_child_process(work: Callable[[], _Result]) -> _Result:
     except EOFError:
         kind = _RAISED
         content = content or MemwatchError("the process that asks HTCondor ended without an answer")
-    finally:
-        child.kill()
-        child.join()
-        from_child.close()
     if kind == _RAISED:
         raise content
-    return content  # type: ignore[no-any-return]
+    return content
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ import functools
 import itertools
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import Any
 
 from .ads import FAILURES, Ad, classad2, expression, number, value
@@ -52,6 +52,12 @@ class JobAd:
 
     def has_any(self, *names: str) -> bool:
         return not self._texts.keys().isdisjoint(map(str.lower, names))
+
+    def apart_from(self, keys: Set[str]) -> frozenset[tuple[str, str]]:
+        """Its content, less those of these lower-case names that no other attribute mentions."""
+        others = " ".join(text for key, text in self._texts.items() if key not in keys).lower()
+        left_out = {key for key in keys if key not in others}
+        return frozenset(pair for pair in self._texts.items() if pair[0] not in left_out)
 
     def get(self, name: str) -> Any:
         """The attribute's value, or None if it is missing, undefined or an error."""

@@ -17,6 +17,7 @@ LONGEST_RECORD = 1 << 20
 _LONGEST_HOLE = 64 << 20
 _HOLE = re.compile("\0+")
 _WARNINGS_A_FILE = 10
+NOT_UTF_8 = "it is not UTF-8 text; save it as that, or convert it with iconv"
 
 
 class Listener:
@@ -78,6 +79,11 @@ def chunks(path: str, advance: Callable[[int], None]) -> Generator[str, None, No
                 raise MemwatchError(f"over {_LONGEST_HOLE >> 20} MiB in a row are zero bytes")
         if zeros:
             yield "\0"
+
+
+def is_utf_8(text: str) -> bool:
+    """Whether the text was. UTF-16 decodes without an error, but has a zero for every letter."""
+    return "\ufffd" not in text and text.count("\0") <= 2
 
 
 def split(

@@ -1,9 +1,12 @@
-"""What one job should request next time."""
+"""What one job should request next time.
+
+Any figure can raise a request. Only a run that succeeded can cut one, and no further than its peak
+may have been. Where neither that nor the request is known, there is no advice.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..text import size
@@ -53,9 +56,10 @@ def _without_success(record: Record) -> Advice:
         stopped_at_mib = max(stopped_at_mib, record.highest_mib)
         reason = f"it ran out at {size(stopped_at_mib)}, so its need is unknown: try twice that"
         if record.memory_trouble == UNCLEAR:
+            unless = "unless its node was short, " if last.was_oom_killed else ""
             reason = (
                 f"it was stopped at a limit of about {size(stopped_at_mib)}, and its need is "
-                "unknown: unless its node was short, try twice that"
+                f"unknown: {unless}try twice that"
             )
         return Advice(rounded(2 * stopped_at_mib), reason)
     if last.ran_out and not last.stopped_at_mib:
@@ -64,43 +68,49 @@ def _without_success(record: Record) -> Advice:
     if not (peak_mib or stopped_at_mib):
         return Advice(None, _UNMEASURED)
     fate = "failed" if last.ending in (FAILED, KILLED) else "has not finished"
-    if request_mib and request_mib >= MARGIN * peak_mib:
+    if not request_mib:
+        return Advice(None, f"the job {fate}, and its request is not on record")
+    if request_mib >= MARGIN * peak_mib:
         reason = f"keep the request: the job {fate}, so it has not shown its need"
         return Advice(math.ceil(request_mib), reason)
-    if not request_mib and last.ending:
-        return Advice(None, f"the job {fate}, and its request is not on record")
-    advice = _from_peak(record)
+    advice = _with_margin(record)
     return advice._replace(reason=f"{advice.reason}; the job {fate}, and may need more")
 
 
+def unseen_mib(record: Record) -> float:
+    """How high a peak may have been missed, up to the request. It is 0 if the peak is known."""
+    if record.is_peak_known:
+        return 0
+    return min(record.bound_mib, record.request_memory_mib or math.inf)
+
+
+def is_peak_in_doubt(record: Record) -> bool:
+    """Whether it may have needed more than the margin above its figure covers."""
+    return bool(record.highest_mib) and unseen_mib(record) > rounded(MARGIN * record.highest_mib)
+
+
 def _from_peak(record: Record) -> Advice:
-    peak_mib = record.highest_mib
-    if not peak_mib:
+    if not record.highest_mib:
         return Advice(None, _UNMEASURED)
-    if (unseen_mib := record.unseen_mib) > rounded(MARGIN * peak_mib):
-        doubt = "too little of the run was sampled to know its peak"
-        if rounded(unseen_mib) >= (request_mib := record.request_memory_mib or 0):
-            return Advice(math.ceil(request_mib), f"keep the request: {doubt}")
-        return Advice(rounded(unseen_mib), f"{doubt}, but that was {size(unseen_mib)} at most")
+    if not is_peak_in_doubt(record):
+        return _with_margin(record)
+    most_mib, request_mib = unseen_mib(record), record.request_memory_mib
+    doubt = "too little of the run was sampled to know its peak"
+    if most_mib == math.inf:
+        return Advice(None, f"{doubt}, and its request is not on record")
+    if request_mib and rounded(most_mib) >= request_mib:
+        return Advice(math.ceil(request_mib), f"keep the request: {doubt}")
+    return Advice(rounded(most_mib), f"{doubt}, but that was {size(most_mib)} at most")
+
+
+def _with_margin(record: Record) -> Advice:
+    peak_mib = record.highest_mib
     reason = f"the peak of {size(peak_mib)} plus 20%, rounded up"
     if peak_mib > (record.peak_mib or 0):
         reason = (
             f"HTCondor's own figure of {size(peak_mib)}, which it judges by, plus 20%, rounded up"
         )
     return Advice(rounded(MARGIN * peak_mib), reason)
-
-
-def for_jobs(records: Sequence[Record]) -> Advice:
-    """One request that is enough for all. sizing.py finds a cheaper one, with retries."""
-    largest = Advice(None, _UNMEASURED)
-    for record in records:
-        advice = for_job(record)
-        if (advice.request_mib or 0) > (largest.request_mib or 0):
-            reason = f"enough for the largest, job {record.job}: {advice.reason}"
-            largest = Advice(advice.request_mib, reason)
-        elif not largest.request_mib and advice.reason != _UNMEASURED:
-            largest = Advice(None, f"job {record.job}: {advice.reason}")
-    return largest
 
 
 def rounded(mib: float) -> int:

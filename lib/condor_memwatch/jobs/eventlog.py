@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
+import sys
 import time
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -31,17 +33,18 @@ def add(
 ) -> None:
     """Adds to `records`, so that the parts of a rotated log make one story.
 
-    The latest job of a number has that number as its key.
+    The latest job of a number has that number as its key. `log` is the log's path.
     """
     # Each job's record, and the time up to which an earlier log has told its story.
     met: dict[str, tuple[Record, float]] = {}
+    names = Names(log=os.path.basename(log), log_folder=os.path.dirname(log))
     for kind, job, at, found in events.read(chunks, warn, written_at):
         if kind == classic.GENERIC and "Global JobLog" in str(found.get("Info")):
-            log = ""  # The name of a schedd's own log says nothing of its jobs' kind.
+            names = Names()  # The name of a schedd's own log says nothing of its jobs' kind.
         if not job or kind not in _HANDLERS or only not in (None, job) or job.endswith(_NO_JOB):
             continue
         if kind == classic.SUBMIT or job not in met:
-            record = _record_for(records, job, kind, at, log)
+            record = _record_for(records, job, kind, at, names)
             met[job] = record, record.changed_at
         record, told_until = met[job]
         if at >= told_until:
@@ -49,13 +52,13 @@ def add(
             _HANDLERS[kind](record, at, found)
 
 
-def _record_for(records: dict[str, Record], job: str, kind: int, at: int, log: str) -> Record:
+def _record_for(records: dict[str, Record], job: str, kind: int, at: int, names: Names) -> Record:
     if known := records.get(job):
         is_over = known.has_left_queue and at > known.changed_at
         if kind != classic.SUBMIT and not (is_over and kind == classic.EXECUTE):
             return known
         records[f"{job} #{len(records)}"] = known
-    records[job] = Record(job, from_log=True, names=Names(log=log))
+    records[job] = Record(job, from_log=True, names=names)
     return records[job]
 
 
@@ -63,13 +66,13 @@ def distinct(records: Iterable[Record]) -> list[Record]:
     """Each job once, by its fullest story. It may be in its own log, a DAG's and the schedd's."""
 
     def fullness(record: Record) -> tuple[float, int, bool]:
-        return record.changed_at, len(record.maxima), bool(record.names.log)
+        return record.changed_at, len(record.packed_maxima), bool(record.names.log)
 
     kept: dict[object, Record] = {}
     for record in records:
         # Two copies of a log without years may have been given different ones.
         moment = time.localtime(record.submitted_at)[1:6] if record.submitted_at else id(record)
-        key = (record.job, moment, record.submit_host)
+        key = (record.job, moment, record.schedd)
         if key not in kept or fullness(record) > fullness(kept[key]):
             kept[key] = record
     return sorted(kept.values(), key=lambda record: record.submitted_at or record.started_at or 0)
@@ -97,7 +100,7 @@ def _take_names(record: Record, found: Any) -> None:
 
 def _submit(record: Record, at: int, found: Any) -> None:
     record.submitted_at = at
-    record.submit_host = str(found.get("SubmitHost")).partition("?")[0]
+    record.schedd = sys.intern(str(found.get("SubmitHost") or "").strip())
     if node := str(found.get("LogNotes")).partition("DAG Node: ")[2]:
         record.names = record.names._replace(node=node)
     _take_names(record, found)
@@ -226,6 +229,13 @@ def _stopped(kind: str, status: str, reason: str, record: Record, at: int, found
         record.note_exit(exit_code, signal)
 
 
+def _file_transfer(record: Record, at: int, found: Any) -> None:
+    run = record.last_run
+    if found.get("Type") == classic.OUTPUT_SENT and run.started_at and not run.ending:
+        _note_alive(run, at)
+        run.saved_s, run.sent_s = run.sent_s, run.slot_s
+
+
 def _released(record: Record, at: int, found: Any) -> None:
     record.status, record.is_held_for_memory = "idle", False
 
@@ -261,6 +271,7 @@ _HANDLERS: dict[int, Callable[[Record, int, Any], None]] = {
     classic.RECONNECT_FAILED: functools.partial(_stopped, "eviction", "idle", "Reason"),
     classic.HELD: functools.partial(_stopped, "hold", "held", "HoldReason"),
     classic.ABORTED: functools.partial(_stopped, "removal", "removed", "Reason"),
+    classic.FILE_TRANSFER: _file_transfer,
     classic.RELEASED: _released,
     classic.RECONNECTED: _reconnected,
     classic.NODE_EXECUTE: _node_execute,

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import math
+import sys
 import time
 
 from .. import attributes
 from ..condor.ads import STATUSES
 from ..condor.jobad import JobAd
-from . import rounding
+from . import rounding, submitfile
 from .record import Names, Record
 from .runs import EVICTED, JOB_POLICY, Run
 
 _WHO = """ClusterId ProcId GlobalJobId Owner User AccountingGroup AcctGroup AcctGroupUser
-    JobUniverse JobStatus LastJobStatus RemoteHost AllRemoteHosts MaxHosts"""
+    JobUniverse JobStatus LastJobStatus RemoteHost AllRemoteHosts MaxHosts CondorVersion"""
 _KIND = "Cmd Args Arguments JobBatchName DAGNodeName UserLog Iwd"
 _USE = """RequestMemory MemoryProvisioned MemoryUsage ResidentSetSize ResidentSetSize_RAW ImageSize
     ImageSize_RAW ExecutableSize ProportionalSetSizeKb ProportionalSetSizeKb_RAW RemoteUserCpu
     RemoteSysCpu"""
 _TIMES = """QDate JobCurrentStartDate JobCurrentStartExecutingDate RemoteWallClockTime
     JobCurrentStartTransferOutputDate CompletionDate LastVacateTime EnteredCurrentStatus
-    LastRemoteWallClockTime"""
+    LastRemoteWallClockTime CheckpointNumber CommittedTime TransferOutFinished"""
 _ENDINGS = """ExitCode ExitBySignal ExitSignal JobRunCount NumJobStarts NumHolds RemoveReason
     HoldReason HoldReasonCode HoldReasonSubCode LastHoldReason LastHoldReasonCode
     LastHoldReasonSubCode VacateReason VacateReasonCode VacateReasonSubCode"""
@@ -42,7 +43,9 @@ def record_of(ad: JobAd, chosen_attribute: str = "") -> Record:
         global_id=ad.string("GlobalJobId") or None,
         submitted_at=ad.number("QDate"),
         changed_at=_changed_at(ad),
-        owner=_owner(ad),
+        owner=sys.intern(_owner(ad)),
+        schedd=sys.intern(ad.string("GlobalJobId").rsplit("#", 2)[0]),
+        takes_retries=submitfile.takes_retries(ad.string("CondorVersion")),
         names=_names(ad, chosen_attribute),
     )
     slot_mib = ad.number("MemoryProvisioned") or None
@@ -61,9 +64,9 @@ def _names(ad: JobAd, chosen_attribute: str) -> Names:
     chosen = ad.get(chosen_attribute) if chosen_attribute else None
     return Names(
         node=ad.string("DAGNodeName"),
-        batch=ad.string("JobBatchName"),
-        executable=ad.string("Cmd"),
-        arguments=ad.string("Arguments") or ad.string("Args"),
+        batch=sys.intern(ad.string("JobBatchName")),
+        executable=sys.intern(ad.string("Cmd")),
+        arguments=sys.intern(ad.string("Arguments") or ad.string("Args")),
         chosen="" if chosen is None else str(chosen),
         accounting_group=_accounting_group(ad),
     )
@@ -160,6 +163,8 @@ def _take_runs(record: Record, ad: JobAd, slot_mib: float | None) -> None:
     elif not (last.started_at or last.peak_mib or last.trouble or record.status == "finished"):
         record.runs = []  # The job is held, and has never run.
     _take_slot_times(record, ad)
+    if record.runs and ad.has_any("CheckpointNumber"):
+        _take_checkpoints(record, ad)
 
 
 def _take_slot_times(record: Record, ad: JobAd) -> None:
@@ -180,6 +185,15 @@ def _take_slot_times(record: Record, ad: JobAd) -> None:
         # MaxHosts leaves out the nodes of the cluster's later procs, which have no times.
         listed = ad.string("AllRemoteHosts").count(",") + 1
         first.nodes = last.nodes = listed if listed > 1 else int(ad.number("MaxHosts") or 1)
+
+
+def _take_checkpoints(record: Record, ad: JobAd) -> None:
+    """Shares out CommittedTime, which covers all checkpoints and a run that has finished."""
+    first, last, committed_s = record.runs[0], record.runs[-1], ad.amount("CommittedTime")
+    sent_s = max(ad.amount("TransferOutFinished") - (last.started_at or math.inf), 0)
+    last.saved_s = min(last.slot_s if record.status == "finished" else sent_s, committed_s)
+    if first is not last:
+        first.saved_s = committed_s - last.saved_s
 
 
 def _last_run(record: Record, slot_mib: float | None) -> Run:

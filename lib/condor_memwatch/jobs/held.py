@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 
 from ..condor.ads import JobId
+from ..condor.naming import ScheddName
 from . import advice
 from .record import Record
 
@@ -13,13 +14,21 @@ _MOST_LISTED = 10
 
 
 def commands(records: Iterable[Record]) -> list[str]:
+    by_schedd: dict[ScheddName, list[Record]] = {}
+    for record in records:
+        if record.is_held_for_memory:
+            by_schedd.setdefault(record.in_commands, []).append(record)
+    return [line for schedd, held in by_schedd.items() for line in _on_one_schedd(schedd, held)]
+
+
+def _on_one_schedd(schedd: ScheddName, records: Iterable[Record]) -> list[str]:
     """One edit and one release serve them all, unless some need over twice what others do."""
     released: list[str] = []
     raised: list[tuple[int, str]] = []
     for record in records:
         if record.is_wrongly_held:
             released.append(record.job)
-        elif record.is_held_for_memory and (advised_mib := advice.for_job(record).request_mib):
+        elif advised_mib := advice.for_job(record).request_mib:
             released.append(record.job)
             if advised_mib > (record.request_memory_mib or 0):  # Its owner may have raised it.
                 raised.append((advised_mib, record.job))
@@ -29,10 +38,12 @@ def commands(records: Iterable[Record]) -> list[str]:
             sizes.append([])
         sizes[-1].append(job)
     edits = [
-        f"condor_qedit {_naming([job for _, job in alike])} RequestMemory {alike[-1][0]}"
+        schedd.command(
+            "condor_qedit", f"{_naming([job for _, job in alike])} RequestMemory {alike[-1][0]}"
+        )
         for alike in sizes
     ]
-    return [*edits, f"condor_release {_naming(released)}"] if released else []
+    return [*edits, schedd.command("condor_release", _naming(released))] if released else []
 
 
 def _naming(jobs: Sequence[str]) -> str:
@@ -40,6 +51,12 @@ def _naming(jobs: Sequence[str]) -> str:
     job_ids = sorted(set(map(JobId.require, jobs)))
     if len(job_ids) <= _MOST_LISTED:
         return " ".join(f"{cluster}.{proc}" for cluster, proc in job_ids)
+    return f"-constraint '{constraint(jobs)}'"
+
+
+def constraint(jobs: Sequence[str]) -> str:
+    """A constraint for exactly these jobs, which is short if they are in a row."""
+    job_ids = sorted(set(map(JobId.require, jobs)))
     clusters_with: dict[tuple[int, ...], list[int]] = {}
     for cluster, its_jobs in itertools.groupby(job_ids, lambda job_id: job_id.cluster):
         clusters_with.setdefault(tuple(job.proc or 0 for job in its_jobs), []).append(cluster)
@@ -47,7 +64,7 @@ def _naming(jobs: Sequence[str]) -> str:
         f"{_is_among('ClusterId', clusters)} && {_is_among('ProcId', procs)}"
         for procs, clusters in clusters_with.items()
     )
-    return f"-constraint '{' || '.join(clauses)}'"
+    return " || ".join(clauses)
 
 
 def _is_among(attribute: str, numbers: Sequence[int]) -> str:

@@ -26,6 +26,9 @@ _AD = re.compile(
 # These tell an ad without its number from other text, but a submit file may have them too.
 _PART_OF_AN_AD = re.compile(r'(?m)^(?:RequestMemory|MemoryUsage) = |"(?:RequestMemory|Owner)" ?:')
 _USE_LONG = "save them with -long or -json"
+_NO_JOBS = (
+    "no job's events or ads begin it; condor_history and condor_q write ads with -long or -json"
+)
 _FORMS_NOT_READ = {
     re.compile(r'<a n="(?:ClusterId|JobStatus)">'): f"ads in XML are not read; {_USE_LONG}",
     re.compile(r"(?m)(?:^[ \t]+|[;\[] *)(?:ClusterId|JobStatus) = [0-9]+ *(?:;|\s*\])"): (
@@ -191,10 +194,8 @@ def _is_log(head: str, is_expected: bool) -> bool | None:
         if form.search(head):
             raise MemwatchError(refusal)
     if is_expected and not (_NOTHING.fullmatch(head) and len(head) < streams.CHUNK):
-        raise MemwatchError(
-            "not a job event log or a history: no job's events or ads begin it; "
-            "condor_history and condor_q write ads with -long or -json"
-        )
+        cause = _NO_JOBS if streams.is_utf_8(head) else streams.NOT_UTF_8
+        raise MemwatchError(f"not a job event log or a history: {cause}")
     return None
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -44,9 +45,10 @@ class GroupBy(NamedTuple):
 
     def kind_of(self, record: Record) -> str:
         """The kind that it dictates, if it does."""
-        node, batch, executable, arguments, log, chosen, _ = record.names
+        node, batch, executable, arguments, log, chosen, _, log_folder = record.names
         if self.pattern:
-            for text in filter(None, (node, batch, f"{executable} {arguments}".strip(), log)):
+            command, path = f"{executable} {arguments}".strip(), os.path.join(log_folder, log)
+            for text in filter(None, (node, batch, command, log, path)):
                 if match := self.pattern.search(text):
                     return "_".join(filter(None, match.groups())) or match[0]
         if self.name == "cluster":
@@ -74,7 +76,7 @@ class KindTraits(NamedTuple):
     name: str  # This is its node's, its batch's or its log's.
     is_batch: bool
     program: str
-    folder: str
+    folder: str  # This is its program's, or else its log's.
     cluster: str
     request_mib: float
     was_raised: bool  # Its first request was smaller, and is not on record.
@@ -96,7 +98,7 @@ def traits_of(record: Record, group_by: GroupBy) -> KindTraits:
         name=name,
         is_batch=name == batch,
         program=program,
-        folder=folder,
+        folder=folder if program else record.names.log_folder,
         cluster=_cluster(record),
         request_mib=first_mib or record.request_memory_mib or 0,
         was_raised=not first_mib and len(record.runs) > 1 and record.runs[0].ran_out,
@@ -113,7 +115,7 @@ def forget_logs_of_single_jobs(records: Sequence[Record]) -> None:
     """A cluster whose logs have several names has a log for each input. Those name no kind."""
     clusters: dict[tuple[str, str], list[Record]] = {}
     for record in records:
-        clusters.setdefault((_cluster(record), record.submit_host), []).append(record)
+        clusters.setdefault((_cluster(record), record.schedd), []).append(record)
     for jobs in clusters.values():
         logs = {record.names.log for record in jobs}
         is_one_submit = len(logs) > 1 and len({record.job for record in jobs}) == len(jobs)
@@ -183,7 +185,8 @@ class _Sorter:
             folders = self._divide(some, _path, is_named=True)
             for path, in_folder in folders:
                 folder = path.rpartition("/")[0]
-                found.append((f"{folder}/{program}" if len(folders) > 1 else program, in_folder))
+                label = os.path.join(folder, program) if len(folders) > 1 else program
+                found.append((label, in_folder))
         return found
 
     def _by_request(self, label: str, numbers: list[int]) -> list[_Kind]:

@@ -16,7 +16,13 @@ ROUNDED_PEAK = (
 )
 UNKNOWN_REQUEST = "what a run requested is not on record, so its memory-time is estimated"
 PART_OF_A_RUN = "the log lacks the start or the end of a run, so only what it shows is counted"
+CLOSING_FIGURE = (
+    "the log has only the closing figure of a short run, which may be far below its peak; ask by "
+    "the job's or the DAG's number, or give the job's own log"
+)
+SILENT_NODE = "its node gave no figures, so these are the schedd's, which may be 15 minutes old"
 NO_REQUEST = "the request is not on record, so the job adds no memory-time"
+ABOUT_THE_PEAK = (FIRST_NODE_ONLY, ROUNDED_PEAK, CLOSING_FIGURE, SILENT_NODE)
 
 
 class MemoryTime(NamedTuple):
@@ -49,7 +55,7 @@ def of(record: Record) -> MemoryTime:
             continue
         one_mib = gib_hours(run.slot_s * run.nodes)
         if run is not record.runs[-1] or _came_to_nothing(run, record):
-            lost += request_mib * one_mib
+            lost += request_mib * gib_hours(run.unsaved_s * run.nodes)
         if peak_mib:
             # A run that was cut short would have needed the job's peak, but cannot have used more
             # than it had.
@@ -80,6 +86,10 @@ def notes(record: Record) -> tuple[str, ...]:
         found.append(FIRST_NODE_ONLY)
     if record.is_peak_rounded and record.peak_mib == record.htcondor_peak_mib:
         found.append(ROUNDED_PEAK)
+    if record.has_succeeded and record.highest_mib and _has_only_closing_figure(record):
+        found.append(CLOSING_FIGURE)
+    if record.is_node_silent:
+        found.append(SILENT_NODE)
     if record.has_unknown_requests or any(map(_outgrew_unknown_request, record.runs)):
         found.append(UNKNOWN_REQUEST)
     if record.from_log and any(map(_is_in_part, record.runs)):
@@ -87,6 +97,11 @@ def notes(record: Record) -> tuple[str, ...]:
     if record.runs and not (record.request_memory_mib or record.last_run.ran_out):
         found.append(NO_REQUEST)
     return tuple(found)
+
+
+def _has_only_closing_figure(record: Record) -> bool:
+    """DAGMan leaves the reports of a job's size out of its nodes log."""
+    return record.from_log and not (record.image_mib or record.is_peak_known)
 
 
 def _outgrew_unknown_request(run: Run) -> bool:

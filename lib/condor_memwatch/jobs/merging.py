@@ -27,10 +27,13 @@ _AnyCopy = TypeVar("_AnyCopy", bound=_Copy)
 
 def latest(ads: Iterable[_AnyCopy]) -> list[_AnyCopy]:
     """The newest ad of each job."""
-    copies: dict[object, list[_AnyCopy]] = {}
+    first: dict[object, _AnyCopy] = {}
+    repeated: dict[object, list[_AnyCopy]] = {}
     for ad in ads:
-        copies.setdefault(ad.identity, []).append(ad)
-    return [ad for same in copies.values() for ad in _latest_by_global_id(same)]
+        if (earlier := first.setdefault(ad.identity, ad)) is not ad:
+            repeated.setdefault(ad.identity, [earlier]).append(ad)
+    copies = (repeated.get(identity, [ad]) for identity, ad in first.items())
+    return [ad for same in copies for ad in _latest_by_global_id(same)]
 
 
 def _latest_by_global_id(copies: list[_AnyCopy]) -> list[_AnyCopy]:
@@ -45,6 +48,8 @@ def _latest_by_global_id(copies: list[_AnyCopy]) -> list[_AnyCopy]:
 def merged(from_ads: list[Record], from_logs: list[Record]) -> list[Record]:
     """One record for each job. An ad has the better figures, and a log has the earlier runs."""
     kept = latest(from_ads)
+    if not from_logs:
+        return kept
     by_job: dict[str, list[Record]] = {}
     for record in kept:
         by_job.setdefault(record.job, []).append(record)
@@ -93,7 +98,7 @@ def _earlier_runs(record: Record, logged_runs: list[Run]) -> list[Run]:
 
 
 def _add_logged_detail(record: Record, logged: Record) -> None:
-    record.maxima = logged.maxima
+    record.packed_maxima = logged.packed_maxima
     peaks = [one for one in (record, logged) if one.htcondor_peak_mib]
     if peaks:  # A measurement is better than any rounding.
         best = max(peaks, key=lambda one: (not one.is_peak_rounded, one.htcondor_peak_mib))

@@ -17,8 +17,12 @@ class Outcome(NamedTuple):
     notes: tuple[str, ...]
     peak_mib: float | None
     highest_mib: float
-    need_mib: float
+    need_mib: float  # It is known to need this much.
+    unseen_mib: float  # It may need this much, if it succeeded and its peak was missed.
+    bound_mib: float
     advised_mib: int
+    overuse: float
+    takes_retries: bool | None
     has_succeeded: bool
     was_stopped: bool  # A lack of memory stopped it, and it has not finished since.
     node_s: float  # This is the time of its runs on all their nodes, but for those that ran out.
@@ -29,7 +33,7 @@ def of(record: Record, group_by: GroupBy) -> Outcome:
     highest_mib = record.highest_mib
     has_succeeded = record.has_succeeded
     was_stopped = not has_succeeded and record.memory_trouble not in (None, NODE_SHORT)
-    need_mib = max(sizing.SLACK * highest_mib, record.unseen_mib)
+    need_mib = sizing.SLACK * highest_mib
     if has_succeeded:
         need_mib = max(need_mib, min(record.stopped_at_mib + 1, advised_mib))
     elif was_stopped and advised_mib:
@@ -43,7 +47,11 @@ def of(record: Record, group_by: GroupBy) -> Outcome:
         peak_mib=record.peak_mib,
         highest_mib=highest_mib,
         need_mib=need_mib,
+        unseen_mib=advice.unseen_mib(record) if has_succeeded and highest_mib else 0,
+        bound_mib=record.bound_mib,
         advised_mib=advised_mib,
+        overuse=record.overuse,
+        takes_retries=record.takes_retries,
         has_succeeded=has_succeeded,
         was_stopped=was_stopped,
         node_s=sum([run.slot_s * run.nodes for run in runs]),

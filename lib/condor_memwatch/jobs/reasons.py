@@ -29,12 +29,17 @@ _OTHER_RESOURCE = re.compile(
     r"\b(?:cpus?|cores?|threads|disk|scratch|space|gpus?|(?:run|wall)?time|wall(?:clock)?"
     r"|duration|hours?|hrs|days?|date|(?:re)?starts|run count|proxy)\b"
 )
+# A job that ran out of memory may exit or hang too, so these count only where memory is not named.
+_OTHER_FATE = re.compile(
+    r"\b(?:exit\w*|return (?:code|value)|stuck|hung|hang(?:s|ing)?|stall\w*|idle|progress)\b"
+)
 _TOO_MUCH_USED = re.compile(
     r"\b(?:exce(?:ed|ss)\w*|over(?:use|run)?|above|beyond|limit|out of|oom"
     r"|(?:more|higher|greater) (?:\w+ )?than|too (?:much|high|large))\b"
 )
 _TOO_MUCH_REQUESTED = re.compile(
     r"\b(?:wast\w+|unused|under ?u\w+|\w*efficien\w+|less than|too little|us\w+ (?:is )?too low"
+    r"|low (?:memory )?u\w+|us(?:ed|es|ing) only|only us\w+"
     r"|over(?:request|estimat|provision)\w*|request\w* (?:memory )?(?:is |far |much )?"
     r"(?:too (?:much|high|large)|exceeds|more (?:memory )?than))\b"
 )
@@ -51,7 +56,7 @@ class Reason(NamedTuple):
     node_ran_out: bool = False
     kernel_killed: bool = False
     names_memory: bool = False
-    names_other_resource: bool = False
+    names_other_cause: bool = False
     says_overuse: bool = False
     says_waste: bool = False
     request_mib: float | None = None
@@ -60,7 +65,7 @@ class Reason(NamedTuple):
 
     @property
     def is_of_memory_alone(self) -> bool:
-        return self.names_memory and not self.names_other_resource
+        return self.names_memory and not self.names_other_cause
 
 
 @functools.lru_cache(maxsize=64)  # Many jobs are held for one reason.
@@ -73,8 +78,12 @@ def read(text: str) -> Reason:
     if expression := _EXPRESSION.search(text):
         # This quotes a whole policy, and does not say which of its clauses was true.
         named = _resources_in(_NAME.sub(" ", expression[1]))
-        return named._replace(says_waste=bool(_TESTS_FOR_WASTE.search(expression[1])))
-    return _of_prose(_NAME.sub(" ", text))._replace(is_by_hand=bool(_BY_HAND.search(text)))
+        said = named._replace(says_waste=bool(_TESTS_FOR_WASTE.search(expression[1])))
+    else:
+        said = _of_prose(_NAME.sub(" ", text))._replace(is_by_hand=bool(_BY_HAND.search(text)))
+    if not said.names_memory and _OTHER_FATE.search(_words(_NAME.sub(" ", text))):
+        return said._replace(names_other_cause=True)
+    return said
 
 
 def _of_kernel(text: str) -> Reason:
@@ -98,7 +107,7 @@ def _resources_in(text: str) -> Reason:
     words = _words(text)
     return Reason(
         names_memory=bool(_MEMORY.search(words)),
-        names_other_resource=bool(_OTHER_RESOURCE.search(words)),
+        names_other_cause=bool(_OTHER_RESOURCE.search(words)),
     )
 
 
@@ -111,10 +120,8 @@ def _of_prose(text: str) -> Reason:
     if _TOO_MUCH_REQUESTED.search(_words(text)):
         return subject._replace(says_waste=True)
     subject = subject._replace(says_overuse=bool(_TOO_MUCH_USED.search(_words(text))))
-    of_memory = [
-        sentence for sentence, found in sentences.items() if not found.names_other_resource
-    ]
-    return subject if subject.names_other_resource else _with_sizes(subject, ". ".join(of_memory))
+    of_memory = [sentence for sentence, found in sentences.items() if not found.names_other_cause]
+    return subject if subject.names_other_cause else _with_sizes(subject, ". ".join(of_memory))
 
 
 def _with_sizes(reason: Reason, text: str) -> Reason:

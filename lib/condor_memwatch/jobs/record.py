@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+import struct
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .. import attributes
+from ..condor.naming import OWN_SCHEDD, ScheddName
 from . import reasons
-from .runs import EVICTED, HELD, NODE_SHORT, REMOVED, SUCCEEDED, Run
+from .runs import EVICTED, FAR_OVER, HELD, NODE_SHORT, REMOVED, SUCCEEDED, Run
+from .slotted import slotted
 
+_POINT = struct.Struct("dd")  # A tuple of two numbers would take seven times the memory.
 _MOST_POINTS = 64
 _MOST_INCIDENTS = 10
-# The starter reports after 8 s and then this often, so a shorter run may do its growing unseen.
-_SHORT_RUN_S = 300
+# The starter reports after 8 s and then every 300, so a shorter run may do its growing unseen.
+_SHORT_RUN_S = 308
 _LAST_MOMENTS_S = 5  # Even at best, no sample covers these.
+_NO_SAMPLES: Mapping[str, float] = {}
 _ENDINGS = {"hold": HELD, "eviction": EVICTED, "removal": REMOVED}
 
 
@@ -33,8 +39,10 @@ class Names(NamedTuple):
     log: str = ""
     chosen: str = ""  # This is the value of the attribute that `--by` names.
     accounting_group: str = ""
+    log_folder: str = ""
 
 
+@slotted
 @dataclass
 class Record:
     """One job. Its figures are of the whole, or of the last run. `runs` has each run's own."""
@@ -50,9 +58,10 @@ class Record:
     started_at: float | None = None
     run_s: float | None = None
     from_log: bool = False
-    sampled: dict[str, float] = field(default_factory=dict)  # Its keys are attributes.JOB's.
+    # Its keys are those of attributes.JOB.
+    sampled: Mapping[str, float] = field(default_factory=lambda: _NO_SAMPLES)
     incidents: tuple[MemoryStop, ...] = ()
-    maxima: tuple[tuple[float, float], ...] = ()  # (time, MiB) of event 006
+    packed_maxima: bytes = b""
     runs: list[Run] = field(default_factory=list)
     starts: float = 0  # An ad counts its runs, though it has no figures for each.
     exit_code: int | None = None
@@ -60,6 +69,7 @@ class Record:
     is_parallel: bool = False
     is_borrower: bool | None = None  # Only the startd of a running job knows these two.
     waits_for_cores: bool = False
+    is_node_silent: bool = False  # It runs, and its startd gave no figures.
     is_peak_rounded: bool = False  # `htcondor_peak_mib` is the schedd's rounding of the peak.
     has_unknown_requests: bool = False  # Its request changed, and no record says from what.
     # These help to read its next events.
@@ -68,9 +78,11 @@ class Record:
     # These tell the job from another job of the same number.
     global_id: str | None = None
     submitted_at: float | None = None
-    submit_host: str = ""
+    schedd: str = ""  # This is its name, or from a log its address.
     changed_at: float = 0
     owner: str = ""
+    in_commands: ScheddName = OWN_SCHEDD  # This is how commands must name its schedd.
+    takes_retries: bool | None = None  # Whether its HTCondor has retry_request_memory.
     names: Names = Names()  # noqa: RUF009
 
     def take_samples(self, lookup: Callable[[str], float | None]) -> None:
@@ -80,8 +92,14 @@ class Record:
     def add_maximum(self, time: float, mib: float) -> None:
         if mib > (self.htcondor_peak_mib or 0):  # A figure of 0 means that it was never sampled.
             self.htcondor_peak_mib, self.is_peak_rounded = mib, False
-            kept = self.maxima[::2] if len(self.maxima) >= _MOST_POINTS else self.maxima
-            self.maxima = (*kept, (time, mib))
+            if len(self.packed_maxima) >= _MOST_POINTS * _POINT.size:
+                self.packed_maxima = b"".join(_POINT.pack(*point) for point in self.maxima[::2])
+            self.packed_maxima += _POINT.pack(time, mib)
+
+    @property
+    def maxima(self) -> list[tuple[float, float]]:
+        """The time and the size of each new peak that its log tells of."""
+        return list(_POINT.iter_unpack(self.packed_maxima))
 
     def add_incident(self, kind: str, reason: str) -> None:
         """Notes a stop for memory. Of equal ones, the latest is kept."""
@@ -179,16 +197,27 @@ class Record:
         return run_s - self.sampled.get("covered_s", run_s if self.sampled else 0)
 
     @property
-    def unseen_mib(self) -> float:
-        """How high its peak may have been, up to its request. It is 0 if the peak was seen."""
-        is_end_missed = (self.run_s or 0) < _SHORT_RUN_S and self._missed_s > _LAST_MOMENTS_S
-        if self.image_peak_mib or not (
-            is_end_missed or (self.sampled and not self.is_half_covered)
-        ):
-            return 0
-        request_mib = self.request_memory_mib or 0
+    def is_peak_known(self) -> bool:
+        """Whether its last run was measured well enough to cut a request by."""
+        if self.image_peak_mib:
+            return True
+        is_short = (self.run_s or 0) < _SHORT_RUN_S
+        if self.sampled:
+            return self.is_half_covered and not (is_short and self._missed_s > _LAST_MOMENTS_S)
+        # HTCondor gives every ad an ImageSize. Who has left that out vouches for the other figure.
+        return not is_short or not (self.from_log or self.image_mib)
+
+    @property
+    def bound_mib(self) -> float:
+        """A size that its peak is not above: ImageSize, or else the request that it ran with."""
         # Whatever else it counts, ImageSize is not below the peak. If it is far below, it is in the
         # wrong unit, as for a Docker job, or leaves out much swap.
         if self.image_mib and self.image_mib >= self.highest_mib / 2:
-            return min(self.image_mib, request_mib)
-        return request_mib if self.sampled else 0
+            return self.image_mib
+        return self.request_memory_mib or math.inf
+
+    @property
+    def overuse(self) -> float:
+        """How many times its request it has used, or 0 unless that is a quarter more."""
+        times = (self.peak_mib or 0) / (self.request_memory_mib or math.inf)
+        return times if times >= FAR_OVER and not self.is_peak_rounded else 0

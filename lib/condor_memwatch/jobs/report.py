@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from . import advice, held, memory_time
-from .memory_time import MemoryTime
+from .groups import Grouped
 from .record import Record
 from .runs import Run
 
@@ -58,6 +58,7 @@ def of_job(record: Record) -> dict[str, Any]:
     peak_pss_mib = sampled.get("peak_pss_mib", record.htcondor_peak_pss_mib)
     no_pss = _NO_PSS_IN_LOGS if record.from_log else _NO_PSS
     request_mib, reason = advice.for_job(record)
+    commands = held.commands([record])
     return {
         "job": record.job,
         "status": record.status,
@@ -77,9 +78,9 @@ def of_job(record: Record) -> dict[str, Any]:
         "recommended_request_mib": request_mib,
         "recommendation_reason": reason,
         "memory_trouble": record.memory_trouble,
-        "release_command": f"condor_release {record.job}" if record.is_wrongly_held else None,
+        "release_command": commands[0] if record.is_wrongly_held else None,
         "exit_code": record.exit_code,
-        "held_commands": held.commands([record]),
+        "held_commands": commands,
         "runs": [_of_run(run) for run in record.runs],
         "note": "; ".join(memory_time.notes(record)) or None,
         "node": record.names.node or None,
@@ -99,7 +100,7 @@ def _of_run(run: Run) -> dict[str, Any]:
     }
 
 
-def of_jobs(records: Sequence[Record], spent: MemoryTime) -> dict[str, Any]:
+def of_jobs(records: Sequence[Record], grouped: Grouped) -> dict[str, Any]:
     peaks = sorted(peak for record in records if (peak := record.peak_mib) is not None)
     compared = [
         (record.request_memory_mib, peak)
@@ -107,7 +108,7 @@ def of_jobs(records: Sequence[Record], spent: MemoryTime) -> dict[str, Any]:
         if record.request_memory_mib is not None and (peak := record.peak_mib) is not None
     ]
     wasted = [max(request - peak, 0) for request, peak in compared]
-    request_mib, reason = advice.for_jobs(records)
+    spent, (request_mib, reason) = grouped.memory_time, grouped.enough_for_all
     shares = {"least": 0, "median": 0.5, "p95": 0.95, "most": 1}
     return {
         "jobs": len(records),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from . import rounding
 from .reasons import Reason
+from .slotted import slotted
 
 OVER_REQUEST, NODE_SHORT, UNCLEAR = "over-request", "node-short", "unclear"
 SUCCEEDED, FAILED, KILLED = "succeeded", "failed", "killed"
@@ -19,8 +20,12 @@ _JUDGE_BY_SLOT = (_NODE_POLICY, 1011)
 
 _SIGKILL, _SHELLS_SIGKILL = 9, 137
 _NEAR_LIMIT = 0.9
+FAR_OVER = 1.25  # Where nothing stops them, many healthy jobs use a little more than they request.
+_POLICY_LAG_S = 120  # A policy is evaluated every minute, and the job then takes a while to stop.
+_CLEANUP_S = 30  # A run that goes on for longer after sending its output has sent a checkpoint.
 
 
+@slotted
 @dataclass
 class Run:
     started_at: float | None = None
@@ -36,6 +41,8 @@ class Run:
     rounded_mib: float = 0  # A figure of the schedd's that was shown in place of a measurement.
     slot_s: float = 0  # How long it is known to have had its slots.
     nodes: int = 1
+    saved_s: float = 0  # So much of it is in a checkpoint.
+    sent_s: float = 0  # So far into it, it last sent files: a checkpoint, or its final output.
     was_sigkilled: bool = False
     was_oom_killed: bool = False  # HTCondor saw the kernel's count of such kills rise.
     has_peak_in_image_size: bool = False
@@ -50,6 +57,15 @@ class Run:
     def stopped_at_mib(self) -> float:
         """The job needs more than this. It is 0 unless a known limit stopped the run."""
         return max(self.ceiling_mib, self.peak_mib or 0) if self.ceiling_mib else 0
+
+    @property
+    def unsaved_s(self) -> float:
+        """The time that no later run can build on."""
+        if self.ending not in (EVICTED, HELD):
+            return self.slot_s
+        # A job that is evicted sends nothing but a checkpoint.
+        is_checkpoint = self.ending == EVICTED or self.slot_s - self.sent_s > _CLEANUP_S
+        return max(self.slot_s - max(self.saved_s, self.sent_s if is_checkpoint else 0), 0)
 
     def exit(self, code: float | None, signal: float | None) -> bool:
         """Ends the run by its exit status. True if the OOM killer may have caused that."""
@@ -70,7 +86,7 @@ class Run:
             # HTCondor says this of a job that reached its limit between two polls too.
             self.trouble, self.was_oom_killed = UNCLEAR, True
             return True
-        if reason.names_other_resource and not reason.names_memory:
+        if reason.names_other_cause and not reason.names_memory:
             return False
         # Older versions give the kernel's kill no subcode.
         is_kill = code == _OUT_OF_RESOURCES and (subcode or _MEMORY_SUBCODE) == _MEMORY_SUBCODE
@@ -95,31 +111,35 @@ class Run:
     def _was_stopped_by_policy(
         self, reason: Reason, code: float | None, subcode: float | None
     ) -> bool:
-        """The reason or the figures must show it. Each makes up for what the other lacks."""
+        """The less the reason says of memory, the more the figures must show."""
         self._take_figures(reason)
         limit_mib = self.request_mib or self.limit_mib
         if code in _JUDGE_BY_SLOT:
             limit_mib = self.limit_mib or self.request_mib
-        if self._is_above(limit_mib) or (reason.is_of_memory_alone and reason.says_overuse):
+        blames_use = reason.is_of_memory_alone and not reason.says_waste
+        if blames_use and reason.says_overuse:
             self._run_out(OVER_REQUEST, limit_mib or self.peak_mib)
-        elif reason.says_waste:
-            return False
-        elif limit_mib and self._hinted_mib(reason, subcode) >= _NEAR_LIMIT * limit_mib:
+        elif limit_mib and self._was_outgrown(limit_mib, reason, subcode):
             self._run_out(OVER_REQUEST, limit_mib)
-        elif not limit_mib and (reason.is_of_memory_alone or self._ended_at_new_peak):
-            self._run_out(UNCLEAR, self.peak_mib)
+        elif blames_use or (not limit_mib and not reason.says_waste and self._ended_within(0)):
+            self._run_out(UNCLEAR, limit_mib or self.peak_mib)
         else:
             return False
         return True
 
+    def _was_outgrown(self, limit_mib: float, reason: Reason, subcode: float | None) -> bool:
+        peak_mib = self.peak_mib or 0
+        if reason.is_of_memory_alone and not reason.says_waste:
+            # After a first run, a policy sees the rounded figure.
+            return max(self.rounded_mib, *rounding.rounded_mib(peak_mib)) >= _NEAR_LIMIT * limit_mib
+        if subcode == _MEMORY_SUBCODE and not reason.says_waste:
+            return peak_mib >= _NEAR_LIMIT * limit_mib
+        if reason.names_memory or self._ended_within(_POLICY_LAG_S):
+            return peak_mib > limit_mib
+        return peak_mib >= FAR_OVER * limit_mib
+
     def _is_above(self, limit_mib: float | None) -> bool:
         return bool(limit_mib and (self.peak_mib or 0) > limit_mib)
-
-    def _hinted_mib(self, reason: Reason, subcode: float | None) -> float:
-        """The size that a policy on memory would have seen, if anything hints at such a policy."""
-        if reason.is_of_memory_alone:  # After a first run, a policy sees the rounded figure.
-            return max(self.rounded_mib, *rounding.rounded_mib(self.peak_mib or 0))
-        return (self.peak_mib or 0) if subcode == _MEMORY_SUBCODE else 0
 
     def blame_node(self) -> None:
         self.trouble, self.ran_out, self.ceiling_mib = NODE_SHORT, False, None
@@ -142,6 +162,8 @@ class Run:
         limit_mib = self.limit_mib or self.request_mib
         return bool(limit_mib and (self.peak_mib or 0) >= _NEAR_LIMIT * limit_mib)
 
-    @property
-    def _ended_at_new_peak(self) -> bool:
-        return self.peaked_at is not None and self.peaked_at == self.ended_at
+    def _ended_within(self, seconds: float) -> bool:
+        """Whether it ended so soon after its last new peak. Only a log tells when that was."""
+        if self.peaked_at is None or self.ended_at is None:
+            return False
+        return self.ended_at - self.peaked_at <= seconds

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import os
 from collections.abc import Iterable, Iterator
 
 from ..condor import history
 from ..condor.ads import Ad, JobId, number, value
 from ..condor.daemons import Daemons
+from ..condor.deadline import side_by_side
 from ..condor.history import Query
 from ..condor.jobad import JobAd
 from ..condor.streams import Listener
 from ..errors import MemwatchError
+from . import submitfile
 from .fromad import PROJECTION, record_of
 from .record import Record
 from .selection import EVERY_JOB, Selection
 
 _MOST_ASKED_LIVE = 20
 _SCHEDULER_UNIVERSE = 7
+MAY_BE_DAG = f"JobUniverse == {_SCHEDULER_UNIVERSE}"
 
 
 class Schedd:
@@ -34,7 +37,7 @@ class Schedd:
         """A job, a cluster's jobs, or a DAG's nodes."""
         chosen, query = selection.query.constraint, Query.for_job(job_id)
         ads = _newest(self.select(query._replace(constraint=f"{query.constraint} && {chosen}")))
-        if not job_id.proc and all(map(_is_dag, ads)):  # With no ads, DAGMan's own may be gone.
+        if not job_id.proc and all(map(is_dag, ads)):  # With no ads, DAGMan's own may be gone.
             since = ads[0].number("QDate") if ads else None
             ads = self._nodes(job_id.cluster, chosen, since) or ads
         if not ads and selection != EVERY_JOB and not self._listener.warnings:
@@ -61,33 +64,40 @@ class Schedd:
         dags, seen = {dag}, set[int]()
         while dags := dags - seen:
             seen |= dags
-            constraint = (
-                f"member(DAGManJobId, {{{', '.join(map(str, dags))}}}) && "
-                f"(JobUniverse == {_SCHEDULER_UNIVERSE} || {chosen})"
-            )
+            constraint = f"{is_node_of(dags)} && ({MAY_BE_DAG} || {chosen})"
             containing = f"DAGManJobId = {min(dags) if len(dags) == 1 else ''}"
             found = list(self.select(Query(constraint, since, containing)))
-            nodes += [ad for ad in found if not _is_dag(ad)]
-            dags = {int(ad.amount("ClusterId")) for ad in found if _is_dag(ad)}
+            nodes += [ad for ad in found if not is_dag(ad)]
+            dags = {int(ad.amount("ClusterId")) for ad in found if is_dag(ad)}
         return _newest(nodes)
+
+    @functools.cached_property
+    def takes_retries(self) -> bool | None:
+        return submitfile.takes_retries(self._daemons.if_quick(Daemons.schedd_version) or "")
 
     def records(self, ads: Iterable[JobAd]) -> list[Record]:
         """The schedd's figures for a running job are minutes old, so a few startds are asked."""
         found, running = [], []
         for ad in ads:
-            found.append(record_of(ad, self._attribute))
-            if found[-1].status in ("running", "suspended"):
-                running.append((found[-1], ad.string("RemoteHost")))
-        if len(running) > _MOST_ASKED_LIVE:
-            return found
-        for record, slot_name in running:
-            with contextlib.suppress(MemwatchError):
-                slot = self._daemons.slot_now(slot_name)
-                if slot is not None and value(slot, "GlobalJobId") == record.global_id:
-                    record.take_samples(lambda name, slot=slot: number(value(slot, name)))  # type: ignore[misc]
-                    record.is_borrower = _is_borrower(slot)
-                    record.waits_for_cores = value(slot, "MemwatchGivesWay") is True
+            record = record_of(ad, self._attribute)
+            record.in_commands = self._daemons.asked_schedd
+            found.append(record)
+            if record.status in ("running", "suspended") and ad.string("RemoteHost"):
+                running.append((record, ad.string("RemoteHost")))
+        if len(running) <= _MOST_ASKED_LIVE:
+            asks = (functools.partial(self._daemons.slot_now, name) for _, name in running)
+            for (record, _), slot in zip(running, side_by_side(asks)):
+                _take_live_figures(record, slot)
         return found
+
+
+def _take_live_figures(record: Record, slot: Ad | None) -> None:
+    if slot is None:
+        record.is_node_silent = True
+    elif value(slot, "GlobalJobId") == record.global_id:
+        record.take_samples(lambda name: number(value(slot, name)))
+        record.is_borrower = _is_borrower(slot)
+        record.waits_for_cores = value(slot, "MemwatchGivesWay") is True
 
 
 def _is_borrower(slot: Ad) -> bool | None:
@@ -112,8 +122,12 @@ def _newest(ads: Iterable[JobAd]) -> list[JobAd]:
     return [kept[key] for key in sorted(kept)]
 
 
-def _is_dag(ad: JobAd) -> bool:
+def is_dag(ad: JobAd) -> bool:
     return ad.number("JobUniverse") == _SCHEDULER_UNIVERSE and "dagman" in ad.string("Cmd")
+
+
+def is_node_of(dags: Iterable[int]) -> str:
+    return f"member(DAGManJobId, {{{', '.join(map(str, dags))}}})"
 
 
 def log_path(ad: JobAd) -> str | None:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+import os
+import pwd
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..condor.ads import checked_constraint, quoted
 from ..condor.history import Query
+from ..errors import MemwatchError
 from .record import Record
 
 
@@ -66,3 +69,12 @@ class Selection(NamedTuple):
 
 
 EVERY_JOB = Selection()
+
+
+def own_name() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        raise MemwatchError(
+            f"uid {os.getuid()} has no user name; say which jobs you mean"
+        ) from None

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import itertools
 import os
 from collections.abc import Callable, Iterable, Sequence
 
@@ -10,9 +12,10 @@ from ..condor import adfile, streams
 from ..condor.ads import JobId
 from ..condor.daemons import Daemons
 from ..condor.jobad import JobAd
+from ..condor.naming import OWN_SCHEDD
 from ..condor.streams import Listener
 from ..errors import MemwatchError
-from . import clearing, eventlog, fromad, inputs, kinds, merging, projection, schedd
+from . import clearing, eventlog, fromad, inputs, kinds, merging, projection, schedd, sizing
 from .record import Record
 from .selection import EVERY_JOB, Selection
 
@@ -44,6 +47,7 @@ def gather(
     """
     listener = listener or Listener()
     from_ads, from_logs = _from_files(paths, selection, listener, attribute)
+    _name_schedds(daemons, itertools.chain(from_ads, from_logs))
     asked = schedd.Schedd(daemons, listener, attribute)
     ads = [ad for job_id in job_ids for ad in asked.search(job_id, selection)]
     if job_ids or paths:
@@ -58,6 +62,8 @@ def gather(
     if not records and paths and (selection == EVERY_JOB or listener.warnings):
         raise inputs.nothing_read(paths, listener)
     clearing.clear(daemons, records, listener.warn)
+    if len(records) >= sizing.FEWEST_JOBS:  # Fewer get no retries.
+        _take_version(asked, records, is_source=not paths)
     return records, list(dict.fromkeys(listener.warnings))
 
 
@@ -76,11 +82,26 @@ def _from_files(
         elif selection.needs_ads:
             raise MemwatchError("an event log has no job ads for --owner or -constraint to test")
         else:
-            log = os.path.basename(file.family)
-            eventlog.add(file.chunks(), from_logs, warn, log=log, written_at=file.written_at)
+            eventlog.add(
+                file.chunks(), from_logs, warn, log=file.family, written_at=file.written_at
+            )
 
     inputs.read_each(paths, read, listener)
     return from_ads, list(filter(selection.has_time_of, eventlog.distinct(from_logs.values())))
+
+
+def _name_schedds(daemons: Daemons, from_files: Iterable[Record]) -> None:
+    named = functools.cache(daemons.schedd_in_file)
+    for record in from_files:
+        record.in_commands = named(record.schedd)
+
+
+def _take_version(asked: schedd.Schedd, records: Sequence[Record], is_source: bool) -> None:
+    """The schedd knows best what it takes, as it may have been upgraded since a job ran."""
+    for record in records:
+        is_its_own = is_source or (record.schedd and record.in_commands == OWN_SCHEDD)
+        if is_its_own and asked.takes_retries is not None:
+            record.takes_retries = asked.takes_retries
 
 
 def _from_own_log(ad: JobAd, record: Record) -> list[Record]:

@@ -5,20 +5,17 @@ from __future__ import annotations
 import contextlib
 import itertools
 import marshal
-import math
 import sqlite3
-import zlib
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from . import merging
+from . import batches, merging
 from .kinds import KindTraits
 from .memory_time import MemoryTime
 from .outcome import Outcome
 from .record import Record
 
-MOST_JOBS_AT_ONCE = 20_000
 _ROWS_A_WRITE = 1000
 
 
@@ -63,8 +60,7 @@ class Spool:
     def add(self, record: Record, outcome: Outcome) -> None:
         owner = self._numbers.setdefault(record.owner, len(self._numbers))
         self._counts[record.owner] += 1
-        row = owner, zlib.crc32(f"{record.job} {record.submitted_at or 0:.0f}".encode())
-        self._rows.append((*row, _packed(record, outcome)))
+        self._rows.append((owner, batches.checksum(record), _packed(record, outcome)))
         if len(self._rows) >= _ROWS_A_WRITE:
             self._write()
 
@@ -77,11 +73,10 @@ class Spool:
         """Each owner's jobs. If they are many, they come in parts that are each a fair sample."""
         self._write()
         owners = list(self._counts)
-        parts = [math.ceil(self._counts[owner] / MOST_JOBS_AT_ONCE) for owner in owners]
 
         def batch_of(row: tuple[int, int, bytes]) -> tuple[str, int]:
             number, checksum, _ = row
-            return owners[number], checksum * parts[number] // 2**32
+            return owners[number], batches.number(checksum, self._counts[owners[number]])
 
         with _failures():
             rows = self._database.execute("SELECT * FROM jobs ORDER BY owner, checksum, rowid")

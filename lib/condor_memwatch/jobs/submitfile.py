@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import re
 from collections.abc import Sequence
 
 RETRIES_FROM = "25.2.1"
@@ -21,6 +23,15 @@ _IS_FOR_MEMORY = (
     "HoldReasonCode == 34 || HoldReasonSubCode == 102 || MemoryUsage > MemoryProvisioned : "
     f"ResidentSetSize_RAW > 1024 * MemoryProvisioned && !{_NAMES_OTHER_ALONE})"
 )
+
+
+@functools.lru_cache(maxsize=64)
+def takes_retries(condor_version: str) -> bool | None:
+    """Whether the HTCondor of this CondorVersion has retry_request_memory, if it names one."""
+    found = re.search(r"[0-9]{1,9}(?:\.[0-9]{1,9}){2}", condor_version)
+    if not found:
+        return None
+    return [*map(int, found[0].split("."))] >= [*map(int, RETRIES_FROM.split("."))]
 
 
 def lines(tries_mib: Sequence[int]) -> list[str]:

@@ -13,7 +13,7 @@ from ..condor.deadline import in_own_child_process
 from ..condor.jobad import JobAd
 from ..condor.streams import Listener
 from ..errors import MemwatchError
-from . import fromad, groups, inputs, memory_time, outcome, projection
+from . import capacity, fromad, groups, inputs, memory_time, outcome, projection
 from .clearing import Clearer
 from .groups import Groups, JobGroup
 from .kinds import GroupBy
@@ -55,6 +55,7 @@ class Waste(NamedTuple):
     owners: list[Owner]
     accounting_groups: list[AccountingGroup]  # This is empty if no job is in one.
     notes: list[str]
+    largest_slot_mib: float | None  # This is given only if some advice is above it.
 
 
 class WasteCounter:
@@ -84,35 +85,39 @@ class WasteCounter:
             raise inputs.nothing_read(paths, self._listener)
 
     def ask_schedd(self) -> None:
-        self._add(
-            Schedd(self._daemons, self._listener, self._group_by.attribute).select(self._query)
-        )
+        schedd = Schedd(self._daemons, self._listener, self._group_by.attribute)
+        self._add(schedd.select(self._query), schedd.takes_retries)
 
     def ask_every_schedd(self) -> None:
         """One that fails is named, and the others count."""
         schedds, answers = self._daemons.each_schedd(), 0
         for name, daemons in schedds.items():
             try:
-                ads, warnings = in_own_child_process(functools.partial(self._fetch, daemons))
+                ads, takes_retries, warnings = in_own_child_process(
+                    functools.partial(self._fetch, daemons)
+                )
                 answers += 1
             except MemwatchError as error:
-                ads, warnings = [], [str(error)]
-            self._add(ads)
+                ads, takes_retries, warnings = [], None, [str(error)]
+            self._add(ads, takes_retries)
             for warning in warnings:
                 self._listener.warn(f"{name}: {warning}")
         if not answers:
             raise MemwatchError(self._listener.warnings[0] if schedds else "the pool has no schedd")
 
-    def _fetch(self, daemons: Daemons) -> tuple[list[JobAd], list[str]]:
+    def _fetch(self, daemons: Daemons) -> tuple[list[JobAd], bool | None, list[str]]:
         listener = Listener()
-        ads = Schedd(daemons, listener, self._group_by.attribute).select(self._query)
-        return list(ads), listener.warnings
+        schedd = Schedd(daemons, listener, self._group_by.attribute)
+        return list(schedd.select(self._query)), schedd.takes_retries, listener.warnings
 
-    def _add(self, ads: Iterable[JobAd]) -> None:
+    def _add(self, ads: Iterable[JobAd], takes_retries: bool | None = None) -> None:
+        """`takes_retries` is their schedd's word, which counts for more than an old ad's."""
         for ad in ads:
             self._has_ads = True
             if ad.number("JobUniverse") not in UNIVERSES_WITHOUT_NODES:
                 record = fromad.record_of(ad, self._group_by.attribute)
+                if takes_retries is not None:
+                    record.takes_retries = takes_retries
                 if record.runs:
                     self._clearer.clear(record)
                     self._spool.add(record, outcome.of(record, self._group_by))
@@ -130,7 +135,10 @@ class WasteCounter:
                 count, so_far = charged.get(name, (0, MemoryTime()))
                 charged[name] = count + len(spent), memory_time.total([so_far, *spent])
         self._group_by.check_use(was_group_by_used or not charged)
-        return Waste(_owners(kinds), _accounting_groups(charged), groups.counted(kinds.notes))
+        owners, notes = _owners(kinds), groups.counted(kinds.notes)
+        every_kind = (group for owner in owners for group in owner.groups)
+        largest_mib = capacity.for_groups(self._daemons, every_kind)
+        return Waste(owners, _accounting_groups(charged), notes, largest_mib)
 
 
 def _owners(kinds: Groups) -> list[Owner]:
