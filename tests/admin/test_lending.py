@@ -58,8 +58,10 @@ def explained(ad, **job):
     ad.update({**LENDS, "TotalSlotCpus": 24})
     job = classad2.ClassAd({"ClusterId": 1, "ProcId": 0, "JobStatus": 1, "RequestCpus": 1, **job})
     job["Requirements"] = classad2.ExprTree("TARGET.Memory >= RequestMemory")
-    daemons = mock.Mock(**{"slots.return_value": [ad], "queued.return_value": [job]})
+    daemons = mock.Mock(**{"slots.return_value": [ad]})
     daemons.schedd_setting.return_value = ""
+    daemons.if_quick.return_value = None
+    daemons.queued.side_effect = lambda wanted, *_, **__: [] if "LastRej" in wanted else [job]
     return waiting.explain(daemons, JobId(1, 0))[0].nodes[0]
 
 

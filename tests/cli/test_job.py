@@ -99,7 +99,8 @@ def test_a_held_job_gets_its_reason_its_commands_and_no_lecture(report):
     reason = "\x1b[2J[bold]over cgroup memory limit of 300 megabytes. Peak usage: 320 megabytes."
     shown = report(logs.classic([*logs.story()[:4], (7, 0, 12, 50, "", {"HoldReason": reason})]))
     assert reason.replace("\x1b", "?") in shown
-    assert "\ncondor_qedit 7.0 RequestMemory 640\ncondor_release 7.0\n" in shown
+    assert "\ncondor_qedit -name '<127.0.0.1:1>' 7.0 RequestMemory 640\n" in shown
+    assert "\ncondor_release -addr '<127.0.0.1:1>' 7.0\n" in shown
     assert shown.endswith("\nrequest_memory = 640 MB\n")
     assert not any(word in shown for word in ("006", "PSS", "average"))
 

@@ -57,7 +57,7 @@ def test_the_newest_job_of_each_number_counts():
 @pytest.mark.parametrize(("on_slot", "current"), [("ours", 77), ("the next job", None)])
 def test_a_running_jobs_figures_come_from_its_slot(on_slot, current):
     slot = classad2.ClassAd({"GlobalJobId": on_slot, "RecentRealMemoryUsage": 77})
-    [found] = read(queued=[job(JobStatus=2, GlobalJobId="ours")], slot=slot)
+    [found] = read(queued=[job(JobStatus=2, GlobalJobId="ours", RemoteHost="a@b")], slot=slot)
     assert (found.status, found.current_memory_mib) == ("running", current)
 
 

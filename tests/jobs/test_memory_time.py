@@ -60,7 +60,7 @@ NODES = [(14, f"Node {n} executing on host: <127.0.0.1:1>\n") for n in (1, 0, 2)
         (
             [*NODES, execute(), evict(), *NODES, execute(), end(1024, 4096, 4096)],
             (24, 18, 12),
-            (memory_time.FIRST_NODE_ONLY,),
+            (memory_time.FIRST_NODE_ONLY, memory_time.CLOSING_FIGURE),
         ),
     ],
 )
@@ -139,7 +139,11 @@ RECONNECTED = 23, "Job reconnected to slot1_1@node\n"
         ([*FIRST, evict(), execute(16384), measure(10**7 + 4), end(9766)], 9766, None),
         ([*FIRST, evict(), execute(16384), end(9800)], 9800, None),
         ([*FIRST, end(9766)], 9766, None),
-        ([execute(8192), hold(1), release(), execute(8192), end(9766)], 9766, ROUNDED_PEAK),
+        (
+            [execute(8192), hold(1), release(), execute(8192), end(9766)],
+            9766,
+            f"{ROUNDED_PEAK}; {memory_time.CLOSING_FIGURE}",
+        ),
     ],
 )
 def test_a_peak_in_a_log_is_a_measurement(events, peak_mib, note):

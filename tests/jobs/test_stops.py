@@ -15,10 +15,10 @@ from jobs.stories import OVER_SLOT, ad, as_long, execute, grow, hold, record, re
 from jobs.workflows import KILL, rounded_kib
 
 # The job has 8192 MiB. The schedd rounds a peak of 7400 to 9766.
-LOW, ROUNDS_TO_OVER, OVER = 2100, 7400, 9000
+LOW, ROUNDS_TO_OVER, OVER, FAR_OVER = 2100, 7400, 9000, 11000
 POLICY = "The system macro SYSTEM_PERIODIC_HOLD expression '{}' evaluated to TRUE"
 EITHER = POLICY.format("MemoryUsage > 2 * RequestMemory || time() - JobStartDate > 86400")
-ANY_PEAK = (LOW, ROUNDS_TO_OVER, OVER)
+ANY_PEAK = (LOW, ROUNDS_TO_OVER, OVER, FAR_OVER)
 # Each has its codes, and the peaks with which it is a stop for memory.
 REASONS = {
     KILL.format(8192): (34, 102, ANY_PEAK),
@@ -29,13 +29,13 @@ REASONS = {
     "Policy on memory: it used more memory than it requested": (26, 0, ANY_PEAK),
     "MEMORY EXCEEDED": (26, 0, ANY_PEAK),
     "Rule 4 broken. Memory use is too high. Ask for more next time.": (21, 1001, ANY_PEAK),
-    "Put on hold due to memory usage 10000000.": (26, 0, [ROUNDS_TO_OVER, OVER]),
-    POLICY.format("JobStatus == 2 && MemoryUsage > RequestMemory"): (26, 0, [ROUNDS_TO_OVER, OVER]),
-    EITHER: (26, 0, [OVER]),
-    "zu groß": (26, 0, [OVER]),
-    "Policy violation": (26, 102, [ROUNDS_TO_OVER, OVER]),
-    "Error from slot1@memory01: policy violation": (21, 0, [OVER]),
-    "The job is wasting memory, using less than a fifth of it": (26, 0, [OVER]),
+    "Put on hold due to memory usage 10000000.": (26, 0, ANY_PEAK),
+    POLICY.format("JobStatus == 2 && MemoryUsage > RequestMemory"): (26, 0, ANY_PEAK),
+    EITHER: (26, 0, [OVER, FAR_OVER]),
+    "zu groß": (26, 0, [FAR_OVER]),
+    "Policy violation": (26, 102, [ROUNDS_TO_OVER, OVER, FAR_OVER]),
+    "Error from slot1@memory01: policy violation": (21, 0, [FAR_OVER]),
+    "The job is wasting memory, using less than a fifth of it": (26, 0, [OVER, FAR_OVER]),
     "Too many cores in use: the job kept 6 busy and asked for 1.": (26, 102, []),
     "Error from slot1@big-memory: CPU usage exceeded request_cpus": (21, 101, []),
     "Error from slot1@memory01: disk usage exceeded request_disk": (21, 102, []),
@@ -44,6 +44,9 @@ REASONS = {
     "GPU memory usage exceeded the limit": (21, 102, []),
     "Ran for over 72 hrs on host bigmem": (21, 0, []),
     POLICY.format("RemoteWallClockTime > 86400"): (26, 0, []),
+    POLICY.format("ExitCode != 0"): (26, 0, []),
+    "The job seems stuck": (26, 0, []),
+    "Error from slot1@memory01: no progress was made": (21, 0, []),
     "via condor_hold (by user memory)": (1, 0, []),
     "Cannot send /data/memory/limit.txt": (12, 2, []),
 }
@@ -64,7 +67,7 @@ def held_ad(reason, code, subcode, peak_mib):
 @pytest.mark.parametrize(("reason", "peak_mib"), CASES)
 def test_a_hold_is_judged_alike_in_a_log_and_in_an_ad(reason, peak_mib):
     code, subcode, peaks = REASONS[reason]
-    logged = record(execute(8192), grow(peak_mib), hold(code, subcode, reason))
+    logged = record(execute(8192), *[grow(peak_mib)] * 3, hold(code, subcode, reason))
     queued = record_of(JobAd.parse(as_long([held_ad(reason, code, subcode, peak_mib)])))
     for found in map(report.usage_of, (logged, queued)):
         assert bool(found.memory_trouble) == bool(found.held_commands) == (peak_mib in peaks)
@@ -84,10 +87,16 @@ def is_released(reason, code, subcode, peak_mib, holds="SystemPolicy = 1", slot_
 def test_the_release_that_we_suggest_fires_only_for_memory(reason, peak_mib):
     code, subcode, peaks = REASONS[reason]
     fires, _ = is_released(reason, code, subcode, peak_mib)
-    if peak_mib not in peaks:
+    if not peaks or (peak_mib == LOW and code != 34 and subcode != 102):
         assert fires is False
-    elif peak_mib == OVER or code == 34:
+    elif peak_mib == FAR_OVER or code == 34:
         assert fires is True
+
+
+def test_an_unreadable_reason_counts_if_it_follows_a_new_peak_above_the_limit():
+    stop = hold(26, 0, "zu groß")
+    assert record(execute(8192), grow(OVER), stop).memory_trouble == "over-request"
+    assert record(execute(8192), grow(LOW), stop).memory_trouble is None
 
 
 @pytest.mark.parametrize(

@@ -14,9 +14,12 @@ _HOLDS = " + ".join(
 )
 # Sites reuse codes, so the reason counts too. It may begin with a host's name, which is skipped.
 _PAST_THE_HOST = "(?i)^(Error from [^ ]+)?+"
-_OTHER = "(cpu|core|disk|space|gpu|time|hours|hrs|wast)"
-_NAMES_MEMORY_ALONE = f'regexp("{_PAST_THE_HOST}(?!.*{_OTHER}).*memory", HoldReason)'
-_NAMES_OTHER_ALONE = f'regexp("{_PAST_THE_HOST}(?!.*(?<!gpu )memory).*{_OTHER}", HoldReason)'
+_OTHER = "cpu|core|disk|space|gpu|time|hours|hrs|wast"
+_OTHER_FATE = "exit|stuck|hung|hang|stall|idle|progress"
+_NAMES_MEMORY_ALONE = f'regexp("{_PAST_THE_HOST}(?!.*({_OTHER})).*memory", HoldReason)'
+_NAMES_OTHER_ALONE = (
+    f'regexp("{_PAST_THE_HOST}(?!.*(?<!gpu )memory).*({_OTHER}|{_OTHER_FATE})", HoldReason)'
+)
 # MemoryUsage is rounded up. A policy on memory may judge by it, but it is no evidence by itself.
 _IS_FOR_MEMORY = (
     f"member(HoldReasonCode, {{21, 26, 34}}) && ({_NAMES_MEMORY_ALONE} ? "
