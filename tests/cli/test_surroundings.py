@@ -52,7 +52,9 @@ def test_a_uid_without_a_name_is_told_what_to_do(monkeypatch, capsys):
     monkeypatch.setattr(os, "getuid", lambda: nameless)
     monkeypatch.setattr(main.signal, "signal", lambda *_: None)
     assert main.main(["job"]) == 1
-    assert capsys.readouterr().err.endswith(f"uid {nameless} has no user name; say which jobs you mean\n")
+    assert capsys.readouterr().err.endswith(
+        f"uid {nameless} has no user name; say which jobs you mean\n"
+    )
 
 
 TIMES = st.sampled_from(

@@ -113,31 +113,6 @@ def test_a_dag_and_every_source_give_the_same_jobs(pool):
         assert 0.9 < owner["unused_gib_hours"] / owner["requested_gib_hours"] < 0.96
 
 
-def test_waste_counts_every_schedd_and_names_one_that_is_silent(pool):
-    pool.start(
-        "SECOND = $(SCHEDD)\nSECOND_ARGS = -local-name second\nSECOND.SCHEDD_NAME = second\n"
-        "SECOND.SPOOL = /var/lib/second\nSECOND.HISTORY = /var/lib/second/history\n"
-        "SECOND.SCHEDD_LOG = $(LOG)/SecondLog\nSECOND.SCHEDD_ADDRESS_FILE = /var/lib/second/a\n"
-        "SECOND.SCHEDD_DAEMON_AD_FILE = /var/lib/second/ad\nDC_DAEMON_LIST = +SECOND\n",
-        plugin=False,
-    )
-    pool.run("install -d -o condor /var/lib/second")
-    for path, owner in (("$(condor_config_val HISTORY)", "ann"), ("/var/lib/second/history", "bo")):
-        (pool.share / "past").write_text(as_history([ad(1, owner)]))
-        pool.run(f"install -o condor -m 644 /share/past {path}")
-    pool.reconfigure(DAEMON_LIST="$(DAEMON_LIST) SECOND")
-    wait_until(lambda: pool.attempt("condor_status -schedd -af Name").stdout.count("\n") == 2)
-
-    def owners():
-        found = pool.memwatch("waste -global --timeout 8")
-        return [owner["owner"] for owner in found["owners"]], found["warnings"]
-
-    assert owners() == (["ann", "bo"], [])
-    pool.run("pkill -STOP -f '[l]ocal-name second'")
-    found, [warning] = owners()
-    assert found == ["ann"] and warning.startswith("second@node: the schedd gave no answer")
-
-
 @pytest.mark.core
 def test_a_schedds_history_limit_is_not_taken_for_no_such_job(pool):
     pool.start(plugin=False, HISTORY_HELPER_MAX_HISTORY=5)
@@ -163,3 +138,33 @@ def test_a_schedds_history_limit_is_not_taken_for_no_such_job(pool):
     pool.run("printf 'executable = /bin/true\\nqueue\\n' | condor_submit hold=true", "submitter")
     assert not pool.memwatch("job 1 -name node")["partial"]  # it is newer than all of those
     assert not pool.memwatch("waste -name node --since 1h")["partial"]
+
+
+def test_a_silent_startd_costs_only_its_own_fresh_figures(pool):
+    pool.start(START="TARGET.Other =!= true")
+    pool.add_startd("other", START="TARGET.Other =?= true")
+    pool.submit("+Other = $(Process) == 1", run="/share/hold mib=40 sleep=999", count=2)
+    pool.wait_for_busy_slots(2)
+
+    def jobs():
+        return pool.memwatch("job 1 --timeout 8", "submitter")["jobs"]
+
+    wait_until(lambda: all(job["current_memory_mib"] for job in jobs()))
+    pool.signal_added("other", "startd", "STOP")
+    answering, silent = jobs()
+    assert (answering["note"], answering["current_memory_mib"] >= 40) == (None, True)
+    assert (silent["status"], silent["request_memory_mib"]) == ("running", 1024)
+    assert "these are the schedd's" in silent["note"]
+
+
+def test_advice_suits_the_pool_that_was_asked(pool):
+    pool.start(plugin=False)
+    peaks = [6000] * 19 + [8000]
+    ads = [ad(n, "submitter", request=16384, peak=mib) for n, mib in enumerate(peaks, 1)]
+    (pool.share / "past").write_text(as_history(ads))
+    pool.run("install -o condor -m 644 /share/past $(condor_config_val HISTORY)")
+    for command in ("waste", "job --owner submitter"):
+        shown = pool.run(f"condor_memwatch {command}", "submitter")
+        assert ("retry_request_memory" in shown) == (pool.release >= RETRIES_FROM)
+        assert ("periodic_release" in shown) == (pool.release < RETRIES_FROM)
+        assert "No node in this pool could run a request of 9600 MiB" in shown

@@ -1,10 +1,12 @@
 """`incidents NODE` and `incidents -global`."""
 
 import json
+import re
 
 import pytest
 
 from testbed.pool import wait_until
+from testbed.roots import CHECKOUT
 
 JOURNAL = "/var/log/condor/MemwatchJournal"
 
@@ -33,8 +35,7 @@ def test_a_node_that_is_down_or_refuses_is_named_and_the_rest_count(pool):
     for name, macros in (("starved", {}), ("stuck", {}), ("shut", {"DENY_ADMINISTRATOR": "*"})):
         pool.add_startd(name, available=100, SEC_ENABLE_REMOTE_ADMINISTRATION="false", **macros)
     wait_until(lambda: len(pool.memwatch("incidents -global")["nodes"]) == 3)
-    stuck = pool.run("grep -l stuck $(pgrep condor_startd | sed 's,.*,/proc/&/environ,')")
-    pool.run(f"kill -STOP {stuck.split('/')[2]}")
+    pool.signal_added("stuck", "startd", "STOP")
 
     done = pool.attempt("condor_memwatch incidents -global --timeout 10 --json")
     report = json.loads(done.stdout)
@@ -43,3 +44,27 @@ def test_a_node_that_is_down_or_refuses_is_named_and_the_rest_count(pool):
     assert "stuck@node: it gave no answer in 10 s" in done.stderr and "shut@node" in done.stderr
     shown = pool.run("condor_memwatch incidents -global --timeout 10")
     assert "starved@node" in shown and "This lacks 2 nodes" in shown
+
+
+def test_a_kept_journal_outlives_its_node(pool):
+    pool.start(available=3700)
+    pool.add_startd("desk", available=100)
+    page = (CHECKOUT / "docs/incidents.md").read_text()
+    [job] = re.findall(r"(?m)^\*/[0-9]+ \* \* \* \* root (condor_memwatch .*)", page)
+    folder = re.search(r"--keep (\S+)", job)[1]
+    wait_until(lambda: len(pool.memwatch("incidents -global")["nodes"]) == 2)
+    done = pool.attempt(f"umask 0; {job}")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    assert pool.run(f"stat -c %a {folder} {folder}/*").split() == ["700", "600", "600"]
+
+    pool.signal_added("desk", "master", "TERM")
+    wait_until(lambda: pool.slots("SlotID") == [[1]])
+    assert nodes(pool.memwatch("incidents -global")) == ["node"]
+    pool.run(f"touch -d '-9 hours' {folder}/desk*")
+    done = pool.attempt(job)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    report = pool.memwatch(f"incidents -global --keep {folder}")
+    assert sorted(nodes(report)) == ["desk@node", "node"]
+    assert [copy["node"] for copy in report["kept"]] == ["desk@node"]
+    shown = pool.run(f"condor_memwatch incidents desk@node --keep {folder}")
+    assert "its copy is 9 h old" in shown and "starved" in shown

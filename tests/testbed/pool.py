@@ -264,6 +264,30 @@ class Pool:
         is_up = f'splitSlotName(Name)[1] == "{name}@node" && MemoryHeadroom isnt undefined'
         wait_until(lambda: [True] in self.slots(is_up))
 
+    def signal_added(self, name, daemon, signal):
+        """Signals the startd or the master that `add_startd` started under this name."""
+        environments = f"$(pgrep condor_{daemon} | sed 's,.*,/proc/&/environ,')"
+        found = self.run(f"grep -lzx _CONDOR_STARTD_NAME={name} {environments}")
+        self.run(f"kill -{signal} {found.split('/')[2]}")
+
+    def add_schedd(self):
+        """A schedd called second@node, which has its files in /var/lib/second."""
+        self.run("install -d -o condor /var/lib/second")
+        files = {
+            "SPOOL": "",
+            "HISTORY": "/history",
+            "SCHEDD_LOG": "/log",
+            "SCHEDD_ADDRESS_FILE": "/address",
+            "SCHEDD_DAEMON_AD_FILE": "/ad",
+        }
+        self.reconfigure(
+            "SECOND = $(SCHEDD)\nSECOND_ARGS = -local-name second\nSECOND.SCHEDD_NAME = second\n"
+            "DC_DAEMON_LIST = +SECOND\nDAEMON_LIST = $(DAEMON_LIST) SECOND",
+            name="55-second",
+            **{f"SECOND.{macro}": f"/var/lib/second{path}" for macro, path in files.items()},
+        )
+        wait_until(lambda: self.attempt("condor_status -schedd -af Name").stdout.count("\n") == 2)
+
     def wait_for_daemons(self):
         ready = "condor_status -af Name | grep -q . && condor_status -schedd -af Name | grep -q ."
         wait_until(lambda: self.attempt(ready).returncode == 0, timeout=180)
@@ -322,7 +346,7 @@ class Pool:
     def history(self, *expressions, job=""):
         return self._table(f"condor_history {job}", expressions)
 
-    def submit(self, *lines, run="/bin/sleep 1000", memory=1024, count=1):
+    def submit(self, *lines, run="/bin/sleep 1000", memory=1024, count=1, options=""):
         """Returns the cluster's number."""
         executable, _, arguments = run.partition(" ")
         description = "\n".join(
@@ -337,7 +361,8 @@ class Pool:
                 f"queue {count}",
             ]
         )
-        script = f"printf '%s\\n' {shlex.quote(description)} >job.sub; condor_submit -terse job.sub"
+        script = f"printf '%s\\n' {shlex.quote(description)} >job.sub"
+        script += f"; condor_submit -terse {options} job.sub"
         return int(self.run(script, "submitter").split(".")[0])
 
     def events(self, code):
