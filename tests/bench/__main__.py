@@ -32,6 +32,7 @@ BENCHMARKS = {
     "fetching": incidents.fetching,
     "pss": usage.pss,
     "reports": reports.reports,
+    "waiting": reports.waiting,
     "logs": reading.logs,
     "waste": reading.waste,
     "advice": advice.traces,

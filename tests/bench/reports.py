@@ -13,6 +13,7 @@ KINDS = {
     "idle": ("", 0),
     "static, full": ("use FEATURE : StaticSlots", 8),
 }
+_SHAPES = 20
 
 # Runs inside the pool, so that entering it is not timed. The commands take turns.
 BEST_TIMES = """
@@ -37,6 +38,21 @@ def reports():
                 row(measure, _ratios(pool, *jobs), "none")
 
 
+def waiting():
+    """`why` for 10,000 idle jobs of 20 shapes, none of which any node takes."""
+    with Pool("25") as pool:
+        _prepare(pool, "", 7)
+        for shape in range(_SHAPES):
+            wants = f"requirements = DetectedFreeMemory > {2000 + shape}"
+            cluster = pool.submit(wants, f"request_cpus = {2 + shape % 3}", count=10_000 // _SHAPES)
+        why = ["runuser", "-u", "submitter", "--", "condor_memwatch", "why"]
+        for first, nodes in ((1, 10), (10, 1000), (1000, 10_000)):
+            pool.add_nodes([f"node{n}" for n in range(first, nodes)])
+            best_s = _best_times(pool, {"one": [*why, f"{cluster}.0"], "all": why})
+            found = f"{best_s['all'] / best_s['one']:.1f}x ({best_s['all']:.2f} s)"
+            row(f"`why` for all jobs over one's, on {nodes:,} nodes", found, "25x")
+
+
 def _prepare(pool, config, running):
     """Returns two idle jobs: one that suits the nodes, and one that suits none."""
     pool.start(config, STARTD_ENVIRONMENT="")
@@ -56,7 +72,11 @@ def _ratios(pool, suited, unsuited):
         "why": ["condor_memwatch", "why", str(suited)],
         "why (unsuited)": ["condor_memwatch", "why", str(unsuited)],
     }
-    pool.write("/tmp/commands.json", json.dumps(commands))
-    best_s = json.loads(pool.run(f"{PYTHON} /tmp/best_times.py /tmp/commands.json"))
+    best_s = _best_times(pool, commands)
     stock_s = best_s["condor_status"]
     return ", ".join(f"{name} {s / stock_s:.1f}x ({s:.2f} s)" for name, s in best_s.items())
+
+
+def _best_times(pool, commands):
+    pool.write("/tmp/commands.json", json.dumps(commands))
+    return json.loads(pool.run(f"{PYTHON} /tmp/best_times.py /tmp/commands.json"))

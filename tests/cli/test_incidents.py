@@ -11,6 +11,7 @@ from condor_memwatch.agent.journal import entries as journal
 from condor_memwatch.agent.journal.entries import Entry, JobNote, Victim
 from condor_memwatch.cli import times
 from condor_memwatch.errors import MemwatchError
+from condor_memwatch.linux.processes import Outsider
 from testbed.roots import CHECKOUT
 
 
@@ -72,6 +73,14 @@ def test_what_borrowers_gained_and_what_they_redid(ask):
     assert (report["lending_gained_core_hours"], report["lending_redone_core_hours"]) == (2, 0.5)
     shown = ask(text=text)
     assert "gained 2 core-hours. Another 0.5" in shown and "was a borrower, and was shed" in shown
+
+
+@pytest.mark.parametrize(("mib", "is_named"), [(200, False), (2000, True)])
+def test_htcondors_own_daemon_is_an_outsider_only_if_it_is_large(ask, mib, is_named):
+    outsiders = (Outsider("matlab", 7, 3000), Outsider("condor_schedd", 8, mib))
+    entry = Entry(EPOCH, "state", "starved", ram_mib=8192, available_mib=9, outsiders=outsiders)
+    shown = ask(text=journal.line(entry))
+    assert ("matlab" in shown, "condor_schedd" in shown) == (True, is_named)
 
 
 def test_the_story_has_a_chart_the_culprit_and_the_victim(ask):
@@ -249,6 +258,8 @@ def test_format_1_as_a_real_node_wrote_it(memwatch):
         ("yesterday 3:00", "Today", ("03-01 03:00", "03-02 23:59")),
         (" 2 hours ago", "30m", ("03-02 08:00", "03-02 09:30")),
         ("2026-02-27", "now", ("02-27 00:00", "03-02 10:00")),
+        ("2026-02", "2026-02", ("02-01 00:00", "02-28 23:59")),
+        ("2025-11", "2025-12", ("11-01 00:00", "12-31 23:59")),
     ],
 )
 def test_times_as_admins_type_them(since, until, expected):
@@ -257,7 +268,7 @@ def test_times_as_admins_type_them(since, until, expected):
     assert tuple(times.shown(moment, "%m-%d %H:%M") for moment in found) == expected
 
 
-@pytest.mark.parametrize("typed", ["", "3", "soon", "2026-13-01", "0001-01-01"])
+@pytest.mark.parametrize("typed", ["", "3", "soon", "2026-13-01", "2026-13", "0001-01-01"])
 def test_what_is_no_time_is_refused(typed):
     with pytest.raises(MemwatchError, match="is not a time"):
         times.period(typed, None, time.time())

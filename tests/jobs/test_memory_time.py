@@ -192,3 +192,27 @@ def test_the_constraint_means_exactly_the_held_jobs(blocks):
         (c, p) for c, p in every if constraint.eval(classad2.ClassAd({"ClusterId": c, "ProcId": p}))
     }
     assert meant == ids
+
+
+SENT = 40, "Finished transferring output files\n"
+WORKING = grow(1024)
+
+
+@pytest.mark.parametrize(
+    ("events", "lost_minutes"),
+    [
+        ([WORKING, WORKING, WORKING, evict()], 4),
+        ([SENT, SENT, WORKING, evict()], 2),
+        ([WORKING, SENT, WORKING, hold(1)], 2),
+        ([SENT, SENT, WORKING, remove()], 4),  # Nothing will resume from its checkpoint.
+    ],
+)
+def test_a_checkpoint_in_a_log_saves_the_time_before_it(events, lost_minutes):
+    job = record(execute(1024), *events)
+    assert gib_minutes(job)[2] == lost_minutes
+
+
+@pytest.mark.parametrize(("committed_s", "lost"), [(3600, 4), (3600 + 2700, 1)])
+def test_a_checkpoint_in_an_ad_saves_the_time_before_it(committed_s, lost):
+    found = ad(1, CheckpointNumber=2, CommittedTime=committed_s, **TWICE)
+    assert memory_time.of(record_of(JobAd.parse(as_long([found])))).lost == pytest.approx(lost)
