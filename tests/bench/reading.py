@@ -114,6 +114,8 @@ def waste():
             f"{ours_s / bare_s:.2f}x of it with -af, {peak_mib:.0f} MiB"
         )
         row(f"waste on 100,000 ads, {size_mib} MiB", result, "2x")
+        [(job_s, job_mib)] = best_of(1, run, "condor_memwatch job /share/history --json")
+        row("job --json on them", f"{job_s / table_s:.2f}x, {job_mib:.0f} MiB", "2x, 200 MiB")
         with gzip.open(pool.share / "more.gz", "wt", compresslevel=1) as history:
             history.writelines(copies(real, 1_000_000))
         [(_, million_mib)] = best_of(1, run, "condor_memwatch waste /share/more.gz")

@@ -46,3 +46,16 @@ def test_cases(command, folder, answers):
         for step in path.split("."):
             found = len(found) if step == "#" else found[int(step) if step.isdigit() else step]
         assert is_as_expected(found, expected), (path, found)
+
+
+def test_lines_that_a_terminal_has_padded_give_the_same_reports(memwatch, tmp_path):
+    logs = [
+        path for folder in ("usage", "reports", "advice") for path in OURS.glob(f"{folder}/*.log")
+    ]
+    for path in logs:
+        (tmp_path / path.name).write_bytes(path.read_bytes().replace(b"\n", b"  \n"))
+    clean, padded = (
+        json.loads(memwatch("job", "--json", *paths).stdout)["jobs"]
+        for paths in (logs, [tmp_path / path.name for path in logs])
+    )
+    assert padded == clean

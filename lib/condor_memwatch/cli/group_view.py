@@ -106,4 +106,5 @@ def histogram(group: JobGroup, indent: str) -> None:
 
 def say_more(rows: int, most: int | None, noun: str = "") -> None:
     if most is not None and rows > most:
-        say(f"  and {rows - most} more{noun}, which --all lists")
+        more = count(rows - most, f"more {noun}") if noun else f"{rows - most} more"
+        say(f"  and {more}, which --all lists")

@@ -236,7 +236,7 @@ def _show_kinds(
         owner = f" of {kind.owner}" if has_many_owners and kind.owner else ""
         say(f"{kind.name}: {count(kind.jobs, 'job')}{owner}", "bold")
         group_view.advise(kind, largest_slot_mib)
-    group_view.say_more(len(kinds), len(shown) or None, " kinds")
+    group_view.say_more(len(kinds), len(shown) or None, "kind")
 
 
 def _offer_commands(records: Sequence[Record]) -> None:

@@ -80,7 +80,7 @@ def _show(found: Waste, every_row: bool) -> None:
             say(owner.owner, "bold")
             for group in shown:
                 _show_kind(group, found.largest_slot_mib)
-            group_view.say_more(len(owner.groups), len(shown), " kinds")
+            group_view.say_more(len(owner.groups), len(shown), "kind")
 
 
 def _show_totals(found: Waste) -> None:
@@ -106,12 +106,12 @@ def _show_tables(found: Waste, most: int | None) -> None:
         groups = found.accounting_groups[:most]
         rows = [[group.accounting_group or "(none)", *_figures(group)] for group in groups]
         group_view.table([["accounting group", *headings], *rows], ["accounting group"])
-        group_view.say_more(len(found.accounting_groups), most, " groups")
+        group_view.say_more(len(found.accounting_groups), most, "group")
     say()
     owners = found.owners[:most]
     rows = [[owner.owner, *_figures(owner), _cell(owner.saved_gib_hours)] for owner in owners]
     group_view.table([["owner", *headings, "to regain"], *rows], ["owner"])
-    group_view.say_more(len(found.owners), most, " owners")
+    group_view.say_more(len(found.owners), most, "owner")
 
 
 def _figures(row: Owner | AccountingGroup) -> list[str]:

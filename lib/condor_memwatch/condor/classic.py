@@ -28,7 +28,7 @@ _CPU = re.compile(r"Usr [0-9 :]*, Sys [0-9 :]*")
 _TABLE = re.compile(r"Partitionable Resources :(.*)")
 _MEMORY_ROW = re.compile(r" Memory(?: \(MB\))? +:(.*)")
 _COLUMNS = {"Usage": "MemoryUsage", "Request": "RequestMemory", "Allocated": "Memory"}
-_CODES = re.compile(r"Code ([0-9]{1,10}) Subcode (-?[0-9]{1,10})$", re.MULTILINE)
+_CODES = re.compile(r"Code ([0-9]{1,10}) Subcode (-?[0-9]{1,10})[ \t]*$", re.MULTILINE)
 _EVICTION_REASON = re.compile(
     r"Received By Job\n(?:[ \t]*\([01]\) .*\n)*"
     r"[ \t]*(?!\s|\([01]\) |Partitionable )(?:Reason: )?(.+)"
