@@ -280,3 +280,17 @@ def test_no_claim_is_stranded_when_jobs_end_together(pool):
     pool.submit(run=GO_ON, count=10)
     pool.end_jobs_together("/share/end")
     wait_until(lambda: pool.started() == 20, timeout=200)
+
+
+def test_a_borrower_stays_one_through_a_reconfig_before_the_hook_has_listed_it(pool):
+    # That window is a second or two, so here the hook's list is made too old for any slot.
+    pool.install(LENDER["flags"])
+    rule = "_MEMWATCH_TEMPLATE_WhenBorrowing"
+    unlisted = pool.run(f"condor_config_val {rule}").replace("<listed_at>", "0 * <listed_at>")
+    pool.configure(f"{rule} = {unlisted}", name="zzz-late")
+    pool.start(**LENDER)
+    _, lent = lend_to(pool, 2)
+    hook = pool.hook_pids()
+    pool.reconfigure()
+    wait_until(lambda: pool.hook_pids() not in ([], hook))
+    stays(lambda: {f"{lent}.0", f"{lent}.1"} <= set(borrowers(pool)), seconds=4)
