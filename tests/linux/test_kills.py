@@ -9,7 +9,7 @@ import pytest
 from condor_memwatch.linux import cgroup
 from condor_memwatch.linux.cgroup import Cgroup
 from condor_memwatch.linux.jobs import JobReading
-from condor_memwatch.linux.kernel import Reader
+from condor_memwatch.linux.kernel import Kernel, Reader
 from condor_memwatch.linux.kills import KillSensor
 from condor_memwatch.linux.node import Confinement, NodeSensor
 
@@ -124,6 +124,23 @@ def test_if_its_cgroup_has_gone_too_nobody_is_named(host):
 def test_two_that_are_killed_together_are_both_named(host):
     found = host.kill(f"{BASE}/a", 5).kill(f"{BASE}/b", 9).end("a").end("b").read()
     assert found == (14, 0, {"a", "b"}, set())
+
+
+@pytest.mark.parametrize("key", ["a", "docker"])
+@pytest.mark.parametrize("is_at_own_limit", [False, True])
+def test_a_cgroup_that_goes_between_its_listing_and_its_reading(
+    host, monkeypatch, key, is_at_own_limit
+):
+    path, read = host.jobs[key], Kernel.read_or_empty
+
+    def read_too_late(kernel, name):
+        if name.endswith(f"{path}/memory.events") and key in host.jobs:
+            host.end(key)
+        return read(kernel, name)
+
+    host.kill(path, at_limit_of=path if is_at_own_limit else None)
+    monkeypatch.setattr(Kernel, "read_or_empty", read_too_late)
+    assert host.read() == (None if is_at_own_limit else (1, 0, {key}, set()))
 
 
 def test_the_rest_of_a_kill_at_the_limit_is_no_new_kill(host):

@@ -152,7 +152,8 @@ class KillSensor:
         possible_victims: set[str] = set()
         for parent, siblings in self._watched_before.siblings.items():
             if kills_in.get(parent):
-                gone = siblings - set(now.children(parent))
+                # The census may have listed a cgroup that had gone by the time it was read.
+                gone = siblings - set(cgroup.children(self._kernel, parent.folder))
                 ended = {key for key, (_, where) in jobs.items() if where in gone}
                 killed = max(now.rise_beside_children(last, parent, "groups"), 1)
                 (victims if len(gone) <= killed else possible_victims).update(ended)
