@@ -105,8 +105,7 @@ def test_backfill_jobs_are_counted_once(pool):
     pool.submit(count=7)
     pool.expect_starts(3)
     pool.expect_no_more_matches()
-    # This condor_rm is newer than 23.0, whose schedd can therefore authenticate only root.
-    pool.run(f"condor_rm {backfill}", None if pool.version == "23.0" else "submitter")
+    pool.remove(backfill)
     pool.expect_starts(5)
 
 

@@ -37,7 +37,7 @@ def test_a_loan_ends_with_its_job_and_a_job_is_taken_back_only_twice(pool):
     pool.run(f"pkill -STOP -f '{HOOK_PATTERN}'; touch /share/end.1.0")
     wait_until(lambda: pool.events(5))
     stays(lambda: pool.started() == 3, seconds=5)
-    pool.run(f"condor_rm {waiting}", "submitter")
+    pool.remove(waiting)
     pool.run(f"pkill -CONT -f '{HOOK_PATTERN}'")
 
     for starts in (3, 4):

@@ -1,5 +1,7 @@
 """A pool whose two schedds each have a job 1.0."""
 
+import pytest
+
 from jobs.stories import ad, as_history
 from testbed.pool import HELD, IDLE, wait_until
 
@@ -22,6 +24,8 @@ def pasted(pool, question):
 
 
 def test_pasted_commands_act_on_the_job_that_was_asked_about(pool):
+    if pool.version == "23.0":
+        pytest.skip("this schedd cannot authenticate the newer condor_qedit")
     pool.start(plugin=False).add_schedd()
     pool.submit(*HELD_ONCE, memory=256)
     pool.submit(*HELD_ONCE, "log = second.log", memory=256, options=SECOND)

@@ -13,6 +13,8 @@ def groups(pool, which=""):
 
 
 def test_all_of_a_users_jobs_a_clusters_and_a_dags(pool):
+    if pool.version == "23.0":
+        pytest.skip("this schedd cannot authenticate the newer DAGMan")
     pool.start(available=3700, DAGMAN_USER_LOG_SCAN_INTERVAL=1)
     assert "is idle or held" in pool.run("condor_memwatch why", "submitter")
     pool.submit("request_memory = 5000 + 4000 * ($(Process) == 3)", count=4)

@@ -365,6 +365,10 @@ class Pool:
         script += f"; condor_submit -terse {options} job.sub"
         return int(self.run(script, "submitter").split(".")[0])
 
+    def remove(self, job):
+        """The condor_rm here is newer than 23.0, whose schedd can then authenticate only root."""
+        self.run(f"condor_rm {job}", None if self.version == "23.0" else "submitter")
+
     def events(self, code):
         """The jobs that have logged this event, once for each time."""
         log = self.attempt("cat /home/submitter/job.log").stdout
