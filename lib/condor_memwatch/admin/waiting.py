@@ -96,9 +96,7 @@ def _shapes(daemons: Daemons, constraint: str, of_interest: Iterable[str]) -> li
     shapes: dict[object, _Shape] = {}
     # The schedd also sends whatever these refer to.
     ads = daemons.queued(constraint, sorted(names | ignored))
-    for _, ad in sorted(
-        ((JobId.require(job_name(ad)), ad) for ad in ads), key=lambda pair: pair[0]
-    ):
+    for ad in sorted(ads, key=lambda ad: JobId.require(job_name(ad))):
         parsed = JobAd.of(ad)
         shapes.setdefault(parsed.apart_from(ignored), _Shape(ad, [])).jobs.append(parsed.job)
     return list(shapes.values())

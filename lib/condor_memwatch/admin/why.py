@@ -66,7 +66,7 @@ class Explainer:
 
     def answer(self, job: Ad) -> Answer:
         status = STATUSES.get(value(job, "JobStatus"), "unknown")
-        victim = _as_victim(self._daemons, job, status)
+        victim = self._as_victim(job, status)
         answer = Answer(
             job=job_name(job),
             status=status,
@@ -83,6 +83,33 @@ class Explainer:
             answer = self._if_held_for_memory(answer, job, is_victim=bool(victim))
         story = f" Its last run was cut short: {victim.story}." if victim else ""
         return answer._replace(summary=answer.summary + story)
+
+    @functools.cached_property
+    def _victims(self) -> dict[str, list[victims.ListedVictim]]:
+        try:
+            return in_own_child_process(lambda: victims.by_job(self._daemons))
+        except MemwatchError:  # The answer stands without the nodes' word.
+            return {}
+
+    def _as_victim(self, job: Ad, status: str) -> victims.ListedVictim | None:
+        """The node's word on the job's last run, if a shortage ended that."""
+        started_at, ended_at = (
+            number(value(job, name)) for name in ("JobCurrentStartDate", "EnteredCurrentStatus")
+        )
+        if started_at is None or ended_at is None or status in ("running", "suspended"):
+            return None
+        found = self._victims.get(job_name(job))
+        if not found:
+            return None
+        run = fromad.record_of(JobAd.of(job)).last_run
+        for victim in reversed(found):
+            if not victim.agrees_with(run.was_sigkilled, run.was_oom_killed):
+                continue
+            # An idle job may have been released since, and a held one held for something else.
+            is_last = victim.ended_run(started_at, victim.time if status == "idle" else ended_at)
+            if is_last and victim.global_id == value(job, "GlobalJobId"):
+                return victim
+        return None
 
     def _by_nodes(self, answer: Answer, job: Ad) -> Answer:
         surveyed = self._survey.of(job)
@@ -157,30 +184,6 @@ def _held_for_memory(job: Ad, trouble: str | None, advised: str, commands: list[
         return f"It is held, but need not ask for more. {steps}"
     reason = str(value(job, "HoldReason")).rstrip(". ")
     return f"It is held: {reason}. {advised[0].upper()}{advised[1:]}. {steps}"
-
-
-def _as_victim(daemons: Daemons, job: Ad, status: str) -> victims.ListedVictim | None:
-    """The node's word on the job's last run, if a shortage ended that."""
-    started_at, ended_at = (
-        number(value(job, name)) for name in ("JobCurrentStartDate", "EnteredCurrentStatus")
-    )
-    if started_at is None or ended_at is None or status in ("running", "suspended"):
-        return None
-    try:
-        found = in_own_child_process(lambda: victims.by_job(daemons)).get(job_name(job), [])
-    except MemwatchError:  # The answer stands without the node's word.
-        return None
-    if not found:
-        return None
-    run = fromad.record_of(JobAd.of(job)).last_run
-    for victim in reversed(found):
-        if not victim.agrees_with(run.was_sigkilled, run.was_oom_killed):
-            continue
-        # An idle job may have been released since, and a held one may be held for something else.
-        is_last = victim.ended_run(started_at, victim.time if status == "idle" else ended_at)
-        if is_last and victim.global_id == value(job, "GlobalJobId"):
-            return victim
-    return None
 
 
 def _why_no_node_matters(job: Ad, status: str, schedd: ScheddName) -> str | None:

@@ -89,8 +89,7 @@ def advise(group: JobGroup, largest_slot_mib: float | None, indent: str = "") ->
         say(f"{indent}Or on any version:")
         for line in group.older_submit_lines:
             say(indent + line, "green")
-    tries = [group.recommended_request_mib or 0, *group.recommended_retry_mib]
-    too_large = [mib for mib in tries if mib > (largest_slot_mib or math.inf)]
+    too_large = [mib for mib in capacity.tries_mib(group) if mib > (largest_slot_mib or math.inf)]
     say_if_too_large(min(too_large, default=0), largest_slot_mib, indent)
     if is_worth_saying(group.saved_gib_hours):
         say(f"{indent}That would have saved {hours(group.saved_gib_hours)} GiB-hours.")

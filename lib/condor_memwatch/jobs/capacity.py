@@ -34,11 +34,11 @@ def _largest(daemons: Daemons, constraint: str) -> float:
 
 
 def for_groups(daemons: Daemons, groups: Iterable[JobGroup]) -> float | None:
-    return largest_if_below(daemons, max(map(last_try_mib, groups), default=0))
+    return largest_if_below(daemons, max((max(tries_mib(group)) for group in groups), default=0))
 
 
-def last_try_mib(group: JobGroup) -> int:
-    return max([group.recommended_request_mib or 0, *group.recommended_retry_mib])
+def tries_mib(group: JobGroup) -> list[int]:
+    return [group.recommended_request_mib or 0, *group.recommended_retry_mib]
 
 
 def warning(request_mib: float, largest_mib: float | None) -> str | None:

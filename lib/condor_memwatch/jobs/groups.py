@@ -152,9 +152,9 @@ def _judged_by_known_peaks(jobs: Sequence[Outcome]) -> Iterator[Outcome]:
     for job in jobs:
         likely_mib = peak_mib + (job.bound_mib - bound_mib if job.bound_mib > bound_mib else 0)
         if likely_mib < job.unseen_mib:
-            advised_mib = advice.rounded(advice.MARGIN * max(likely_mib, job.need_mib))
-            advised_mib = min(advised_mib, job.advised_mib or advised_mib)
             need_mib = max(likely_mib, job.need_mib)
+            advised_mib = advice.rounded(advice.MARGIN * need_mib)
+            advised_mib = min(advised_mib, job.advised_mib or advised_mib)
             yield job._replace(need_mib=need_mib, unseen_mib=0, advised_mib=advised_mib)
         else:
             yield job

@@ -67,6 +67,11 @@ class Reason(NamedTuple):
     def is_of_memory_alone(self) -> bool:
         return self.names_memory and not self.names_other_cause
 
+    @property
+    def blames_use(self) -> bool:
+        """Whether it is about the memory that the job used, and not about what it left unused."""
+        return self.is_of_memory_alone and not self.says_waste
+
 
 @functools.lru_cache(maxsize=64)  # Many jobs are held for one reason.
 def read(text: str) -> Reason:

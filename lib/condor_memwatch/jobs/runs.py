@@ -116,12 +116,13 @@ class Run:
         limit_mib = self.request_mib or self.limit_mib
         if code in _JUDGE_BY_SLOT:
             limit_mib = self.limit_mib or self.request_mib
-        blames_use = reason.is_of_memory_alone and not reason.says_waste
-        if blames_use and reason.says_overuse:
+        if reason.blames_use and reason.says_overuse:
             self._run_out(OVER_REQUEST, limit_mib or self.peak_mib)
         elif limit_mib and self._was_outgrown(limit_mib, reason, subcode):
             self._run_out(OVER_REQUEST, limit_mib)
-        elif blames_use or (not limit_mib and not reason.says_waste and self._ended_within(0)):
+        elif reason.blames_use or (
+            not limit_mib and not reason.says_waste and self._ended_within(0)
+        ):
             self._run_out(UNCLEAR, limit_mib or self.peak_mib)
         else:
             return False
@@ -129,7 +130,7 @@ class Run:
 
     def _was_outgrown(self, limit_mib: float, reason: Reason, subcode: float | None) -> bool:
         peak_mib = self.peak_mib or 0
-        if reason.is_of_memory_alone and not reason.says_waste:
+        if reason.blames_use:
             # After a first run, a policy sees the rounded figure.
             return max(self.rounded_mib, *rounding.rounded_mib(peak_mib)) >= _NEAR_LIMIT * limit_mib
         if subcode == _MEMORY_SUBCODE and not reason.says_waste:
